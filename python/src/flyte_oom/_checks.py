@@ -1,0 +1,54 @@
+"""Refuses a valid policy that could have no effect on the task that it is given to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from flytekit import Resources
+
+from flyte_oom import _quantity
+from flyte_oom._policy import OnOOM, PolicyError
+
+# The attributes of Kubeflow's task configs that describe a group of pods.
+_REPLICA_GROUPS = ("master", "worker", "chief", "ps", "evaluator", "launcher")
+
+
+def check_retries(name: str, policy: OnOOM, retries: int) -> None:
+    if policy.enabled is not False and retries < 1:
+        raise PolicyError(
+            f"{name}: on_oom has no effect with no retries; set RetryStrategy(retries=...)"
+        )
+
+
+def check_limit(task: Any, policy: OnOOM, resources: Any = None) -> None:
+    """Refuse a limit below a memory request. A node's resources replace the task's."""
+    if policy.enabled is False or policy.limit is None:
+        return
+    ceiling = _quantity.to_bytes(str(policy.limit))
+    for what, request in _requests(task, resources):
+        size = 0
+        with suppress(ValueError):  # Judging the declared quantity is Flyte's job.
+            size = _quantity.to_bytes(str(request))
+        if ceiling < size:
+            raise PolicyError(
+                f"{task.name}: limit={policy.limit} is below {what} of {request}; "
+                "raise the limit or request less"
+            )
+
+
+def _requests(task: Any, resources: Any) -> Iterator[tuple[str, object]]:
+    if request := _memory(resources) or _memory(getattr(task, "resources", None)):
+        yield "the memory request", request
+    config = getattr(task, "task_config", None)
+    for group in _REPLICA_GROUPS:
+        if request := _memory(getattr(config, group, None)):
+            yield f"the {group} memory request", request
+
+
+def _memory(holder: object) -> object:
+    # Kubernetes takes the limit as the request when there is no other.
+    for side in ("requests", "limits"):
+        resources = getattr(holder, side, None)
+        if isinstance(resources, Resources) and resources.mem:
+            return resources.mem
+    return None

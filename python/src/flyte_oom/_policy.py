@@ -1,0 +1,137 @@
+"""One layer of an out-of-memory policy."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, Literal
+
+from flyte_oom import _syntax, _values
+
+ANNOTATION = "flyte-oom/policy"
+
+# In the order of the canonical text.
+_READERS: dict[str, Callable[[object], object]] = {
+    "factor": _values.factor,
+    "limit": _values.limit,
+    "exceptions": _values.exceptions,
+    "sigkill": _values.boolean,
+    "only_oom": _values.boolean,
+    "delay": _values.delay,
+    "max_delay": _values.delay,
+    "learn": _values.learn,
+    "enabled": _values.boolean,
+}
+
+
+class PolicyError(ValueError):
+    """A policy is invalid, or would have no effect where it was put."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnOOM:
+    """What to do when a task runs out of memory. A field left as None is inherited.
+
+    Attributes:
+        factor: Multiplies memory on each retry; above 1 and at most 10.
+        limit: The most memory that one container may grow to, such as "16Gi".
+        exceptions: Classes or names that count as out of memory, beside MemoryError.
+        sigkill: Count an unexplained SIGKILL as out of memory.
+        only_oom: Do not retry the task's other failures.
+        delay: Wait this long before an out-of-memory retry, doubling each time.
+        max_delay: The longest such wait.
+        learn: Start from what earlier runs needed. "fit" may start below the declared size.
+        enabled: False switches off an inherited policy.
+    """
+
+    factor: float | None = None
+    limit: str | int | None = None
+    exceptions: Sequence[type[Exception] | str] | None = None
+    sigkill: bool | None = None
+    only_oom: bool | None = None
+    delay: timedelta | str | None = None
+    max_delay: timedelta | str | None = None
+    learn: Literal["off", "raise", "fit"] | None = None
+    enabled: bool | None = None
+
+    def __post_init__(self) -> None:
+        values, problems = _read(self._given())
+        _refuse(problems)
+        for field, value in values.items():
+            object.__setattr__(self, field, value)
+        if len(str(self).encode()) > _syntax.MAX_BYTES:
+            _refuse(["the policy is longer than 16 KiB"])
+
+    @classmethod
+    def parse(cls, text: str) -> OnOOM:
+        """Read text such as "factor=2,limit=16Gi", or the same keys as JSON or YAML."""
+        entries, problems = _syntax.split(text)
+        given: dict[str, object] = {}
+        for key, value in entries:
+            field = key.strip().lower().replace("-", "_")
+            if field not in _READERS:
+                problems.append(f"{key!r}: unknown key; {_suggest(field)}")
+            elif field in given:
+                problems.append(f"{_key(field)}: given twice; keep one")
+            elif value is None:
+                problems.append(f"{_key(field)}: must not be a nested structure")
+            else:
+                given[field] = value
+        values, bad_values = _read(given)
+        _refuse(problems + bad_values)
+        return cls(**values)
+
+    def __str__(self) -> str:
+        """Return the canonical text, which is what the plugin is sent."""
+        pairs = (f"{_key(field)}={_values.to_text(v)}" for field, v in self._given().items())
+        return ",".join(pairs) or "enabled=true"
+
+    def _given(self) -> dict[str, Any]:
+        return {field: v for field in _READERS if (v := getattr(self, field)) is not None}
+
+
+def merge(lower: OnOOM | None, upper: OnOOM) -> OnOOM:
+    """Lay upper over lower, key by key."""
+    if lower is None:
+        return upper
+    # A layer that is set is enabled unless it says otherwise.
+    return replace(lower, **{"enabled": None, **upper._given()})
+
+
+def from_annotations(annotations: Mapping[str, str] | None) -> OnOOM | None:
+    """Return the policy in a set of annotations, if they hold one."""
+    text = (annotations or {}).get(ANNOTATION)
+    return None if text is None else OnOOM.parse(text)
+
+
+def _read(given: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
+    values: dict[str, Any] = {}
+    problems = []
+    for field, value in given.items():
+        try:
+            values[field] = _READERS[field](value)
+        except ValueError as error:
+            problems.append(f"{_key(field)}={value!r}: {error}")
+    delay, longest = values.get("delay"), values.get("max_delay")
+    if delay and longest and longest < delay:
+        problems.append(
+            f"max-delay={_values.to_text(longest)}: must be at least delay={_values.to_text(delay)}"
+        )
+    return values, problems
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise PolicyError("invalid OOM policy:\n  " + "\n  ".join(problems))
+
+
+def _key(field: str) -> str:
+    return field.replace("_", "-")
+
+
+def _suggest(field: str) -> str:
+    if close := difflib.get_close_matches(field, _READERS, n=1, cutoff=0.7):
+        return f"did you mean {_key(close[0])}?"
+    return "use one of " + ", ".join(map(_key, _READERS))

@@ -1,0 +1,23 @@
+import tarfile
+
+from flyteidl.admin.task_pb2 import TaskSpec
+from support import ANNOTATION, ROOT, run
+
+
+def test_examples_are_packaged_with_their_policies(tmp_path):
+    package = tmp_path / "package.tgz"
+    modules = ["--pkgs", "growing", "--pkgs", "learning", "--pkgs", "capacity_planning"]
+    command = ["pyflyte", *modules, "package", "--image", "example:1", "-o", str(package)]
+    assert "RuntimeWarning" not in run(command, ROOT / "examples")
+
+    with tarfile.open(package) as archive:
+        files = [archive.extractfile(m).read() for m in archive if m.name.endswith("_1.pb")]
+    tasks = [TaskSpec.FromString(file).template for file in files]
+    policies = {task.id.name: task.metadata.metadata.annotations[ANNOTATION] for task in tasks}
+    assert all(policies.values())
+    assert policies["growing.load"] == "factor=2,limit=2Gi"
+    assert policies["learning.summarise"] == "learn=fit"
+
+
+def test_example_runs_locally():
+    assert "300" in run(["pyflyte", "run", "growing.py", "overridden"], ROOT / "examples")

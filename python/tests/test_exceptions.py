@@ -1,0 +1,66 @@
+from types import SimpleNamespace
+
+import pytest
+from flytekit.core.type_engine import TypeTransformerFailedError
+
+from flyte_oom._exceptions import is_out_of_memory
+
+CupyError = type("OutOfMemoryError", (MemoryError,), {"__module__": "cupy.cuda.memory"})
+TorchError = type("OutOfMemoryError", (RuntimeError,), {"__module__": "torch"})
+BaseError = type("BaseError", (Exception,), {"__module__": "lib"})
+
+
+class DerivedError(BaseError):
+    pass
+
+
+class TooBigError(MemoryError):
+    pass
+
+
+class ChildFailedError(Exception):
+    """Shaped like the error of torch's elastic launcher."""
+
+    def get_first_failure(self):
+        return 0, SimpleNamespace(message={"message": self.args[0]})
+
+
+def chain(error, cause=None, context=None):
+    error.__cause__, error.__context__ = cause, context
+    return error
+
+
+def worker(text):
+    return chain(RuntimeError(), context=ChildFailedError(text))
+
+
+CASES = {
+    "MemoryError": (MemoryError(), [], True),
+    "its subclass": (TooBigError(), [], True),
+    "another error": (ValueError("MemoryError"), [], False),
+    "subclass of a listed class": (DerivedError(), ["lib.BaseError"], True),
+    "bare name": (DerivedError(), ["BaseError"], True),
+    "same name in another module": (DerivedError(), ["other.BaseError"], False),
+    "cause of a cause": (chain(KeyError(), chain(OSError(), MemoryError())), [], True),
+    "handled earlier": (chain(KeyError(), context=MemoryError()), [], False),
+    "type engine": (chain(TypeTransformerFailedError(), context=MemoryError()), [], True),
+    "cupy": (CupyError(), [], False),
+    "cupy with MemoryError listed": (CupyError(), ["MemoryError"], False),
+    "torch with RuntimeError listed": (TorchError(), ["RuntimeError"], False),
+    "torch listed": (TorchError(), ["torch.OutOfMemoryError"], True),
+    "rmm": (MemoryError("std::bad_alloc: out_of_memory: CUDA error at: x"), [], False),
+    "elastic worker": (worker("TooBigError: 3Gi"), [], True),
+    "elastic worker, listed": (worker("DerivedError: "), ["lib.BaseError"], True),
+    "elastic worker, GPU": (worker("OutOfMemoryError: CUDA out of memory"), [], False),
+    "elastic worker, other": (worker("KeyError: MemoryError"), [], False),
+}
+
+
+@pytest.mark.parametrize(("error", "names", "expected"), CASES.values(), ids=CASES)
+def test_match(error, names, expected):
+    assert is_out_of_memory(error, names) is expected
+
+
+def test_cycle_of_causes_ends():
+    error = ValueError()
+    assert not is_out_of_memory(chain(error, error), [])

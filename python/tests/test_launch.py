@@ -1,0 +1,52 @@
+import logging
+
+import pytest
+from flytekit import Annotations, LaunchPlan, Options, workflow
+from support import ANNOTATION
+
+from flyte_oom import OnOOM, launch_options
+
+
+@workflow(default_options=Options(annotations=Annotations({"team": "genomics"})))
+def annotated():
+    pass
+
+
+@workflow
+def bare():
+    pass
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("flytekit"), "propagate", True)
+    return caplog
+
+
+def test_options_keep_everything_else(log):
+    defaults = Annotations({"team": "genomics", ANNOTATION: "factor=3,limit=8Gi"})
+    plan = LaunchPlan.get_or_create(bare, name="nightly", annotations=defaults)
+    given = Options(annotations=Annotations({"ticket": "7"}), max_parallelism=4)
+
+    options = launch_options(plan, OnOOM(limit="64Gi"), given)
+
+    assert options.annotations.values == {
+        "team": "genomics",
+        "ticket": "7",
+        ANNOTATION: "factor=3,limit=64Gi",
+    }
+    assert options.max_parallelism == 4
+    assert given.annotations.values == {"ticket": "7"}
+    assert log.text == ""
+
+
+def test_options_keep_a_workflows_default_annotations():
+    options = launch_options(annotated, OnOOM())
+    assert options.annotations.values == {"team": "genomics", ANNOTATION: "enabled=true"}
+
+
+def test_hiding_the_projects_annotations_is_logged(log):
+    launch_options(bare, OnOOM(), Options(annotations=Annotations({})))
+    assert log.text == ""
+    launch_options(bare, OnOOM())
+    assert "default annotations of the project" in log.text
