@@ -12,7 +12,7 @@ from flytekit import Resources, workflow
 
 from ballast import hold
 
-FULL_DATA_MEBIBYTES = 3500
+FULL_DATA_MEBIBYTES = 4000
 START = Resources(cpu="500m", mem="300Mi")
 # Small steps cost more attempts and give a closer answer.
 PROBE = RetryStrategy(retries=6, on_oom=OnOOM(factor=1.5, limit="4Gi", only_oom=True))

@@ -45,7 +45,8 @@ def run(command, cwd, **variables):
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
+    # flytekit wraps its log lines.
+    return " ".join((done.stdout + done.stderr).split())
 
 
 @dataclass

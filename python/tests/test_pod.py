@@ -63,7 +63,7 @@ def test_missing_plugin_and_unwritable_peak_only_warn(tmp_path):
 def test_dynamic_names_the_children_with_no_policy(tmp_path):
     pod = run_pod(jobs.parent, tmp_path, {"kind": "other"}, FLYTE_OOM_COUNT="0")
     assert (pod.outputs / "futures.pb").exists()
-    assert re.search(r"have none: \S*jobs\.fail_plain\.$", pod.log, re.MULTILINE)
+    assert re.search(r"have none: \S*jobs\.fail_plain\.", pod.log)
 
 
 def peak(task, folder, inputs, prefix=()):

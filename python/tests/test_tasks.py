@@ -55,7 +55,7 @@ def test_no_strategy_gives_the_stock_template():
 
 def test_strategy_changes_only_annotation_retries_and_resolver():
     shared = {"team": "genomics"}
-    arguments = {"cache": True, "annotations": shared, "requests": Resources(mem="1Gi")}
+    arguments = {"cache": flytekit.Cache(version="1"), "annotations": shared}
     ours = template(task(retry_strategy=GROW, **arguments)(double))
     stock = template(flytekit.task(retries=3, **arguments)(double))
     del ours.metadata.metadata.annotations[ANNOTATION]
@@ -128,11 +128,12 @@ def test_strategy_given_to_a_stock_container_task_warns():
         container(retry_strategy=RetryStrategy(retries=1, on_oom=OnOOM()))
 
 
-def test_task_defined_in_a_workflow_is_still_found():
-    @workflow
-    def outer() -> int:
-        return task(retry_strategy=GROW)(double)(x=1)
+@workflow
+def outer() -> int:
+    return task(retry_strategy=GROW)(double)(x=1)
 
+
+def test_task_defined_in_a_workflow_is_still_found():
     template(outer)
     assert template(outer.nodes[0].flyte_entity).container.args[-1] == "0"
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from flytekit import PythonInstanceTask
 from flytekit.core.base_task import IgnoreOutputs
-from flytekit.exceptions.base import FlyteRecoverableException
 from flytekit.exceptions.system import FlyteNonRecoverableSystemException
-from flytekit.exceptions.user import FlyteUserRuntimeException
+from flytekit.exceptions.user import FlyteRecoverableException, FlyteUserRuntimeException
 from flytekit.models.dynamic_job import DynamicJobSpec
 
 from flyte_oom._attempt import COUNT_VARIABLE
