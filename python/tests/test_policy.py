@@ -23,6 +23,11 @@ def test_shared_invalid_policy_says_why(case):
     assert [word for word in case["mentions"] if word not in str(caught.value)] == []
 
 
+@pytest.mark.parametrize("text", ["10s", "10m", "1h0m5s", "1h10m", "20h", "1.5ms"])
+def test_duration_is_written_as_go_writes_it(text):
+    assert str(OnOOM(delay=text)) == f"delay={text}"
+
+
 def test_python_values_take_the_canonical_order():
     policy = OnOOM(
         enabled=True,
@@ -54,6 +59,9 @@ def test_python_values_take_the_canonical_order():
         ({"exceptions": MemoryError}, "must be a list"),
         ({"exceptions": ["A,enabled=false"]}, "not an exception class"),
         ({"exceptions": ["Name"] * 4000}, "16 KiB"),
+        ({"limit": ".5Gi"}, "amount of memory"),
+        ({"limit": "1 6Gi"}, "amount of memory"),
+        ({"delay": "1s", "max_delay": "0"}, "at least delay"),
         ({"delay": 30}, "did you mean 30s"),
         ({"delay": "9" * 40 + "h"}, "24h"),
     ],

@@ -33,7 +33,7 @@ def from_text(text: str) -> timedelta:
 
 
 def to_text(duration: timedelta) -> str:
-    """Write a duration that is not negative in its shortest form, such as 5m or 1m30s."""
+    """Write a duration that is not negative as the plugin does, such as 5m or 1m30s."""
     total = duration // timedelta(microseconds=1)
     if total == 0:
         return "0s"
@@ -43,5 +43,6 @@ def to_text(duration: timedelta) -> str:
         return f"{total / 10**3:g}ms"
     hours, rest = divmod(total, 3600 * 10**6)
     minutes, rest = divmod(rest, 60 * 10**6)
-    terms = ((hours, "h"), (minutes, "m"), (rest / 10**6, "s"))
-    return "".join(f"{f'{n:f}'.rstrip('0').rstrip('.')}{unit}" for n, unit in terms if n)
+    seconds = f"{rest / 10**6:f}".rstrip("0").rstrip(".")
+    text = f"{hours}h{minutes}m{seconds}s".removeprefix("0h").removeprefix("0m")
+    return re.sub(r"(?<=h)0m0s$|(?<=m)0s$", "", text)

@@ -102,8 +102,8 @@ def merge(lower: OnOOM | None, upper: OnOOM) -> OnOOM:
 
 def from_annotations(annotations: Mapping[str, str] | None) -> OnOOM | None:
     """Return the policy in a set of annotations, if they hold one."""
-    text = (annotations or {}).get(ANNOTATION)
-    return None if text is None else OnOOM.parse(text)
+    text = (annotations or {}).get(ANNOTATION, "")
+    return OnOOM.parse(text) if text.strip() else None
 
 
 def _read(given: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
@@ -115,7 +115,7 @@ def _read(given: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
         except ValueError as error:
             problems.append(f"{_key(field)}={value!r}: {error}")
     delay, longest = values.get("delay"), values.get("max_delay")
-    if delay and longest and longest < delay:
+    if delay and longest is not None and longest < delay:
         problems.append(
             f"max-delay={_values.to_text(longest)}: must be at least delay={_values.to_text(delay)}"
         )

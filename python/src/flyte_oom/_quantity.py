@@ -12,7 +12,7 @@ _UNITS: dict[str, int] = {
     **{f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", start=1)},
 }
 # The exponent is short so that hostile text cannot ask for a huge integer.
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([eE][+-]?\d{1,2})|([A-Za-z]*))", re.ASCII)
+_QUANTITY = re.compile(r"(\d{1,30}(?:\.\d{1,30})?)(?:([eE]\+?\d{1,2})|([A-Za-z]*))", re.ASCII)
 _MISSPELT_UNIT = re.compile(r"([kmgtpe])i?b?", re.IGNORECASE)
 
 
@@ -25,4 +25,4 @@ def to_bytes(text: str) -> int:
             return math.ceil(Fraction(number + exponent) * _UNITS[unit])
         if misspelt := _MISSPELT_UNIT.fullmatch(unit):
             raise ValueError(f"not a memory unit; did you mean {number}{misspelt[1].upper()}i?")
-    raise ValueError("not a memory quantity; write one such as 512Mi or 16Gi")
+    raise ValueError("must be a positive amount of memory, such as 512Mi or 16Gi")

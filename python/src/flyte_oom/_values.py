@@ -12,7 +12,7 @@ from datetime import timedelta
 
 from flyte_oom import _duration, _quantity
 
-_EXCEPTION_NAME = re.compile(r"[A-Za-z_]\w*(?:(?:\.|::)[A-Za-z_]\w*)*", re.ASCII)
+_EXCEPTION_NAME = re.compile(r"[^\W\d][\w$]*(?:(?:\.|::)[^\W\d][\w$]*)*")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -31,7 +31,7 @@ def _float32(number: float) -> float:
 
 
 def limit(value: object) -> str:
-    text = "".join(str(value).split())
+    text = re.sub(r" +(?=[A-Za-z]+$)", "", str(value).strip())
     size = _quantity.to_bytes(text)
     if size >= 2**63:
         raise ValueError("too large")
@@ -76,6 +76,8 @@ def delay(value: object) -> timedelta:
 
 def learn(value: object) -> str:
     mode = str(value).strip().lower()
+    if mode == "false":  # YAML 1.1 reads a bare off as false.
+        return "off"
     if mode not in ("off", "raise", "fit"):
         raise ValueError("must be off, raise or fit")
     return mode
