@@ -1,0 +1,136 @@
+package idl
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+)
+
+// Policy is one layer of an OOM policy, or several merged. Nil means that no layer is set.
+type Policy = flyteoomv1.RetryOnOOM
+
+const (
+	// DefaultFactor applies when no layer sets factor.
+	DefaultFactor float32 = 2
+	// LongestDelay bounds delay and max-delay.
+	LongestDelay = 24 * time.Hour
+
+	largestFactor = 10
+)
+
+// policyKey ties a key of the text form to its proto field.
+type policyKey struct {
+	name   string
+	parse  func(policy *Policy, value string) error
+	format func(policy *Policy) (value string, set bool)
+}
+
+// policyKeys is in canonical order.
+var policyKeys = []policyKey{
+	{"factor", parseFactor, func(p *Policy) (string, bool) { return FormatFactor(p.GetFactor()), p.Factor != nil }},
+	{"limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }},
+	{"exceptions", parseExceptions, func(p *Policy) (string, bool) {
+		return strings.Join(p.GetExceptions().GetNames(), "|"), p.GetExceptions() != nil
+	}},
+	boolKey("sigkill", func(p *Policy) **bool { return &p.Sigkill }),
+	boolKey("only-oom", func(p *Policy) **bool { return &p.OnlyOom }),
+	delayKey("delay", func(p *Policy) **durationpb.Duration { return &p.Delay }),
+	delayKey("max-delay", func(p *Policy) **durationpb.Duration { return &p.MaxDelay }),
+	{"learn", parseLearn, formatLearn},
+	boolKey("enabled", func(p *Policy) **bool { return &p.Enabled }),
+}
+
+func parseFactor(policy *Policy, value string) error {
+	factor, err := strconv.ParseFloat(value, 32)
+	if err != nil || !decimalPattern.MatchString(value) || factor <= 1 || factor > largestFactor {
+		return fmt.Errorf("must be a number above 1 and at most %d, such as 2", largestFactor)
+	}
+	policy.Factor = proto.Float32(float32(factor))
+	return nil
+}
+
+func parseLimit(policy *Policy, value string) error {
+	if _, err := ParseMemory(value); err != nil {
+		return err
+	}
+	policy.Limit = proto.String(compactMemory(value))
+	return nil
+}
+
+var exceptionNamePattern = regexp.MustCompile(`^[\pL_][\pL\pN_$]*((\.|::)[\pL_][\pL\pN_$]*)*$`)
+
+func parseExceptions(policy *Policy, value string) error {
+	names := &flyteoomv1.ExceptionNames{}
+	for name := range strings.SplitSeq(value, "|") {
+		if name = unquote(name); name == "" {
+			continue
+		}
+		if !exceptionNamePattern.MatchString(name) {
+			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError", shorten(name))
+		}
+		names.Names = append(names.Names, name)
+	}
+	policy.Exceptions = names
+	return nil
+}
+
+func parseLearn(policy *Policy, value string) error {
+	switch strings.ToLower(value) {
+	case "off", "false": // YAML 1.1 reads a bare off as false.
+		policy.Learn = flyteoomv1.Learn_LEARN_OFF.Enum()
+	case "raise":
+		policy.Learn = flyteoomv1.Learn_LEARN_RAISE.Enum()
+	case "fit":
+		policy.Learn = flyteoomv1.Learn_LEARN_FIT.Enum()
+	default:
+		return errors.New("must be off, raise or fit")
+	}
+	return nil
+}
+
+func formatLearn(policy *Policy) (string, bool) {
+	name := strings.ToLower(strings.TrimPrefix(policy.GetLearn().String(), "LEARN_"))
+	return name, policy.GetLearn() != flyteoomv1.Learn_LEARN_UNSPECIFIED
+}
+
+func boolKey(name string, field func(*Policy) **bool) policyKey {
+	parse := func(policy *Policy, text string) error {
+		value, err := ParseBool(text)
+		if err == nil {
+			*field(policy) = &value
+		}
+		return err
+	}
+	format := func(policy *Policy) (string, bool) {
+		value := *field(policy)
+		return strconv.FormatBool(value != nil && *value), value != nil
+	}
+	return policyKey{name, parse, format}
+}
+
+func delayKey(name string, field func(*Policy) **durationpb.Duration) policyKey {
+	parse := func(policy *Policy, text string) error {
+		value, err := ParseDuration(text)
+		if err != nil {
+			return err
+		}
+		if value > LongestDelay {
+			return errors.New("must be at most " + FormatDuration(LongestDelay))
+		}
+		*field(policy) = durationpb.New(value)
+		return nil
+	}
+	format := func(policy *Policy) (string, bool) {
+		value := *field(policy)
+		return FormatDuration(value.AsDuration()), value != nil
+	}
+	return policyKey{name, parse, format}
+}

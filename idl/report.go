@@ -1,0 +1,134 @@
+package idl
+
+import (
+	"encoding/json"
+
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+// ReportKey is where a Report sits in the CustomInfo of a task event.
+const ReportKey = "oom"
+
+// Report is what an event says about the memory of one attempt. Sizes are Kubernetes quantities.
+type Report struct {
+	// Mode is "enforce" or "observe".
+	Mode string `json:"mode"`
+	// OOMCount includes this attempt once it has run out of memory.
+	OOMCount uint32 `json:"oomCount"`
+	// Memory is the limit, or else the request, of the first primary container.
+	Memory string `json:"memory"`
+	// Origin is "declared", "learnt", "grown" or "recovered".
+	Origin string `json:"origin"`
+	// LearntFromRuns is set when Origin is "learnt".
+	LearntFromRuns int `json:"learntFromRuns"`
+	// InstanceClass is "DEFAULT" or "INTERRUPTIBLE". Flyte leaves it out for map elements.
+	InstanceClass string `json:"instanceClass"`
+	Ceiling       string `json:"ceiling"`
+	// Containers lists those that have a memory request or limit.
+	Containers []ContainerReport `json:"containers"`
+	// Action is "grow", "keep" or "stop", once the attempt has failed.
+	Action string `json:"action"`
+	// Reason says what happened and what happens next.
+	Reason string `json:"reason"`
+	// Seconds is how long the attempt's pod ran, once it has ended.
+	Seconds float64 `json:"seconds"`
+	// Notes are settings that were ignored and state that could not be read.
+	Notes []string `json:"notes"`
+}
+
+// ContainerReport is one container in a Report.
+type ContainerReport struct {
+	Group   string `json:"group,omitempty"`
+	Name    string `json:"name"`
+	Primary bool   `json:"primary,omitempty"`
+	// Replicas is the number of pods in the group.
+	Replicas int    `json:"replicas,omitempty"`
+	Request  string `json:"request,omitempty"`
+	Limit    string `json:"limit,omitempty"`
+	// Evidence is set if the container ran out of memory.
+	Evidence    string `json:"evidence,omitempty"`
+	NextRequest string `json:"nextRequest,omitempty"`
+	NextLimit   string `json:"nextLimit,omitempty"`
+}
+
+// ReportFrom reads the report in an event's CustomInfo.
+func ReportFrom(customInfo *structpb.Struct) (report Report, found bool) {
+	value := customInfo.GetFields()[ReportKey].GetStructValue()
+	if value == nil {
+		return Report{}, false
+	}
+	encoded, err := value.MarshalJSON()
+	if err != nil || json.Unmarshal(encoded, &report) != nil {
+		return Report{}, false
+	}
+	return report, true
+}
+
+// AddTo puts the report into customInfo, which may be nil, and returns it.
+// It avoids a trip through JSON because propeller calls it for every event.
+func (r *Report) AddTo(customInfo *structpb.Struct) *structpb.Struct {
+	out := fields{"oomCount": structpb.NewNumberValue(float64(r.OOMCount))}
+	out.text("mode", r.Mode)
+	out.text("memory", r.Memory)
+	out.text("origin", r.Origin)
+	out.number("learntFromRuns", float64(r.LearntFromRuns))
+	out.text("instanceClass", r.InstanceClass)
+	out.text("ceiling", r.Ceiling)
+	out.text("action", r.Action)
+	out.text("reason", r.Reason)
+	out.number("seconds", r.Seconds)
+	setList(out, "containers", r.Containers, ContainerReport.value)
+	setList(out, "notes", r.Notes, structpb.NewStringValue)
+
+	if customInfo.GetFields() == nil {
+		customInfo = &structpb.Struct{Fields: fields{}}
+	}
+	customInfo.Fields[ReportKey] = out.value()
+	return customInfo
+}
+
+func (c ContainerReport) value() *structpb.Value {
+	out := fields{}
+	out.text("group", c.Group)
+	out.text("name", c.Name)
+	if c.Primary {
+		out["primary"] = structpb.NewBoolValue(true)
+	}
+	out.number("replicas", float64(c.Replicas))
+	out.text("request", c.Request)
+	out.text("limit", c.Limit)
+	out.text("evidence", c.Evidence)
+	out.text("nextRequest", c.NextRequest)
+	out.text("nextLimit", c.NextLimit)
+	return out.value()
+}
+
+// fields builds a struct that leaves out empty values.
+type fields map[string]*structpb.Value
+
+func (f fields) text(key, value string) {
+	if value != "" {
+		f[key] = structpb.NewStringValue(value)
+	}
+}
+
+func (f fields) number(key string, value float64) {
+	if value != 0 {
+		f[key] = structpb.NewNumberValue(value)
+	}
+}
+
+func (f fields) value() *structpb.Value {
+	return structpb.NewStructValue(&structpb.Struct{Fields: f})
+}
+
+func setList[T any](f fields, key string, items []T, convert func(T) *structpb.Value) {
+	if len(items) == 0 {
+		return
+	}
+	values := make([]*structpb.Value, len(items))
+	for i, item := range items {
+		values[i] = convert(item)
+	}
+	f[key] = structpb.NewListValue(&structpb.ListValue{Values: values})
+}

@@ -1,0 +1,50 @@
+package diagnose
+
+import (
+	"regexp"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
+)
+
+var (
+	lowOnMemoryPattern = regexp.MustCompile(`low on resource:\s*\[?memory\b`)
+	// What follows the amount differs between Kubernetes versions.
+	usagePattern = regexp.MustCompile(`Container\s+"?([a-z0-9-]+)"?\s+was using\s+(\d+(?:\.\d+)?[A-Za-z]{0,2})`)
+)
+
+// evictedUsage returns the bytes that each container named in a memory eviction was using.
+func evictedUsage(message string) map[string]int64 {
+	if !lowOnMemoryPattern.MatchString(message) {
+		return nil
+	}
+	usage := map[string]int64{}
+	for _, match := range usagePattern.FindAllStringSubmatch(message, -1) {
+		usage[match[1]] = idl.MemoryBytes(match[2])
+	}
+	return usage
+}
+
+func evictionKills(attempt Attempt) []Kill {
+	usage := evictedUsage(attempt.Pod.Status.Message)
+	for _, condition := range attempt.Pod.Status.Conditions {
+		if len(usage) == 0 && condition.Type == v1.DisruptionTarget && condition.Status == v1.ConditionTrue {
+			usage = evictedUsage(condition.Message)
+		}
+	}
+	var kills []Kill
+	for id, container := range flytek8s.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
+		size := plugin.SizeOf(container.Resources)
+		request := size.Request
+		if _, set := container.Resources.Requests[v1.ResourceMemory]; !set {
+			request = size.Limit
+		}
+		if used := usage[container.Name]; used > request {
+			kills = append(kills, Kill{ID: id, Name: container.Name, Size: size, Evidence: Eviction, Usage: used})
+		}
+	}
+	return kills
+}

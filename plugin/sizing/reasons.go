@@ -1,0 +1,89 @@
+package sizing
+
+import (
+	"strings"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+func growReason(growths []Growth, failure Failure) string {
+	var kills []diagnose.Kill
+	var sizes []string
+	for _, growth := range growths {
+		kills = append(kills, growth.Kill)
+		if growth.Evidence == diagnose.Eviction {
+			sizes = append(sizes, "a request of "+idl.FormatMemory(growth.Next.Request))
+		} else {
+			sizes = append(sizes, growth.Next.String())
+		}
+	}
+	next := strings.Join(sizes, " and ")
+	if failure.LastTry {
+		return describeKills(kills) + "; no retries are left (" + triedList(failure.Tried, kills[0]) +
+			"). More retries would have grown further, next to " + next + ": raise retries, or declare more memory"
+	}
+	return describeKills(kills) + "; retrying with " + next
+}
+
+func stopReason(kills []diagnose.Kill, failure Failure) string {
+	return describeKills(kills) + "; " + failure.Ceiling.String() + " leaves no room to grow (" +
+		triedList(failure.Tried, kills[0]) + "). To go further, " + failure.Ceiling.Remedy()
+}
+
+func unsizedReason(kills []diagnose.Kill) string {
+	return describeKills(kills) + "; it has no memory request or limit to grow, so declare one"
+}
+
+func triedList(earlier []string, last diagnose.Kill) string {
+	return "tried " + strings.Join(append(earlier[:len(earlier):len(earlier)], last.Size.String()), ", ")
+}
+
+func describeKills(kills []diagnose.Kill) string {
+	descriptions := make([]string, len(kills))
+	for i, kill := range kills {
+		descriptions[i] = describeKill(kill)
+	}
+	return strings.Join(descriptions, ", ")
+}
+
+func describeKill(kill diagnose.Kill) string {
+	text := "OOMKilled"
+	switch kill.Evidence {
+	case diagnose.Eviction:
+		return subject(kill.ID) + "Evicted for using " + idl.FormatMemory(kill.Usage) + " with a request of " + orNone(kill.Size.Request)
+	case diagnose.StartKill:
+		text = "OOMKilled while starting"
+	case diagnose.Sigkill:
+		text = "SIGKILL (counted as OOM)"
+	case diagnose.Exception:
+		if text = kill.Exception; text == "" || text == diagnose.OutOfMemoryCode {
+			text = "Out-of-memory exception"
+		}
+	case diagnose.OOMKilled:
+	}
+	if kill.Size.Bytes() > 0 {
+		text += " at " + kill.Size.String()
+	}
+	return subject(kill.ID) + text
+}
+
+// subject says where a kill happened, unless that is the task's own container.
+func subject(id plugin.ContainerID) string {
+	switch {
+	case id.Name == "" && id.Group == "":
+		return ""
+	case id.Name == "":
+		return id.Group + ": "
+	default:
+		return strings.TrimSpace(id.Group+" container "+id.Name) + ": "
+	}
+}
+
+func orNone(bytes int64) string {
+	if bytes == 0 {
+		return "none"
+	}
+	return idl.FormatMemory(bytes)
+}
