@@ -1,0 +1,83 @@
+// Package config reads the plugins.oom section of propeller's configuration and merges the layers of
+// a policy. It does not import propeller.
+package config
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+)
+
+// Mode says how far the plugin acts on a policy.
+type Mode string
+
+// The modes.
+const (
+	Enforce Mode = "enforce"
+	// Observe reports in events and metrics what Enforce would do, and changes nothing.
+	Observe  Mode = "observe"
+	Disabled Mode = "disabled"
+)
+
+// Config is the plugins.oom section. Make one with Parse.
+type Config struct {
+	// HistoryTTL is how long an observation counts for learning.
+	HistoryTTL time.Duration
+
+	// scopes goes from the least specific to the most.
+	scopes []scope
+}
+
+// Settings is the configuration for one project and domain.
+type Settings struct {
+	Mode Mode
+	// Default is the first policy layer, or nil.
+	Default *idl.Policy
+	// MaxMemory is the operator's ceiling for one container, in bytes.
+	MaxMemory       int64
+	AllowUserPolicy bool
+	// UnschedulableTimeout is how long a grown pod may wait for a node with enough memory.
+	// Zero is for ever.
+	UnschedulableTimeout time.Duration
+}
+
+// Scope is a project, a domain or both. The zero value covers everything.
+type Scope struct {
+	Project, Domain string
+}
+
+type scope struct {
+	Scope
+	changes []func(*Settings)
+}
+
+const defaultHistoryTTL = 30 * 24 * time.Hour
+
+// For returns the settings for a project and domain. An entry for both wins over one for the
+// project, which wins over one for the domain.
+func (c *Config) For(project, domain string) Settings {
+	settings := Settings{Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
+	for _, s := range c.scopes {
+		if (s.Project == "" || s.Project == project) && (s.Domain == "" || s.Domain == domain) {
+			for _, change := range s.changes {
+				change(&settings)
+			}
+		}
+	}
+	return settings
+}
+
+// Scopes lists the scopes that have settings of their own, starting with the one for everything.
+func (c *Config) Scopes() []Scope {
+	scopes := make([]Scope, len(c.scopes))
+	for i, s := range c.scopes {
+		scopes[i] = s.Scope
+	}
+	return scopes
+}
+
+func (c *Config) sortScopes() {
+	rank := func(s scope) int { return 2*min(len(s.Project), 1) + min(len(s.Domain), 1) }
+	slices.SortStableFunc(c.scopes, func(a, b scope) int { return rank(a) - rank(b) })
+}

@@ -1,0 +1,45 @@
+package propeller
+
+import (
+	pluginsconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/config"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+)
+
+const podPluginID = "oom-pod"
+
+// The section stays untyped because Flyte's loader drops unknown keys and bad values in silence.
+var section = pluginsconfig.MustRegisterSubSection("oom", &map[string]any{})
+
+func loadConfig() (*config.Config, error) {
+	values, _ := section.GetConfig().(*map[string]any)
+	if values == nil {
+		return config.Parse(nil)
+	}
+	return config.Parse(*values)
+}
+
+func podPlugin() k8s.PluginEntry {
+	return k8s.PluginEntry{
+		ID:                  podPluginID,
+		RegisteredTaskTypes: []core.TaskType{pod.ContainerTaskType, "python-task", "raw-container", pod.SidecarTaskType},
+		ResourceToWatch:     &v1.Pod{},
+		Plugin:              pod.DefaultPodPlugin,
+	}
+}
+
+func init() {
+	registry := pluginmachinery.PluginRegistry()
+	registry.RegisterCorePlugin(wrap(podPlugin(), options{learns: true}))
+
+	// The first default plugin to load gets the unknown task types, and core plugins load first. This
+	// stock twin loads after "container", so it gets them only where oom-pod has replaced that.
+	twin := podPlugin()
+	twin.RegisteredTaskTypes, twin.IsDefault = []core.TaskType{podPluginID + "-fallback"}, true
+	registry.RegisterK8sPlugin(twin)
+}

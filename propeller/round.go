@@ -1,0 +1,139 @@
+package propeller
+
+import (
+	"context"
+	"slices"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
+)
+
+// round is one call of Handle for a task that has a policy layer. Nothing in it outlives the call.
+type round struct {
+	*oomPlugin
+	*rules
+	task     core.TaskExecutionContext
+	node     nodeContext
+	template *idlcore.TaskTemplate
+	scope    config.Scope
+
+	// object is the pod or job that was built or found. It stays nil if there is none.
+	object client.Object
+	groups []ReplicaGroup
+	// record is nil until it is loaded, and if there is none.
+	record *idl.Record
+	notes  []string
+	// asDeclared is set when the cluster has refused a learnt size.
+	asDeclared bool
+}
+
+// begin returns nil if the task is to run as on stock Flyte.
+func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *round {
+	node, ok := task.(nodeContext)
+	if !ok {
+		p.metrics.fault(faultUnsupported)
+		p.warnUnsupported.Do(func() {
+			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's status. "+
+				"Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
+		})
+		return nil
+	}
+	template, err := task.TaskReader().Read(ctx)
+	if err != nil {
+		return nil // The stock plugin meets the same error and reports it.
+	}
+	metadata := task.TaskExecutionMetadata()
+	id := metadata.GetTaskExecutionID().GetID()
+	execution := id.GetNodeExecutionId().GetExecutionId()
+	inputs := policyInputs{
+		scope:  config.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()},
+		layers: config.UserLayers{NodeName: node.Node().GetName(), Execution: metadata.GetAnnotations()[idl.PolicyKey]},
+	}
+	inputs.layers.TaskConfig, inputs.layers.TaskAnnotation = idl.TaskPolicyTexts(template)
+	rules := p.policies.resolve(inputs)
+	if rules.stock() {
+		return nil
+	}
+	return &round{oomPlugin: p, rules: rules, task: task, node: node, template: template, scope: inputs.scope}
+}
+
+func (r *round) callStock(ctx context.Context) (core.Transition, error) {
+	return r.Plugin.Handle(context.WithValue(ctx, roundKey{}, r), r.task)
+}
+
+// launching reports whether the plugin manager is about to create the resource.
+func (r *round) launching() bool {
+	switch r.node.NodeStateReader().GetTaskNodeState().PluginPhase {
+	case core.PhaseQueued, core.PhaseInitializing, core.PhaseRunning:
+		return false // Decoding the state would slow the common round down.
+	default:
+		var state manager.PluginState
+		_, err := r.task.PluginStateReader().Get(&state)
+		return err == nil && state.Phase == manager.PluginPhaseNotStarted
+	}
+}
+
+func (r *round) attempt() uint32 { return r.node.NodeStatus().GetAttempts() }
+
+func (r *round) ceiling() sizing.Ceiling {
+	var platform int64
+	if resources := r.task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
+		platform = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
+	}
+	return sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platform)
+}
+
+func (r *round) note(text string) {
+	if !slices.Contains(r.notes, text) {
+		r.notes = append(r.notes, text)
+	}
+}
+
+func (r *round) store() records.Store {
+	if isElement(r.node) {
+		return records.InMetadataStore(r.task.DataStore(), r.node.NodeStatus().GetOutputDir())
+	}
+	return records.InNodeStatus(r.node.NodeStatus())
+}
+
+// loadRecord reads the newest record from an attempt before the given one.
+func (r *round) loadRecord(ctx context.Context, before uint32) error {
+	loaded, err := r.store().Load(ctx, before)
+	if err != nil {
+		return r.storeFailed(ctx, err)
+	}
+	if r.record = loaded.Record; loaded.Unreadable != nil {
+		logger.Warnf(ctx, "flyte-oom: %v", loaded.Unreadable)
+		r.metrics.fault(faultUnreadableRecord)
+		r.note(loaded.Unreadable.Error() + "; going on without it")
+	}
+	return nil
+}
+
+func (r *round) saveRecord(ctx context.Context, record *idl.Record) error {
+	if err := r.store().Save(ctx, record); err != nil {
+		return r.storeFailed(ctx, err)
+	}
+	r.record = record
+	return nil
+}
+
+// storeError means that the round must be tried again. It never reaches Flyte, where an error for one
+// element fails the whole map's round and soon the workflow.
+type storeError struct{ error }
+
+func (r *round) storeFailed(ctx context.Context, err error) error {
+	logger.Warnf(ctx, "flyte-oom: waiting for the metadata store: %v", err)
+	r.metrics.fault(faultStore)
+	r.wakeAfter(storeRetryDelay)
+	return storeError{err}
+}
