@@ -1,0 +1,38 @@
+# Values for the flyte-core chart, v1.16.8. Pass them after your own; see docs/operators.md.
+
+flytepropeller:
+  # The image from deploy/Dockerfile. The webhook and the manager's shards use it too.
+  image:
+    repository: registry.example.com/flyte-oom/flytepropeller
+    tag: v1.16.8-oom
+
+configmap:
+  enabled_plugins:
+    tasks:
+      task-plugins:
+        # Helm replaces a list whole, so add any other plugin that you use.
+        enabled-plugins:
+          - oom-pod
+          - k8s-array
+          - connector-service
+          - echo
+        # Helm merges this with the chart's map, whose entries for container and sidecar name
+        # plugins that are now disabled. Propeller would exit on those.
+        default-for-task-types:
+          container: oom-pod
+          python-task: oom-pod
+          raw-container: oom-pod
+          sidecar: oom-pod
+
+  core:
+    plugins:
+      # docs/policy.md lists the keys. With no default, only tasks that have a policy change.
+      oom:
+        mode: enforce
+        max-memory: 64Gi
+
+  task_resource_defaults:
+    task_resources:
+      limits:
+        # No task grows past this, and the chart's value is 1Gi. It must fit on your largest node.
+        memory: 64Gi
