@@ -1,6 +1,5 @@
-# Pass after values.yaml, and not together with values-one-project.yaml. Propeller exits if the
-# training operator's CRD for an enabled plugin is missing, so remove the kinds that you do not run
-# from both the list and the map.
+# Pass after values.yaml, and not together with values-one-project.yaml. Each plugin needs the
+# training operator's CRD for its kind. Remove a kind that you do not run from both the list and the map.
 
 configmap:
   enabled_plugins:
