@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// baseConfig keeps everything on loopback and on disk, where Flyte's defaults point at S3. The short
+// intervals only make runs quick.
+const baseConfig = `
+propeller:
+  kube-config: %[1]q
+  limit-namespace: %[2]q
+  prof-port: %[3]d
+  rawoutput-prefix: file://flyte/raw
+  workflow-reeval-duration: 1s
+  downstream-eval-duration: 1s
+  queue: {batching-interval: 50ms}
+  kube-client-config: {qps: 2000, burst: 2000}
+admin: {endpoint: "dns:///%[4]s", insecure: true}
+catalog-cache: {type: datacatalog, endpoint: %[4]q, insecure: true}
+event: {type: admin, rate: 10000, capacity: 10000}
+storage:
+  type: stow
+  container: flyte
+  enable-multicontainer: true
+  stow: {kind: local, config: {path: %[5]q}}
+logger: {level: 3}
+tasks: {task-plugins: {enabled-plugins: [oom-pod]}}
+`
+
+// StartPropeller starts propeller, or kills it with SIGKILL and starts it again. Each piece of YAML
+// is merged over the configuration before it.
+func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error) {
+	if s.Propeller != nil {
+		s.Propeller.Kill()
+	}
+	if s.metricsPort, err = freePort(); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(s.dir, "config")
+	if err != nil {
+		return err
+	}
+	base := fmt.Sprintf(baseConfig, s.Kubeconfig, s.Namespace, s.metricsPort, s.Admin.Address(), s.Path(""))
+	for i, content := range append([]string{base}, configs...) {
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("%02d.yaml", i)), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	logPath := filepath.Join(s.dir, "propeller.log")
+	if s.Propeller, err = StartProcess(logPath, s.Binary("flytepropeller"), "--config", filepath.Join(dir, "*.yaml")); err != nil {
+		return err
+	}
+	return s.Await(ctx, func() bool {
+		_, err := s.Metrics(ctx)
+		return err == nil
+	})
+}
+
+// Metrics is propeller's Prometheus page.
+func (s *Site) Metrics(ctx context.Context) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d/metrics", s.metricsPort), nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
+}
+
+// Await polls until done is true. It fails if ctx ends or propeller exits first.
+func (s *Site) Await(ctx context.Context, done func() bool) error {
+	for !done() {
+		if s.Propeller.Exited() {
+			return fmt.Errorf("propeller exited:\n%s", s.LogTail())
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+// LogTail is the end of propeller's log.
+func (s *Site) LogTail() string {
+	lines := strings.Split(s.Propeller.Log(), "\n")
+	return strings.Join(lines[max(len(lines)-15, 0):], "\n")
+}

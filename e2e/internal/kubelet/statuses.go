@@ -1,0 +1,76 @@
+package kubelet
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Running is the status of a pod whose containers have all started.
+func Running(pod *v1.Pod) *v1.PodStatus {
+	now := metav1.Now()
+	status := &v1.PodStatus{Phase: v1.PodRunning, StartTime: &now}
+	for _, container := range pod.Spec.InitContainers {
+		status.InitContainerStatuses = append(status.InitContainerStatuses, v1.ContainerStatus{
+			Name: container.Name, State: terminated(0, "Completed"),
+		})
+	}
+	for _, container := range pod.Spec.Containers {
+		status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{
+			Name: container.Name, State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}},
+		})
+	}
+	return status
+}
+
+func terminated(code int32, reason string) v1.ContainerState {
+	now := metav1.Now()
+	return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: now, FinishedAt: now}}
+}
+
+// Ended is the status of a pod in which one container ended as given, and the others cleanly.
+func Ended(pod *v1.Pod, container string, code int32, reason string) *v1.PodStatus {
+	status := Running(pod)
+	if i := slices.IndexFunc(pod.Spec.InitContainers, func(c v1.Container) bool { return c.Name == container }); i >= 0 {
+		status.InitContainerStatuses[i].State = terminated(code, reason)
+		return failedInInit(status, i)
+	}
+	for i := range status.ContainerStatuses {
+		if status.ContainerStatuses[i].State = terminated(0, "Completed"); status.ContainerStatuses[i].Name == container {
+			status.ContainerStatuses[i].State = terminated(code, reason)
+		}
+	}
+	status.Phase = phaseOf(status.ContainerStatuses)
+	return status
+}
+
+// Succeeded is a Script.
+func Succeeded(pod *v1.Pod) *v1.PodStatus { return Ended(pod, "", 0, "") }
+
+// OOMKilled is a Script that kills the first container.
+func OOMKilled(pod *v1.Pod) *v1.PodStatus { return Ended(pod, pod.Spec.Containers[0].Name, 137, "OOMKilled") }
+
+// Crashed is a Script in which the first container exits 1.
+func Crashed(pod *v1.Pod) *v1.PodStatus { return Ended(pod, pod.Spec.Containers[0].Name, 1, "Error") }
+
+// Preempted is a Script in which the node shuts down.
+func Preempted(pod *v1.Pod) *v1.PodStatus {
+	status := Ended(pod, pod.Spec.Containers[0].Name, 137, "Error")
+	status.Reason, status.Message = "Terminated", "Pod was terminated in response to imminent node shutdown."
+	return status
+}
+
+// Pending is a Script that leaves the pod to the test.
+func Pending(*v1.Pod) *v1.PodStatus { return nil }
+
+// Needs returns a Script that kills the first container if its limit is below memory.
+func Needs(memory string) Script {
+	return func(pod *v1.Pod) *v1.PodStatus {
+		if pod.Spec.Containers[0].Resources.Limits.Memory().Cmp(resource.MustParse(memory)) < 0 {
+			return OOMKilled(pod)
+		}
+		return Succeeded(pod)
+	}
+}
