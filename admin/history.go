@@ -1,0 +1,109 @@
+package admin
+
+import (
+	"slices"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+)
+
+// History is the attempts of every task in an execution.
+type History struct {
+	Tasks []TaskRun `json:"tasks"`
+	// Worked has the largest size that succeeded, for each container of each task.
+	Worked []WorkedSize `json:"worked"`
+	// GiBHoursLost is the memory that killed attempts held, times how long they ran.
+	GiBHoursLost float64 `json:"gibHoursLost"`
+}
+
+// TaskRun is a task node, or one element of a map task.
+type TaskRun struct {
+	// Execution differs from the one asked for inside a child execution.
+	Execution string    `json:"execution"`
+	Node      string    `json:"node"`
+	Element   *int      `json:"element,omitempty"`
+	Task      string    `json:"task"`
+	Attempts  []Attempt `json:"attempts"`
+
+	// specNode is the node's ID in its own workflow.
+	specNode string
+	// finished means that a recovery skips the node.
+	finished bool
+}
+
+// Attempt is one try of a task. Only a task with a policy reports its memory.
+type Attempt struct {
+	// Number counts from zero, as Flyte does.
+	Number uint32 `json:"number"`
+	// Outcome is Flyte's phase, or OOM.
+	Outcome       string                `json:"outcome"`
+	Memory        string                `json:"memory,omitempty"`
+	Origin        string                `json:"origin,omitempty"`
+	Seconds       float64               `json:"seconds"`
+	InstanceClass string                `json:"instanceClass,omitempty"`
+	Reason        string                `json:"reason,omitempty"`
+	Containers    []idl.ContainerReport `json:"containers,omitempty"`
+}
+
+// OutcomeOOM is the Outcome of an attempt that ran out of memory.
+const OutcomeOOM = "OOM"
+
+// WorkedSize is a size that a task succeeded with.
+type WorkedSize struct {
+	Task  string `json:"task"`
+	Group string `json:"group,omitempty"`
+	// Container is empty for the primary one.
+	Container string `json:"container,omitempty"`
+	Request   string `json:"request,omitempty"`
+	Limit     string `json:"limit,omitempty"`
+}
+
+func summarise(tasks []TaskRun) History {
+	history := History{Tasks: append([]TaskRun{}, tasks...), Worked: []WorkedSize{}}
+	for _, task := range tasks {
+		for _, attempt := range task.Attempts {
+			for _, container := range attempt.Containers {
+				switch attempt.Outcome {
+				case OutcomeOOM:
+					gib := float64(containerBytes(container)) / (1 << 30) * float64(max(container.Replicas, 1))
+					history.GiBHoursLost += gib * attempt.Seconds / 3600
+				case "SUCCEEDED":
+					if container.Primary || task.wasKilled(container) {
+						history.addWorked(task.Task, container)
+					}
+				}
+			}
+		}
+	}
+	return history
+}
+
+func (t TaskRun) wasKilled(container idl.ContainerReport) bool {
+	return slices.ContainsFunc(t.Attempts, func(attempt Attempt) bool {
+		return slices.ContainsFunc(attempt.Containers, func(c idl.ContainerReport) bool {
+			return c.Evidence != "" && c.Group == container.Group && c.Name == container.Name
+		})
+	})
+}
+
+func (h *History) addWorked(task string, container idl.ContainerReport) {
+	name := stableName(container)
+	i := slices.IndexFunc(h.Worked, func(w WorkedSize) bool { return w.Task == task && w.Group == container.Group && w.Container == name })
+	if i < 0 {
+		i, h.Worked = len(h.Worked), append(h.Worked, WorkedSize{Task: task, Group: container.Group, Container: name})
+	}
+	worked := &h.Worked[i]
+	worked.Request = idl.FormatMemory(max(idl.MemoryBytes(worked.Request), idl.MemoryBytes(container.Request)))
+	worked.Limit = idl.FormatMemory(max(idl.MemoryBytes(worked.Limit), idl.MemoryBytes(container.Limit)))
+}
+
+// stableName is empty for the primary container, whose name changes with each attempt.
+func stableName(container idl.ContainerReport) string {
+	if container.Primary {
+		return ""
+	}
+	return container.Name
+}
+
+func containerBytes(container idl.ContainerReport) int64 {
+	return max(idl.MemoryBytes(container.Limit), idl.MemoryBytes(container.Request))
+}

@@ -1,0 +1,164 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// Recovery is the execution that Recover created.
+type Recovery struct {
+	Execution string `json:"execution"`
+	Override
+	// KilledAt has the sizes that tasks will start above.
+	KilledAt idl.KilledAt `json:"killedAt"`
+}
+
+// Recover creates an execution that skips the nodes which succeeded in an earlier one, with policy
+// merged over its execution layer. Each task that died starts above the last size that killed it.
+// An empty name gets a random one.
+func Recover(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
+	request, err := recoveryRequest(ctx, client, id)
+	if err != nil {
+		return Recovery{}, err
+	}
+	// With a name of our own, a call that is retried cannot start two executions.
+	if request.Name = name; name == "" {
+		request.Name = "r" + strings.ToLower(rand.Text()[:19])
+	}
+	settings, err := lookUp(ctx, client, request)
+	if err != nil {
+		return Recovery{}, err
+	}
+	// The stored inputs include the launch plan's fixed ones, which a request may not repeat.
+	for fixed := range settings.launchPlan.GetSpec().GetFixedInputs().GetLiterals() {
+		delete(request.GetInputs().GetLiterals(), fixed)
+	}
+	recovery := Recovery{Execution: request.GetName()}
+	if recovery.Override, err = setOverride(request, policy, settings); err != nil {
+		return Recovery{}, err
+	}
+	history, err := ListAttempts(ctx, client, id)
+	if err != nil {
+		return Recovery{}, err
+	}
+	if err := recovery.addKills(request.GetSpec().GetAnnotations().GetValues(), id.GetName(), history); err != nil {
+		return Recovery{}, err
+	}
+	if _, err := client.CreateExecution(ctx, request); err != nil {
+		return Recovery{}, fmt.Errorf("creating execution %s: %w", request.GetName(), err)
+	}
+	return recovery, nil
+}
+
+// recoveryRequest exists because flyteadmin's RecoverExecution cannot change annotations.
+func recoveryRequest(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier) (*idladmin.ExecutionCreateRequest, error) {
+	execution, err := getExecution(ctx, client, id)
+	if err != nil {
+		return nil, err
+	}
+	switch phase := execution.GetClosure().GetPhase(); phase {
+	case core.WorkflowExecution_FAILED, core.WorkflowExecution_ABORTED, core.WorkflowExecution_TIMED_OUT:
+	case core.WorkflowExecution_SUCCEEDED:
+		return nil, fmt.Errorf("execution %s succeeded, so there is nothing to recover", id.GetName())
+	default:
+		return nil, fmt.Errorf("execution %s is %s; wait for it to end, or terminate it", id.GetName(), phase)
+	}
+	if execution.GetSpec().GetLaunchPlan() == nil {
+		return nil, fmt.Errorf("execution %s names no launch plan", id.GetName())
+	}
+	data, err := client.GetExecutionData(ctx, &idladmin.WorkflowExecutionGetDataRequest{Id: id})
+	if err != nil {
+		return nil, fmt.Errorf("reading the inputs of %s: %w", id.GetName(), err)
+	}
+	spec := proto.CloneOf(execution.GetSpec())
+	spec.Metadata = &idladmin.ExecutionMetadata{
+		Mode: idladmin.ExecutionMetadata_RECOVERED, ReferenceExecution: id, ScheduledAt: spec.GetMetadata().GetScheduledAt(),
+	}
+	return &idladmin.ExecutionCreateRequest{Project: id.GetProject(), Domain: id.GetDomain(), Spec: spec, Inputs: data.GetFullInputs()}, nil
+}
+
+func (r *Recovery) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+func (r *Recovery) addKills(annotations map[string]string, execution string, history History) error {
+	// An execution that was itself a recovery may have ended before some of these tasks ran.
+	var err error
+	if r.KilledAt, err = idl.ParseKilledAt(annotations[idl.KilledAtKey]); err != nil {
+		r.KilledAt = idl.KilledAt{}
+	}
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			switch {
+			case attempt.Outcome != OutcomeOOM || run.finished:
+			case run.Execution != execution:
+				r.warn("Flyte recovers the child execution %s with its old policy; run flyte-oom recover on it too", run.Execution)
+			default:
+				r.addKill(run, attempt)
+			}
+		}
+	}
+	encoded, err := r.encodeKills()
+	if delete(annotations, idl.KilledAtKey); len(r.KilledAt) > 0 {
+		annotations[idl.KilledAtKey] = encoded
+	}
+	return err
+}
+
+func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
+	node := run.specNode
+	if run.Element != nil {
+		node = idl.ElementKey(*run.Element)
+	}
+	if len(attempt.Containers) == 0 {
+		r.KilledAt.Add(run.Task, node, "", "")
+	}
+	for _, container := range attempt.Containers {
+		// An eviction says nothing about the limit.
+		if container.Evidence == "" || container.Evidence == string(diagnose.Eviction) {
+			continue
+		}
+		size := containerBytes(container)
+		r.KilledAt.Add(run.Task, node, idl.ContainerKey(container.Group, stableName(container)), idl.FormatMemory(size))
+		if r.Ceiling != "" && size >= idl.MemoryBytes(r.Ceiling) {
+			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that", run.Task, idl.FormatMemory(size), r.Ceiling)
+		}
+	}
+}
+
+// encodeKills leaves out as many entries as it must to fit the annotation.
+func (r *Recovery) encodeKills() (string, error) {
+	for {
+		encoded, err := json.Marshal(r.KilledAt)
+		excess := len(encoded) - idl.MaxKilledAtBytes
+		if err != nil || excess <= 0 {
+			return string(encoded), err
+		}
+		r.warn("too many tasks died to list them all, so some start as declared and grow again")
+		for task, nodes := range r.KilledAt {
+			for node := range nodes {
+				if excess > 0 {
+					delete(nodes, node)
+					excess -= len(node) + len(`"":{"":"1Gi"},`)
+				}
+			}
+			if len(nodes) == 0 {
+				delete(r.KilledAt, task)
+			}
+		}
+	}
+}

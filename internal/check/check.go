@@ -1,0 +1,111 @@
+// Package check finds mistakes in a policy or in propeller's configuration before either is used.
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+)
+
+// Result is the output of flyte-oom check.
+type Result struct {
+	Valid bool `json:"valid"`
+	// Policy is the merged policy in canonical form.
+	Policy   string   `json:"policy,omitempty"`
+	Ceiling  string   `json:"ceiling,omitempty"`
+	Errors   []string `json:"errors"`
+	Warnings []string `json:"warnings"`
+}
+
+// Subject is what to check. Every part is optional.
+type Subject struct {
+	// Policy is the text of a task's layer.
+	Policy    string
+	Propeller *PropellerConfig
+	Scope     config.Scope
+	// Memory is what the task declares, and PlatformLimit is flyteadmin's. Both are bytes.
+	Memory, PlatformLimit int64
+	// Retries is negative if unknown.
+	Retries int
+}
+
+// Check reports all that it finds.
+func Check(subject Subject) Result {
+	result := Result{Errors: []string{}, Warnings: []string{}}
+	operator, _ := config.Parse(nil)
+	if subject.Propeller != nil {
+		if parsed := subject.Propeller.check(&result, &subject); parsed != nil {
+			operator = parsed
+		}
+	}
+	settings := operator.For(subject.Scope.Project, subject.Scope.Domain)
+	layer, err := idl.ParsePolicy(subject.Policy)
+	result.addProblems(err)
+	if layer != nil && !settings.AllowUserPolicy {
+		result.warn("the policy is ignored, since plugins.oom.allow-user-policy is false")
+		layer = nil
+	}
+	policy := idl.MergePolicies(settings.Default, layer)
+	if result.Valid = len(result.Errors) == 0; !result.Valid {
+		return result
+	}
+	ceiling := settings.Ceiling(policy, subject.PlatformLimit)
+	result.Policy, result.Ceiling = idl.FormatPolicy(policy), idl.FormatMemory(ceiling.Bytes)
+	if settings.Mode != config.Enforce {
+		result.warn("plugins.oom.mode is %s, so no task grows", settings.Mode)
+	}
+	if policy == nil || idl.Enabled(policy) {
+		result.checkRoom(subject, policy, ceiling)
+	}
+	return result
+}
+
+func (r *Result) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
+		r.Warnings = append(r.Warnings, warning)
+	}
+}
+
+func (r *Result) fail(format string, args ...any) {
+	r.Errors = append(r.Errors, fmt.Sprintf(format, args...))
+}
+
+func (r *Result) addProblems(err error) {
+	if problems, ok := err.(idl.Problems); ok { //nolint:errorlint // The parsers return it bare.
+		for _, problem := range problems {
+			r.fail("%v", problem)
+		}
+	}
+}
+
+func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling sizing.Ceiling) {
+	limit := idl.MemoryBytes(policy.GetLimit())
+	switch {
+	case subject.Memory >= ceiling.Bytes:
+		r.warn("a task of %s cannot grow under %s; %s", idl.FormatMemory(subject.Memory), ceiling, ceiling.Remedy())
+	case limit > ceiling.Bytes:
+		r.warn("growth stops at %s, below limit=%s; %s", ceiling, policy.GetLimit(), ceiling.Remedy())
+	case limit == 0 && ceiling.Source == sizing.PlatformCeiling && ceiling.Bytes <= 1<<30:
+		r.warn("%s stops most growth; %s", ceiling, ceiling.Remedy())
+	}
+	if policy.GetMaxDelay() != nil && policy.GetDelay().AsDuration() == 0 {
+		r.warn("max-delay has no effect without delay")
+	}
+	if subject.Retries == 0 {
+		r.warn("with no retries the task never grows; set retries, or ask an operator for propeller.node-config.default-max-attempts")
+	}
+	if subject.Retries <= 0 || subject.Memory == 0 || limit == 0 {
+		return
+	}
+	reached := subject.Memory
+	for i := 0; i < subject.Retries && reached < ceiling.Bytes; i++ {
+		reached = flytek8s.MultiplyBytes(reached, idl.Factor(policy))
+	}
+	if reached < ceiling.Bytes {
+		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", subject.Retries, idl.FormatMemory(reached), ceiling)
+	}
+}

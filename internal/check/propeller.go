@@ -1,0 +1,104 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/input"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+)
+
+// PropellerConfig is propeller's configuration files, merged as Flyte merges them: mappings key by key
+// with no regard to letter case, and anything else replaced. The zero value is empty.
+type PropellerConfig struct {
+	values map[string]any
+}
+
+// Add merges a YAML file over the ones before. A ConfigMap from kubectl counts as the files in it.
+func (p *PropellerConfig) Add(content []byte) error {
+	var values map[string]any
+	if err := yaml.Unmarshal(input.Text(content), &values); err != nil {
+		return fmt.Errorf("not a propeller configuration in YAML: %w", err)
+	}
+	if files, ok := values["data"].(map[string]any); ok && values["kind"] == "ConfigMap" {
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			if err := p.Add(fmt.Append(nil, files[name])); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		return nil
+	}
+	if _, isHelmValues := values["configmap"]; isHelmValues {
+		return errors.New("these are Helm values; give the ConfigMap flyte-propeller-config that helm template makes of them")
+	}
+	p.values = merge(p.values, values)
+	return nil
+}
+
+func merge(into, from map[string]any) map[string]any {
+	if into == nil {
+		into = map[string]any{}
+	}
+	for _, written := range slices.Sorted(maps.Keys(from)) {
+		key, value := strings.ToLower(written), from[written]
+		if nested, ok := value.(map[string]any); ok {
+			earlier, _ := into[key].(map[string]any)
+			value = merge(earlier, nested)
+		}
+		into[key] = value
+	}
+	return into
+}
+
+func (p *PropellerConfig) get(path ...string) any {
+	var value any = p.values
+	for _, key := range path {
+		mapping, _ := value.(map[string]any)
+		value = mapping[key]
+	}
+	return value
+}
+
+// check fills in what the configuration knows about the subject. It returns nil if the section is bad.
+func (p *PropellerConfig) check(result *Result, subject *Subject) *config.Config {
+	section, plugins := p.get("plugins", "oom"), p.get("tasks", "task-plugins")
+	switch {
+	case section == nil && plugins == nil:
+		result.fail("found neither plugins.oom nor tasks.task-plugins; give all of propeller's configuration files")
+	case plugins == nil:
+		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's configuration files")
+	default:
+		checkPlugins(result, p.get("tasks", "task-plugins", "enabled-plugins"), p.get("tasks", "task-plugins", "default-for-task-types"))
+	}
+	// The single binary keeps flyteadmin's limits in the same files.
+	if limit := p.get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
+		subject.PlatformLimit = idl.MemoryBytes(fmt.Sprint(limit))
+	}
+	attempts, _ := strconv.Atoi(fmt.Sprint(p.get("propeller", "node-config", "default-max-attempts")))
+	if subject.Retries == 0 && attempts > 1 {
+		subject.Retries = attempts - 1
+	}
+
+	values, isMapping := section.(map[string]any)
+	if section != nil && !isMapping {
+		result.fail("plugins.oom must be a mapping, such as {default: \"factor=2\"}")
+	}
+	parsed, err := config.Parse(values)
+	if result.addProblems(err); err != nil {
+		return nil
+	}
+	for _, scope := range parsed.Scopes()[1:] {
+		settings := parsed.For(scope.Project, scope.Domain)
+		if ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
+			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling, settings.Default.GetLimit())
+		}
+	}
+	return parsed
+}
