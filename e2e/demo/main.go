@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -31,15 +30,13 @@ var scenarios = []scenario{
 }
 
 func main() {
-	binDir := flag.String("bin", "bin", "the directory that holds flytepropeller and hog")
-	flag.Parse()
-	if err := run(*binDir); err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
 }
 
-func run(binDir string) (err error) {
+func run() (err error) {
 	// With SIGPIPE caught, a closed pipe does not skip the clean-up either.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
@@ -47,7 +44,7 @@ func run(binDir string) (err error) {
 	defer cancel()
 
 	fmt.Println("Starting etcd, kube-apiserver and flytepropeller on this machine.")
-	c, err := cluster.Start(binDir)
+	c, err := cluster.Start(".")
 	if err != nil {
 		return err
 	}

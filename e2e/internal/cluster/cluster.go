@@ -33,14 +33,15 @@ type Cluster struct {
 	binDir string
 }
 
-// Start takes etcd and kube-apiserver from KUBEBUILDER_ASSETS, or else downloads them into binDir.
-// binDir holds the flytepropeller binary.
-func Start(binDir string) (*Cluster, error) {
+// Start takes etcd and kube-apiserver from KUBEBUILDER_ASSETS, else from where the Makefile installs
+// them, else from envtest's download. root is the top of the repository.
+func Start(root string) (*Cluster, error) {
 	ctrllog.SetLogger(logr.Discard())
-	binDir, err := filepath.Abs(binDir)
+	root, err := filepath.Abs(root)
 	if err != nil {
 		return nil, err
 	}
+	binDir, installed := filepath.Join(root, "bin"), filepath.Join(root, ".tools", "kubernetes", "bin")
 	if _, err := os.Stat(filepath.Join(binDir, "flytepropeller")); err != nil {
 		return nil, fmt.Errorf("run make build first: %w", err)
 	}
@@ -49,9 +50,11 @@ func Start(binDir string) (*Cluster, error) {
 		UseExistingCluster:       ptr.To(false),
 		ControlPlaneStartTimeout: 2 * time.Minute,
 	}}
-	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+	if _, err := os.Stat(installed); err == nil {
+		c.env.BinaryAssetsDirectory = installed // envtest prefers KUBEBUILDER_ASSETS to this.
+	} else if os.Getenv("KUBEBUILDER_ASSETS") == "" {
 		c.env.DownloadBinaryAssets, c.env.DownloadBinaryAssetsVersion = true, "1.34.1"
-		c.env.BinaryAssetsDirectory = filepath.Join(binDir, "envtest")
+		c.env.BinaryAssetsDirectory = filepath.Join(root, ".tools", "envtest")
 	}
 	if c.dir, err = os.MkdirTemp("", "flyte-oom-cluster"); err != nil {
 		return nil, err

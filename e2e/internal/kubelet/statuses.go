@@ -50,7 +50,9 @@ func Ended(pod *v1.Pod, container string, code int32, reason string) *v1.PodStat
 func Succeeded(pod *v1.Pod) *v1.PodStatus { return Ended(pod, "", 0, "") }
 
 // OOMKilled is a Script that kills the first container.
-func OOMKilled(pod *v1.Pod) *v1.PodStatus { return Ended(pod, pod.Spec.Containers[0].Name, 137, "OOMKilled") }
+func OOMKilled(pod *v1.Pod) *v1.PodStatus {
+	return Ended(pod, pod.Spec.Containers[0].Name, 137, "OOMKilled")
+}
 
 // Crashed is a Script in which the first container exits 1.
 func Crashed(pod *v1.Pod) *v1.PodStatus { return Ended(pod, pod.Spec.Containers[0].Name, 1, "Error") }

@@ -1,0 +1,55 @@
+TOOLS := $(CURDIR)/.tools
+PYTHON := $(TOOLS)/python/bin
+LINT := $(TOOLS)/lint/bin
+
+export AWS_EC2_METADATA_DISABLED := true
+
+# etcd and kube-apiserver come from KUBEBUILDER_ASSETS, else from conda-forge, else from envtest.
+KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
+
+.PHONY: build demo test test-go test-python test-e2e lint generate bench clean
+
+build:
+	go build -o bin/ ./cmd/...
+
+demo: $(KUBERNETES)
+	go build -o bin/ ./cmd/flytepropeller ./e2e/hog ./e2e/demo
+	@exec bin/demo
+
+test: test-go test-python test-e2e
+
+test-go:
+	go test $$(go list ./... | grep -v '/e2e$$')
+
+test-python: .tools/python/installed
+	PYTHONPATH=python/src $(PYTHON)/python -m pytest python/tests
+
+# These tests build the binaries that they run, which Go's test cache cannot see.
+test-e2e: $(KUBERNETES) .tools/python/installed
+	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
+
+lint: .tools/lint/installed .tools/python/installed
+	$(LINT)/buf lint
+	$(LINT)/buf format --diff --exit-code
+	rm -rf $(TOOLS)/generated
+	$(LINT)/buf generate --output $(TOOLS)/generated
+	diff -r idl/gen $(TOOLS)/generated/idl/gen || { echo "Generated code is stale: run make generate."; exit 1; }
+	$(LINT)/golangci-lint run ./...
+	cd e2e/trainingoperator && $(LINT)/golangci-lint run ./...
+	$(PYTHON)/ruff check python examples
+	$(PYTHON)/ruff format --check python examples
+	$(PYTHON)/mypy --config-file python/pyproject.toml python/src
+
+generate: .tools/lint/installed
+	$(LINT)/buf generate
+	go generate ./...
+
+bench: $(KUBERNETES)
+	go test -run '^$$' -bench . -benchtime 1x ./propeller
+	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
+
+clean:
+	rm -rf bin .tools
+
+.tools/%/installed: scripts/install-tools
+	scripts/install-tools $*

@@ -1,0 +1,135 @@
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+)
+
+const historyDir = "file://flyte/metadata/propeller/flyte-oom/history"
+
+// storedSuccesses counts those in all history files.
+func (s site) storedSuccesses() int {
+	files, _ := filepath.Glob(s.Path(historyDir) + "/*/*/*.json")
+	count := 0
+	for _, file := range files {
+		content, _ := os.ReadFile(file)
+		count += strings.Count(string(content), `"succeeded"`)
+	}
+	return count
+}
+
+func (s site) sizesOf(t *testing.T, task flow.Task, script kubelet.Script) []string {
+	t.Helper()
+	return s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: script}).succeeds().sizes()
+}
+
+// peaksAt300Mi is a Script for a container that writes the peak line.
+func peaksAt300Mi(pod *v1.Pod) *v1.PodStatus {
+	status := kubelet.Succeeded(pod)
+	status.ContainerStatuses[0].State.Terminated.Message = "flyte-oom/peak-bytes=314572800\n"
+	return status
+}
+
+func TestRaiseStartsAtTheSizeThatWorked(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	task := flow.Task{Retries: 3, Policy: "learn=raise", Command: []string{s.Binary("hog"), "300"}}
+	assert.Equal(t, []string{"100Mi", "200Mi", "400Mi"}, s.sizesOf(t, task, nil))
+	assert.Equal(t, []string{"400Mi"}, s.sizesOf(t, task, nil))
+
+	s.await(t, "the history to be stored", func() bool { return s.storedSuccesses() == 2 })
+	s.restart(t)
+	e := s.launch(t, cluster.Run{Workflow: task.Workflow()}).succeeds()
+	assert.Equal(t, []string{"400Mi"}, e.sizes())
+	assert.Contains(t, e.reasons(), "Starting with 400Mi, learnt from 2 runs")
+	for _, ev := range e.Admin.TaskEvents(e.name) {
+		assert.Equal(t, "learnt", reportIn(ev).Origin)
+		assert.Equal(t, 2, reportIn(ev).LearntFromRuns)
+	}
+
+	other := s.launch(t, cluster.Run{Project: "other", Workflow: task.Workflow(), Script: kubelet.Succeeded})
+	assert.Equal(t, []string{"100Mi"}, other.succeeds().sizes(), "another project has its own history")
+	task.Memory = "150Mi"
+	assert.Equal(t, []string{"150Mi"}, s.sizesOf(t, task, kubelet.Succeeded), "another declared size has its own history")
+}
+
+func TestLaterElementsLearnFromEarlierOnes(t *testing.T) {
+	t.Parallel()
+	step := flow.Map(flow.Task{Retries: 3, Policy: "learn=raise"}, 3)
+	step.Node.GetArrayNode().ParallelismOption = &core.ArrayNode_Parallelism{Parallelism: 1}
+	e := newSite(t).launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: kubelet.Needs("300Mi")}).succeeds()
+	assert.Equal(t, map[string][]string{"n0-0-n0": {"100Mi", "200Mi", "400Mi"}, "n0-0-n1": {"400Mi"}, "n0-0-n2": {"400Mi"}}, e.sizesByNode())
+}
+
+func TestLearningDoesNotFailATask(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 1s}}")
+	brokenBelow2Gi := func(failure kubelet.Script) kubelet.Script {
+		return func(pod *v1.Pod) *v1.PodStatus {
+			if limit(pod.Spec.Containers[0]) != "2Gi" {
+				return failure(pod)
+			}
+			return kubelet.Succeeded(pod)
+		}
+	}
+	for name, c := range map[string]struct {
+		retries uint32
+		policy  string
+		failure kubelet.Script
+		want    []string
+	}{
+		"the last attempt is as declared":  {2, "", kubelet.OOMKilled, []string{"341Mi", "682Mi", "2Gi"}},
+		"any error gets the declared size": {3, "only-oom=true", s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE), []string{"341Mi", "2Gi"}},
+		"so does exit 1":                   {3, "only-oom=true", kubelet.Crashed, []string{"341Mi", "2Gi"}},
+		"no retry to spare":                {0, "", kubelet.OOMKilled, []string{"2Gi"}},
+		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "682Mi", "1364Mi", "2Gi"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}
+			require.Equal(t, []string{"2Gi"}, s.sizesOf(t, task, peaksAt300Mi))
+			assert.Equal(t, c.want, s.sizesOf(t, task, brokenBelow2Gi(c.failure)))
+		})
+	}
+
+	t.Run("a guessed OOM teaches nothing", func(t *testing.T) {
+		task := flow.Task{Name: "guess", Retries: 3, Policy: "learn=raise,sigkill=true"}
+		sigkilled := func(pod *v1.Pod) *v1.PodStatus { return kubelet.Ended(pod, pod.Spec.Containers[0].Name, 137, "Error") }
+		require.Equal(t, []string{"100Mi", "200Mi"}, s.sizesOf(t, task, inTurn(sigkilled, kubelet.Succeeded)))
+		assert.Equal(t, []string{"100Mi"}, s.sizesOf(t, task, kubelet.Succeeded))
+	})
+
+	t.Run("a learnt size that the cluster cannot hold", func(t *testing.T) {
+		task := flow.Task{Name: "large", Retries: 1, Policy: "learn=raise,factor=10"}
+		require.Equal(t, []string{"100Mi", "1000Mi"}, s.sizesOf(t, task, kubelet.Needs("1000Mi")))
+		task.Retries = 0
+		assert.Equal(t, []string{"1000Mi", "100Mi"}, s.sizesOf(t, task, inTurn(unschedulable, kubelet.Succeeded)))
+
+		task.Name, task.Retries = "refused", 1
+		require.Equal(t, []string{"100Mi", "1000Mi"}, s.sizesOf(t, task, kubelet.Needs("1000Mi")))
+		s.limitContainersTo(t, "500Mi")
+		task.Retries = 0
+		assert.Equal(t, []string{"100Mi"}, s.sizesOf(t, task, kubelet.Succeeded))
+	})
+}
+
+func TestABrokenHistoryStoreFailsNoTask(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	require.NoError(t, os.MkdirAll(filepath.Dir(s.Path(historyDir)), 0o700))
+	require.NoError(t, os.WriteFile(s.Path(historyDir), nil, 0o600))
+	task := flow.Task{Retries: 3, Policy: "learn=raise"}
+	assert.Equal(t, []string{"100Mi", "200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")))
+	assert.Equal(t, []string{"200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")), "the cache still learns")
+	assert.Contains(t, s.Propeller.Log(), "flyte-oom: cannot update")
+}

@@ -1,0 +1,47 @@
+// Package e2e_test runs our propeller binary against a real API server. Run it with make test-e2e.
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
+)
+
+var local *cluster.Cluster
+
+func TestMain(m *testing.M) {
+	if err := runTests(m); err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		os.Exit(1)
+	}
+}
+
+func runTests(m *testing.M) (err error) {
+	if err := goBuild("..", "./cmd/...", "./e2e/hog", "./e2e/demo"); err != nil {
+		return err
+	}
+	if local, err = cluster.Start(".."); err != nil {
+		return err
+	}
+	code := m.Run()
+	if err := local.Stop(); err != nil || code == 0 {
+		return err
+	}
+	return fmt.Errorf("tests failed with code %d", code)
+}
+
+// goBuild puts the binaries into the repository's bin directory.
+func goBuild(dir string, packages ...string) error {
+	here, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	build := exec.Command("go", append([]string{"build", "-C", dir, "-o", here + "/../bin/"}, packages...)...)
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package sizing_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+)
+
+const gi = 1 << 30
+
+func failure(kills ...diagnose.Kill) sizing.Failure {
+	return sizing.Failure{Diagnosis: diagnose.Diagnosis{Kills: kills}, Factor: 2, Ceiling: sizing.LowestCeiling(4*gi, 0, 0)}
+}
+
+func TestGrowthAlwaysRisesAndNeverPassesTheCeiling(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	anyBytes := func() int64 { return random.Int64()>>(1+random.IntN(62)) + 1 }
+	for range 5000 {
+		size := plugin.Size{Limit: anyBytes()}
+		size.Request = random.Int64N(size.Limit) + 1
+		if random.IntN(4) == 0 {
+			size.Limit = 0
+		}
+		kill := diagnose.Kill{Size: size, Evidence: diagnose.OOMKilled}
+		if random.IntN(3) == 0 {
+			kill.Evidence, kill.Usage = diagnose.Eviction, anyBytes()
+		}
+		f := failure(kill)
+		f.Factor, f.Ceiling = 1.0000001+9*random.Float32(), sizing.LowestCeiling(anyBytes(), anyBytes(), 0)
+
+		decision := sizing.Decide(f)
+		if size.Bytes() >= f.Ceiling.Bytes {
+			require.Empty(t, decision.Growths)
+			require.Equal(t, kill.Evidence == diagnose.OOMKilled, decision.Action == sizing.Stop)
+			continue
+		}
+		require.Equal(t, sizing.Grow, decision.Action)
+		next := decision.Growths[0].Next
+		require.Greater(t, next.Request, size.Request)
+		require.True(t, kill.Evidence == diagnose.Eviction || next.Bytes() > size.Bytes())
+		require.GreaterOrEqual(t, next.Limit, size.Limit)
+		require.Equal(t, size.Limit == 0, next.Limit == 0)
+		require.LessOrEqual(t, next.Request, next.Bytes())
+		require.LessOrEqual(t, next.Bytes(), f.Ceiling.Bytes)
+	}
+}
+
+func TestDecisionsAndTheirReasons(t *testing.T) {
+	kill := func(evidence diagnose.Evidence, name string, bytes int64) diagnose.Kill {
+		return diagnose.Kill{ID: plugin.ContainerID{Name: name}, Evidence: evidence, Size: plugin.Size{Request: bytes, Limit: bytes}, Usage: 3 * gi}
+	}
+	lastTry := func(f sizing.Failure) sizing.Failure {
+		f.LastTry, f.Tried = true, []string{"512Mi"}
+		return f
+	}
+	for _, c := range []struct {
+		failure sizing.Failure
+		action  sizing.Action
+		reason  string
+	}{
+		{failure(kill(diagnose.OOMKilled, "", gi)), sizing.Grow, "OOMKilled at 1Gi; retrying with 2Gi"},
+		{failure(kill(diagnose.OOMKilled, "", 4*gi), kill(diagnose.OOMKilled, "cache", gi)), sizing.Grow, "container cache: OOMKilled at 1Gi; retrying with 2Gi"},
+		{failure(kill(diagnose.Eviction, "", gi)), sizing.Grow, "Evicted for using 3Gi with a request of 1Gi; retrying with a request of 3Gi"},
+		{failure(kill(diagnose.OOMKilled, "", 0)), sizing.Keep, "no memory request or limit to grow"},
+		{failure(kill(diagnose.Sigkill, "", 4*gi)), sizing.Keep, "leaves no room, so Flyte handles it"},
+		{failure(kill(diagnose.StartKill, "", 5*gi)), sizing.Stop, "(tried 5Gi). To go further, raise limit"},
+		{lastTry(failure(kill(diagnose.Sigkill, "", gi))), sizing.Keep, "no retry is left"},
+		{lastTry(failure(kill(diagnose.OOMKilled, "", gi))), sizing.Grow, "(tried 512Mi, 1Gi). More retries would have grown further, next to 2Gi"},
+	} {
+		decision := sizing.Decide(c.failure)
+		assert.Equal(t, c.action, decision.Action, c.reason)
+		assert.Contains(t, decision.Reason, c.reason)
+	}
+}
+
+func TestATieNamesTheCeilingThatIsHardestToRaise(t *testing.T) {
+	assert.Equal(t, sizing.PlatformCeiling, sizing.LowestCeiling(gi, gi, gi).Source)
+	assert.Equal(t, sizing.OperatorCeiling, sizing.LowestCeiling(gi, gi, 0).Source)
+	assert.Equal(t, sizing.PolicyCeiling, sizing.LowestCeiling(gi, 2*gi, 3*gi).Source)
+}
+
+func TestResize(t *testing.T) {
+	declared := plugin.Size{Request: gi, Limit: 4 * gi}
+	assert.Equal(t, plugin.Size{Request: 2 * gi, Limit: 8 * gi}, sizing.Resize(declared, 8*gi))
+	assert.Equal(t, plugin.Size{Request: gi, Limit: 2 * gi}, sizing.Resize(declared, 2*gi))
+	assert.Equal(t, plugin.Size{Request: gi / 2, Limit: gi / 2}, sizing.Resize(declared, gi/2))
+	assert.Equal(t, plugin.Size{Request: 2 * gi}, sizing.Resize(plugin.Size{Request: gi}, 2*gi))
+}
+
+func TestDelayDoublesUpToItsBound(t *testing.T) {
+	delays := func(text string) (all []time.Duration) {
+		policy, err := idl.ParsePolicy(text)
+		require.NoError(t, err)
+		for _, count := range []uint32{0, 1, 2, 3, 1 << 31} {
+			all = append(all, sizing.Delay(policy, count))
+		}
+		return all
+	}
+	const s = time.Second
+	assert.Equal(t, []time.Duration{0, 10 * s, 20 * s, 30 * s, 30 * s}, delays("delay=10s,max-delay=30s"))
+	assert.Equal(t, []time.Duration{0, s, 2 * s, 4 * s, 24 * time.Hour}, delays("delay=1s"))
+	assert.Equal(t, []time.Duration{0, 0, 0, 0, 0}, delays("max-delay=1s"))
+}

@@ -1,0 +1,107 @@
+package config_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+)
+
+func parse(t *testing.T, text string) (*config.Config, error) {
+	var section map[string]any
+	require.NoError(t, yaml.Unmarshal([]byte(text), &section))
+	return config.Parse(section)
+}
+
+func TestDefaults(t *testing.T) {
+	for _, text := range []string{"", "default: {}", "default:\nmode:"} {
+		cfg, err := parse(t, text)
+		require.NoError(t, err)
+		want := config.Settings{Mode: config.Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
+		assert.Equal(t, want, cfg.For("a", "b"))
+		assert.Equal(t, 720*time.Hour, cfg.HistoryTTL)
+	}
+}
+
+func TestTheMostSpecificEntryWins(t *testing.T) {
+	cfg, err := parse(t, `
+Max_Memory: 68719476736
+default: {factor: "1.5", learn: off}
+overrides:
+  - {project: a, domain: prod, max-memory: 4Gi, Mode: Observe}
+  - {project: a, max-memory: 3Gi, default: limit=1Gi}
+  - {domain: prod, max-memory: 2Gi, allow-user-policy: "no"}
+`)
+	require.NoError(t, err)
+	for scope, want := range map[config.Scope]int64{
+		{Project: "b", Domain: "dev"}: 64, {Project: "b", Domain: "prod"}: 2, {Project: "a", Domain: "dev"}: 3, {Project: "a", Domain: "prod"}: 4,
+	} {
+		assert.Equal(t, want<<30, cfg.For(scope.Project, scope.Domain).MaxMemory, scope)
+	}
+	both := cfg.For("a", "prod")
+	assert.Equal(t, "factor=1.5,limit=1Gi,learn=off", idl.FormatPolicy(both.Default))
+	assert.Equal(t, config.Observe, both.Mode)
+	assert.False(t, both.AllowUserPolicy)
+}
+
+func TestEveryMistakeIsNamed(t *testing.T) {
+	_, err := parse(t, `
+mode: on
+max-memory: 16gi
+max_memory: 1Gi
+history-ttl: 0
+defualt: factor=2
+default: factor
+overrides:
+  - {mode: observe}
+  - {project: a, history-ttl: 1h, unschedulable-timeout: 30, default: {limit: 16GB}}
+  - {project: a}
+  - a
+`)
+	for _, want := range []string{
+		`plugins.oom.mode="true": must be enforce, observe or disabled`,
+		`plugins.oom.max-memory="16gi": not a Kubernetes memory unit; did you mean 16Gi?`,
+		`plugins.oom.max-memory="1Gi": the key is set twice`,
+		`plugins.oom.history-ttl="0": must be above zero`,
+		`plugins.oom.defualt="factor=2": unknown key; did you mean default?`,
+		`plugins.oom.default="factor": "factor" is not key=value`,
+		`needs a project, a domain or both`,
+		`plugins.oom.overrides[1].history-ttl="1h": unknown key`,
+		`plugins.oom.overrides[1].unschedulable-timeout="30": needs a unit; did you mean 30s?`,
+		`plugins.oom.overrides[1].default.limit="16GB"`,
+		`another entry has the same project and domain`,
+		`plugins.oom.overrides[3]="a": must be a mapping`,
+	} {
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestResolve(t *testing.T) {
+	operator, err := idl.ParsePolicy("factor=9,limit=9Gi,sigkill=true")
+	require.NoError(t, err)
+	settings := config.Settings{Default: operator, AllowUserPolicy: true}
+	layers := config.UserLayers{
+		TaskConfig: "factor=2,limit=2Gi,delay=2s,learn=fit", TaskAnnotation: "factor=3,limit=3Gi,delay=3s",
+		NodeName: "n [oom: factor=4,limit=4Gi]", Execution: "factor=5",
+	}
+	resolved, err := settings.Resolve(layers)
+	require.NoError(t, err)
+	assert.Equal(t, "factor=5,limit=4Gi,sigkill=true,delay=3s,learn=fit", idl.FormatPolicy(resolved.Policy))
+
+	bad := config.UserLayers{NodeName: "n [oom: factor=1]", Execution: "limit=x"}
+	_, err = settings.Resolve(bad)
+	require.ErrorContains(t, err, `node layer (the node's name): factor="1"`)
+	require.ErrorContains(t, err, `execution layer (annotation flyte-oom/policy): limit="x"`)
+
+	settings.AllowUserPolicy = false
+	for _, layers := range []config.UserLayers{layers, bad} {
+		resolved, err = settings.Resolve(layers)
+		require.NoError(t, err)
+		assert.Equal(t, config.Resolved{Policy: operator, Ignored: true}, resolved)
+	}
+}

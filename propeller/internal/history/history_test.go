@@ -1,0 +1,198 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
+)
+
+const (
+	ttl  = 24 * time.Hour
+	path = "mem://store/history/genomics/production/3184590651a1bda4a0a4d465-104857600.json"
+)
+
+var key = Key{Project: "genomics", Domain: "production", Task: "app.align", Declared: 100 << 20}
+
+func open(ctx context.Context, store *storetest.Store) *History {
+	return New(ctx, store, "mem://store/history", ttl, time.Now)
+}
+
+func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: sizing.Killed, Size: 1 << 30} }
+
+// settle lets the workers finish. Time in a synctest bubble is not real.
+func settle() { time.Sleep(time.Minute) }
+
+func TestVersion1(t *testing.T) {
+	golden, err := os.ReadFile("testdata/history-v1.json")
+	require.NoError(t, err)
+	want := []Entry{
+		{ID: "a1", AtMs: 1700000000000, Outcome: sizing.Killed, Size: 100 << 20},
+		{ID: "b2", AtMs: 1700000001000, Outcome: sizing.Suspect, Size: 200 << 20, Retry: true},
+		{ID: "c3", AtMs: 1700000002000, Outcome: sizing.Succeeded, Size: 400 << 20, Peak: 300 << 20, Retry: true},
+	}
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.UnixMilli(1700000003000)))
+		store := storetest.New()
+		store.Put(path, string(golden))
+		assert.Equal(t, want, open(t.Context(), store).Get(t.Context(), key))
+	})
+	written, err := encode(key, want)
+	require.NoError(t, err)
+	assert.Equal(t, string(golden), string(written))
+}
+
+func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		h := open(t.Context(), store)
+		for i := range 150 {
+			h.Add(key, killed(i))
+			h.Add(key, killed(i))
+		}
+		settle()
+		assert.LessOrEqual(t, store.Calls.Load(), int64(4), "writes are batched")
+
+		entries := open(t.Context(), store).Get(t.Context(), key)
+		require.Len(t, entries, sizing.MaxObservations)
+		assert.Equal(t, "50", entries[0].ID)
+		time.Sleep(ttl)
+		assert.Empty(t, h.Get(t.Context(), key))
+	})
+}
+
+func TestShardsMergeWhatTheyLearn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		shards := []*History{open(t.Context(), store), open(t.Context(), store), open(t.Context(), store)}
+		var racing sync.WaitGroup
+		for i, shard := range shards {
+			racing.Go(func() { shard.Add(key, killed(i)) })
+		}
+		racing.Wait()
+		// What a race lost is stored with the loser's next entry.
+		for i, shard := range shards {
+			settle()
+			shard.Add(key, killed(10+i))
+		}
+		settle()
+		assert.Len(t, shards[0].Get(t.Context(), key), 6)
+	})
+}
+
+func TestAHangingStoreCostsOneShortWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		store.Before = func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		h, start := open(t.Context(), store), time.Now()
+		for i := range 2 * cachedTasks {
+			task := Key{Task: fmt.Sprint(i)}
+			h.Add(task, killed(i))
+			require.Len(t, h.Get(t.Context(), task), 1)
+		}
+		assert.Equal(t, firstReadWait, time.Since(start))
+	})
+}
+
+func TestAFailedReadNeverOverwrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		var failOnce atomic.Bool
+		store.Before = func(context.Context) error {
+			if failOnce.Swap(false) {
+				return errors.New("down")
+			}
+			return nil
+		}
+		open(t.Context(), store).Add(key, killed("old"))
+		settle()
+
+		failOnce.Store(true)
+		h := open(t.Context(), store)
+		h.Add(key, killed("during"))
+		settle()
+		h.Add(key, killed("after"))
+		settle()
+		assert.Len(t, open(t.Context(), store).Get(t.Context(), key), 3)
+	})
+}
+
+func TestADamagedFileHealsAndANewerOneIsLeftAlone(t *testing.T) {
+	for content, overwritten := range map[string]bool{
+		`{"version":1,"observations":[{"id`:       true,
+		strings.Repeat(" ", maxFileBytes) + "{}":  true,
+		`{"version":2,"observations":"reshaped"}`: false,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := storetest.New()
+			store.Put(path, content)
+			h := open(t.Context(), store)
+			assert.Empty(t, h.Get(t.Context(), key))
+			h.Add(key, killed(1))
+			settle()
+			assert.Equal(t, overwritten, strings.Contains(store.Get(path), "killed"))
+		})
+	}
+}
+
+func TestTheCacheIsBoundedWith100000Tasks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := open(t.Context(), storetest.New())
+		for i := range 100_000 {
+			h.Add(Key{Task: fmt.Sprint(i)}, killed(i))
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		assert.Equal(t, cachedTasks, h.tasks.Len())
+	})
+}
+
+// BenchmarkMemory gives the heap after many tasks have each filled their history. The store hangs, so
+// the write queue is full too.
+func BenchmarkMemory(b *testing.B) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc) / (1 << 20)
+	}
+	for _, tasks := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprint(tasks, "-tasks"), func(b *testing.B) {
+			store := storetest.New()
+			store.Before = func(context.Context) error {
+				<-b.Context().Done()
+				return b.Context().Err()
+			}
+			before, h := heap(), open(b.Context(), store)
+			for i := range tasks {
+				entries := make([]Entry, sizing.MaxObservations)
+				for j := range entries {
+					entries[j] = Entry{ID: fmt.Sprintf("%012d", j), AtMs: time.Now().UnixMilli()}
+				}
+				task := Key{Task: fmt.Sprint(i)}
+				h.mu.Lock()
+				h.lookUp(task).entries = entries
+				h.mu.Unlock()
+				h.Add(task, killed(i))
+			}
+			b.ReportMetric(heap()-before, "MiB")
+			runtime.KeepAlive(h)
+		})
+	}
+}
