@@ -12,6 +12,7 @@ import (
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
+	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -85,8 +86,12 @@ func (w *walker) node(ctx context.Context, node, parent *idladmin.NodeExecution)
 	w.tasks = append(w.tasks, taskRuns(node, parent, attempts)...)
 
 	if node.GetMetadata().GetIsParentNode() {
+		first := len(w.tasks)
 		if err := w.children(ctx, node.GetId().GetExecutionId(), node); err != nil {
 			return err
+		}
+		if node.GetMetadata().GetIsArray() {
+			slices.SortStableFunc(w.tasks[first:], byElement)
 		}
 	}
 	if child := node.GetClosure().GetWorkflowNodeMetadata().GetExecutionId(); child != nil {
@@ -110,6 +115,8 @@ func allPages[T any](fetch func(token string) (items []T, next string, err error
 }
 
 func taskRuns(node, parent *idladmin.NodeExecution, attempts []*idladmin.TaskExecution) []TaskRun {
+	// A map task announces its elements with attempts that never start.
+	attempts = slices.DeleteFunc(attempts, func(a *idladmin.TaskExecution) bool { return a.GetClosure().GetPhase() == core.TaskExecution_UNDEFINED })
 	if len(attempts) == 0 {
 		return nil
 	}
@@ -156,9 +163,11 @@ func elementRuns(mapRun TaskRun, closure *idladmin.TaskExecutionClosure) []TaskR
 		mapRun.Element, mapRun.Attempts = &index, attempts
 		runs = append(runs, mapRun)
 	}
-	slices.SortFunc(runs, func(a, b TaskRun) int { return cmp.Compare(*a.Element, *b.Element) })
+	slices.SortFunc(runs, byElement)
 	return runs
 }
+
+func byElement(a, b TaskRun) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
 
 func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report) Attempt {
 	attempt := Attempt{

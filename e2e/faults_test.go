@@ -1,8 +1,10 @@
 package e2e_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -58,15 +60,25 @@ func rejectStatusWrites(t *testing.T) (config string, rejected *atomic.Int32) {
 	return fmt.Sprintf("propeller: {kube-config: %q}", path), rejected
 }
 
-// breakStore makes every read and write of the metadata store fail until the returned function is called.
-func (s site) breakStore(t *testing.T) (mend func()) {
-	root := s.Path("file://flyte")
-	require.NoError(t, os.Rename(root, root+".away"))
-	require.NoError(t, os.WriteFile(root, nil, 0o600))
-	return func() {
-		require.NoError(t, os.Remove(root))
-		require.NoError(t, os.Rename(root+".away", root))
+// breakStore swaps the metadata store for one in which each file is a directory, so that reading it
+// fails. So do the files that the end of the pod's attempt needs.
+func (s site) breakStore(t *testing.T, pod *v1.Pod) (mend func()) {
+	root, broken := s.Path("file://flyte"), t.TempDir()
+	healthy, err := os.Readlink(root)
+	require.NoError(t, err)
+	require.NoError(t, fs.WalkDir(os.DirFS(healthy), ".", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Base(path) == "inputs.pb" {
+			// Stock Flyte fails a task for good if it cannot read these at launch.
+			return cmp.Or(err, os.Link(filepath.Join(healthy, path), filepath.Join(broken, path)))
+		}
+		return cmp.Or(err, os.MkdirAll(filepath.Join(broken, path), 0o700))
+	}))
+	for _, name := range []string{"futures.pb", "flyte-oom.json"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(broken, strings.TrimPrefix(argument(pod, outputPrefix), "file://flyte"), name), 0o700))
 	}
+	pointAt := func(dir string) { require.NoError(t, cmp.Or(os.Symlink(dir, root+".next"), os.Rename(root+".next", root))) }
+	pointAt(broken)
+	return func() { pointAt(healthy) }
 }
 
 func TestTheCountAndSizeSurviveFaults(t *testing.T) {
@@ -139,7 +151,7 @@ func runFaultSequence(t *testing.T, workflow flow.Workflow, fault string) {
 		}
 		mend := func() {}
 		if fault == "store outage" {
-			mend = s.breakStore(t)
+			mend = s.breakStore(t, e.pod(len(e.pods())-1))
 		}
 		released.Add(1)
 		switch fault {
@@ -152,6 +164,7 @@ func runFaultSequence(t *testing.T, workflow flow.Workflow, fault string) {
 	}
 
 	pods := e.succeeds().pods()
+	assert.Equal(t, fault == "store outage", strings.Contains(s.Propeller.Log(), "unexpected directory"))
 	require.Equal(t, len(attempts)-1, attemptOf(pods[len(pods)-1].Pod))
 	for _, pod := range pods {
 		want, container := attempts[attemptOf(pod.Pod)], pod.Spec.Containers[0]

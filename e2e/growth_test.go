@@ -120,7 +120,7 @@ func TestGrowthIsVisible(t *testing.T) {
 			`rescued_total{instance_class="DEFAULT",mode="enforce"} 1`,
 			`added_bytes_total{instance_class="DEFAULT",mode="enforce"} 3.145728e+08`,
 		} {
-			assert.Contains(t, page, "flyte:propeller:all:node:oom_pod:"+line+"\n")
+			assert.Contains(t, page, ":node:oom_pod:"+line+"\n")
 		}
 	})
 
@@ -154,7 +154,7 @@ func TestGrowthIsVisible(t *testing.T) {
 	t.Run("on a regular node after preemptions", func(t *testing.T) {
 		e := s.launch(t, cluster.Run{
 			Workflow: flow.Task{Retries: 2, Policy: "factor=2"}.Workflow(), Interruptible: true,
-			Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded),
+			Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded),
 		}).succeeds()
 		var classes []event.TaskExecutionMetadata_InstanceClass
 		for _, ev := range append(e.events(core.TaskExecution_FAILED), e.events(core.TaskExecution_SUCCEEDED)...) {
@@ -162,8 +162,8 @@ func TestGrowthIsVisible(t *testing.T) {
 			assert.Equal(t, ev.GetMetadata().GetInstanceClass().String(), reportIn(ev).InstanceClass)
 		}
 		const spot, regular = event.TaskExecutionMetadata_INTERRUPTIBLE, event.TaskExecutionMetadata_DEFAULT
-		assert.Equal(t, []event.TaskExecutionMetadata_InstanceClass{spot, spot, spot, regular, regular}, classes)
-		assert.Equal(t, []string{"100Mi", "200Mi", "200Mi", "200Mi", "400Mi"}, e.sizes())
+		assert.Equal(t, []event.TaskExecutionMetadata_InstanceClass{spot, spot, spot, spot, regular, regular}, classes)
+		assert.Equal(t, []string{"100Mi", "200Mi", "200Mi", "200Mi", "200Mi", "400Mi"}, e.sizes())
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -27,7 +28,7 @@ import (
 )
 
 // patience bounds each wait. It is generous because it only matters when a test fails.
-const patience = 1 * time.Minute
+const patience = 40 * time.Second
 
 // bothPlugins keeps stock's plugins beside ours, which takes the tasks unless a run overrides that.
 const bothPlugins = `
@@ -49,7 +50,7 @@ func idleSite(t testing.TB, env ...string) site {
 	t.Cleanup(func() {
 		s.Stop()
 		if s.Propeller != nil {
-			require.NotContains(t, s.Propeller.Log(), "panic")
+			require.Empty(t, regexp.MustCompile(`.*panic.*`).FindString(s.Propeller.Log()))
 			if t.Failed() {
 				t.Log("propeller's log ends with:\n" + s.LogTail())
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/assert"
@@ -84,12 +85,16 @@ func jobAttempt(pod *v1.Pod) int {
 	return attemptOf(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: metav1.GetControllerOf(pod).Name}})
 }
 
+// Flyte takes a job's latest condition by its time in whole seconds, and in a tie picks the older one.
+const oneTick = 1500 * time.Millisecond
+
 // runsUntil keeps each pod of the first attempts running, and lets those of later ones succeed.
 func runsUntil(attempt int) kubelet.Script {
 	return func(pod *v1.Pod) *v1.PodStatus {
 		if jobAttempt(pod) < attempt || (groupOf(pod) == "worker" && pod.Spec.Containers[0].Name == "mpi") {
 			return kubelet.Running(pod)
 		}
+		time.Sleep(oneTick)
 		return kubelet.Succeeded(pod)
 	}
 }
@@ -110,6 +115,7 @@ func (e execution) member(attempt int, group string) (member *v1.Pod) {
 		}
 		return running == 3
 	})
+	time.Sleep(oneTick)
 	return member
 }
 
@@ -143,7 +149,7 @@ func TestOnlyTheGroupThatDiedGrows(t *testing.T) {
 }
 
 func testGroupGrowth(t *testing.T, s site, kind jobKind) {
-	// The leader crashes with each worker, as peers do. With MPI, only that fails the job.
+	// The leader crashes with each worker, as peers do.
 	fail := func(e execution, attempt int, group string, death kubelet.Script) {
 		leader, victim := e.member(attempt, kind.leader), e.member(attempt, group)
 		if e.report(victim, death); group != kind.leader {
@@ -161,6 +167,7 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 		"a CUDA error":     {"worker", cudaError, "100Mi", "100Mi"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			e := s.launch(t, cluster.Run{Workflow: kind.task(t, "sigkill=true,learn=raise", "NEVER").Workflow(), Script: runsUntil(1)})
 			fail(e, 0, c.group, c.death)
 			assert.Equal(t, []map[string]string{
@@ -186,14 +193,23 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 	})
 }
 
+func restartedAfterOOM(pod *v1.Pod) *v1.PodStatus {
+	status := kubelet.Running(pod)
+	status.ContainerStatuses[0].LastTerminationState = kubelet.OOMKilled(pod).ContainerStatuses[0].State
+	return status
+}
+
 func testRestartedWorkers(t *testing.T, s site, kind jobKind) {
 	// killWorker returns once the killed pod is gone and the job runs with a new one.
 	killWorker := func(e execution) {
 		victim := e.member(0, "worker")
-		e.report(victim, kubelet.OOMKilled)
 		if kind.taskType == "mpi" {
-			// Its controller leaves a failed worker alone, but makes a new one for a pod that is gone.
+			// Its controller fails the job for a failed worker and never deletes one. Here the kubelet
+			// restarts the container, and then the pod is lost.
+			e.report(victim, restartedAfterOOM)
 			require.NoError(t, s.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), victim.Name, metav1.DeleteOptions{}))
+		} else {
+			e.report(victim, kubelet.OOMKilled)
 		}
 		s.await(t, "a new worker", func() bool { return e.member(0, "worker").UID != victim.UID })
 	}

@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -93,7 +95,7 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 		"any error gets the declared size": {3, "only-oom=true", s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE), []string{"341Mi", "2Gi"}},
 		"so does exit 1":                   {3, "only-oom=true", kubelet.Crashed, []string{"341Mi", "2Gi"}},
 		"no retry to spare":                {0, "", kubelet.OOMKilled, []string{"2Gi"}},
-		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "682Mi", "1364Mi", "2Gi"}},
+		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "500Mi", "1000Mi", "2000Mi", "2Gi"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}
@@ -126,8 +128,9 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 func TestABrokenHistoryStoreFailsNoTask(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	require.NoError(t, os.MkdirAll(filepath.Dir(s.Path(historyDir)), 0o700))
-	require.NoError(t, os.WriteFile(s.Path(historyDir), nil, 0o600))
+	// A directory stands where the file belongs.
+	name := sha256.Sum256([]byte("task"))
+	require.NoError(t, os.MkdirAll(s.Path(fmt.Sprintf("%s/examples/development/%x-104857600.json", historyDir, name[:12])), 0o700))
 	task := flow.Task{Retries: 3, Policy: "learn=raise"}
 	assert.Equal(t, []string{"100Mi", "200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")))
 	assert.Equal(t, []string{"200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")), "the cache still learns")

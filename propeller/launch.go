@@ -35,7 +35,7 @@ func (r *round) launch(ctx context.Context) (core.Transition, error) {
 	if err == nil && transition.Info().Phase().IsFailure() && r.stamp().origin == originLearnt {
 		// Nothing was created, so the same round can try again.
 		r.note("the cluster refused the learnt size of " + r.primarySize().String() + ", so the task starts as declared")
-		r.asDeclared = true
+		r.asDeclared, r.task = true, rewound(r.task, r.node)
 		transition, err = r.callStock(ctx)
 	}
 	if err != nil {

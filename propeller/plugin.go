@@ -47,10 +47,14 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 	if !returned {
 		p.metrics.fault(faultPanic)
 	}
-	if r == nil || !returned {
+	switch {
+	case r == nil:
 		return p.Plugin.Handle(ctx, task)
+	case !returned:
+		return p.Plugin.Handle(ctx, rewound(task, r.node))
+	default:
+		return transition, err
 	}
-	return transition, err
 }
 
 // Finalize also ends the pod of a failed map element whose sidecar lives on. Flyte does that for an

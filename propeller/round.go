@@ -72,12 +72,15 @@ func (r *round) callStock(ctx context.Context) (core.Transition, error) {
 
 // launching reports whether the plugin manager is about to create the resource.
 func (r *round) launching() bool {
+	// The common phases tell without the cost of decoding the state.
 	switch r.node.NodeStateReader().GetTaskNodeState().PluginPhase {
+	case core.PhaseUndefined:
+		return true
 	case core.PhaseQueued, core.PhaseInitializing, core.PhaseRunning:
-		return false // Decoding the state would slow the common round down.
+		return false
 	default:
 		var state manager.PluginState
-		_, err := r.task.PluginStateReader().Get(&state)
+		_, err := storedState{r.node}.Get(&state)
 		return err == nil && state.Phase == manager.PluginPhaseNotStarted
 	}
 }

@@ -35,9 +35,6 @@ func (e execution) nodes() (nodes []*admin.NodeExecution, parents map[string]str
 		}
 		closure := byID[id].GetClosure()
 		closure.Phase = ev.GetPhase()
-		if ev.GetOutputUri() != "" {
-			closure.OutputResult = &admin.NodeExecutionClosure_OutputUri{OutputUri: ev.GetOutputUri()} //nolint:staticcheck // Propeller's recovery reads it.
-		}
 		if child := ev.GetWorkflowNodeMetadata().GetExecutionId(); child != nil {
 			closure.TargetMetadata = &admin.NodeExecutionClosure_WorkflowNodeMetadata{
 				WorkflowNodeMetadata: &admin.WorkflowNodeMetadata{ExecutionId: child},
@@ -71,7 +68,7 @@ func (s *Server) GetNodeExecution(_ context.Context, r *admin.NodeExecutionGetRe
 	return nil, errNotFound
 }
 
-// GetNodeExecutionData gives no inputs, and leaves propeller to read the outputs from the store.
+// GetNodeExecutionData gives no inputs and no outputs.
 func (s *Server) GetNodeExecutionData(context.Context, *admin.NodeExecutionGetDataRequest) (*admin.NodeExecutionGetDataResponse, error) {
-	return &admin.NodeExecutionGetDataResponse{FullInputs: &core.LiteralMap{}}, nil
+	return &admin.NodeExecutionGetDataResponse{FullInputs: &core.LiteralMap{}, FullOutputs: &core.LiteralMap{}}, nil
 }

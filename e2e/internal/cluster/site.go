@@ -37,7 +37,9 @@ func (c *Cluster) NewSite(ctx context.Context, env ...string) (*Site, error) {
 		return nil, err
 	}
 	s := &Site{Cluster: c, Namespace: namespace.Name, dir: filepath.Join(c.dir, namespace.Name)}
-	if err := os.MkdirAll(s.Path("file://flyte"), 0o700); err != nil {
+	// The store is a link, so that a test can swap it in one step.
+	files := s.Path("files")
+	if err := errors.Join(os.MkdirAll(files, 0o700), os.Symlink(files, s.Path("file://flyte"))); err != nil {
 		return nil, err
 	}
 	if s.Admin, err = fakeadmin.Start(); err != nil {

@@ -71,13 +71,15 @@ func (w Workflow) Step() Step {
 // Map runs the task once for each of size elements, all at a time.
 func Map(task Task, size int) Step {
 	step := task.Step()
+	// As with flytekit, the task's interface is that of the whole map.
 	integer := &core.LiteralType{Type: &core.LiteralType_Simple{Simple: core.SimpleType_INTEGER}}
-	step.tasks[0].Interface.Inputs.Variables = map[string]*core.Variable{"x": {Type: integer}}
+	integers := &core.LiteralType{Type: &core.LiteralType_CollectionType{CollectionType: integer}}
+	step.tasks[0].Interface.Inputs.Variables = map[string]*core.Variable{"x": {Type: integers}}
 	items := &core.BindingDataCollection{}
 	for i := range size {
 		items.Bindings = append(items.Bindings, constant(i))
 	}
-	step.Node.Id, step.Node.Inputs = "element", []*core.Binding{{Var: "x", Binding: constant(0)}}
+	step.Node.Id = "element"
 	step.Node = &core.Node{
 		Metadata: &core.NodeMetadata{},
 		Inputs:   []*core.Binding{{Var: "x", Binding: &core.BindingData{Value: &core.BindingData_Collection{Collection: items}}}},
@@ -90,7 +92,7 @@ func Map(task Task, size int) Step {
 
 // If runs the step inside a conditional that is always true.
 func If(step Step) Step {
-	one := &core.Operand{Val: &core.Operand_Scalar{Scalar: constant(1).GetScalar()}}
+	one := &core.Operand{Val: &core.Operand_Primitive{Primitive: constant(1).GetScalar().GetPrimitive()}} //nolint:staticcheck // The compiler takes no scalar here.
 	condition := &core.BooleanExpression{Expr: &core.BooleanExpression_Comparison{Comparison: &core.ComparisonExpression{LeftValue: one, RightValue: one}}}
 	step.Node.Id = "then"
 	step.Node = &core.Node{Metadata: &core.NodeMetadata{}, Target: &core.Node_BranchNode{BranchNode: &core.BranchNode{IfElse: &core.IfElseBlock{

@@ -4,10 +4,13 @@ package blob
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+
+	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
 )
 
 const timeout = 30 * time.Second
@@ -17,7 +20,11 @@ const timeout = 30 * time.Second
 func Read(ctx context.Context, store storage.RawStore, path storage.DataReference, limit int64) (content []byte, found bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reader, err := store.ReadRaw(ctx, path)
+	var reader io.ReadCloser
+	err = guarded(ctx, func() (err error) {
+		reader, err = store.ReadRaw(ctx, path)
+		return err
+	})
 	switch {
 	case storage.IsNotFound(err):
 		return nil, false, nil
@@ -36,9 +43,18 @@ func Read(ctx context.Context, store storage.RawStore, path storage.DataReferenc
 func Write(ctx context.Context, store storage.RawStore, path storage.DataReference, content []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := store.WriteRaw(ctx, path, int64(len(content)), storage.Options{}, bytes.NewReader(content))
+	err := guarded(ctx, func() error {
+		return store.WriteRaw(ctx, path, int64(len(content)), storage.Options{}, bytes.NewReader(content))
+	})
 	if storage.IsFailedWriteToCache(err) {
 		return nil
 	}
+	return err
+}
+
+// guarded turns a panic into an error. Flyte's driver for local files panics on some failures.
+func guarded(ctx context.Context, call func() error) error {
+	err := errors.New("the storage driver crashed")
+	safely.Run(ctx, "calling the metadata store", func() { err = call() })
 	return err
 }

@@ -1,0 +1,184 @@
+package propeller
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"fmt"
+	"strconv"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/handler"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/interfaces"
+	"github.com/flyteorg/flyte/flytestdlib/promutils"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// These fakes are as cheap as what they replace. A mock's overhead would hide ours in the benchmark.
+
+// fakeKube answers as the informer cache does, and counts its calls.
+type fakeKube struct {
+	client.Client
+	pods  map[string]*v1.Pod
+	calls int
+}
+
+func (k *fakeKube) GetClient() client.Client { return k }
+func (k *fakeKube) GetCache() cache.Cache    { return idleCache{} }
+
+func (k *fakeKube) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+	if k.calls++; k.pods[key.Name] == nil {
+		return apierrors.NewNotFound(v1.Resource("pods"), key.Name)
+	}
+	k.pods[key.Name].DeepCopyInto(object.(*v1.Pod))
+	return nil
+}
+
+func (k *fakeKube) Create(_ context.Context, object client.Object, _ ...client.CreateOption) error {
+	if k.calls++; k.pods[object.GetName()] != nil {
+		return apierrors.NewAlreadyExists(v1.Resource("pods"), object.GetName())
+	}
+	object.SetUID(types.UID(strconv.Itoa(k.calls)))
+	k.pods[object.GetName()] = object.(*v1.Pod).DeepCopy()
+	return nil
+}
+
+func (k *fakeKube) Delete(_ context.Context, object client.Object, _ ...client.DeleteOption) error {
+	k.calls++
+	delete(k.pods, object.GetName())
+	return nil
+}
+
+type idleCache struct{ cache.Cache }
+
+func (idleCache) WaitForCacheSync(context.Context) bool { return true }
+
+func (idleCache) GetInformer(context.Context, client.Object, ...cache.InformerGetOption) (cache.Informer, error) {
+	return toolscache.NewSharedIndexInformer(nil, &v1.Pod{}, 0, nil), nil
+}
+
+type fakeSetup struct {
+	core.SetupContext
+	kube  *fakeKube
+	scope promutils.Scope
+}
+
+func (s fakeSetup) KubeClient() core.KubeClient   { return s.kube }
+func (s fakeSetup) MetricsScope() promutils.Scope { return s.scope }
+func (s fakeSetup) OwnerKind() string             { return "FlyteWorkflow" }
+func (s fakeSetup) EnqueueOwner() core.EnqueueOwner {
+	return func(types.NamespacedName) error { return nil }
+}
+
+// fakeTask is propeller's context for one task, with its metadata, readers and writers in one.
+type fakeTask struct {
+	core.TaskExecutionContext
+	name     string
+	template *idlcore.TaskTemplate
+	store    *storage.DataStore
+	writer   io.OutputWriter
+	spec     *v1alpha1.NodeSpec
+	status   *v1alpha1.NodeStatus
+	state    handler.TaskNodeState
+	// unread is used up by the first read, as in Flyte.
+	unread   *bytes.Buffer
+	newState []byte
+}
+
+func (t *fakeTask) TaskReader() core.TaskReader                       { return fakeReader{task: t} }
+func (t *fakeTask) InputReader() io.InputReader                       { return fakeInputs{} }
+func (t *fakeTask) OutputWriter() io.OutputWriter                     { return t.writer }
+func (t *fakeTask) DataStore() *storage.DataStore                     { return t.store }
+func (t *fakeTask) PluginStateReader() core.PluginStateReader         { return t }
+func (t *fakeTask) PluginStateWriter() core.PluginStateWriter         { return t }
+func (t *fakeTask) TaskExecutionMetadata() core.TaskExecutionMetadata { return fakeMetadata{t} }
+func (t *fakeTask) Node() v1alpha1.ExecutableNode                     { return t.spec }
+func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus         { return t.status }
+func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader       { return fakeNodeState{task: t} }
+func (t *fakeTask) GetStateVersion() uint8                            { return 1 }
+func (t *fakeTask) Reset() error                                      { return nil }
+
+func (t *fakeTask) Get(state any) (uint8, error) {
+	if len(t.state.PluginState) == 0 {
+		return 0, nil
+	}
+	return 1, gob.NewDecoder(t.unread).Decode(state)
+}
+
+func (t *fakeTask) Put(_ uint8, state any) error {
+	var encoded bytes.Buffer
+	err := gob.NewEncoder(&encoded).Encode(state)
+	t.newState = encoded.Bytes()
+	return err
+}
+
+type fakeNodeState struct {
+	interfaces.NodeStateReader
+	task *fakeTask
+}
+
+func (s fakeNodeState) GetTaskNodeState() handler.TaskNodeState { return s.task.state }
+
+type fakeReader struct {
+	core.TaskReader
+	task *fakeTask
+}
+
+func (r fakeReader) Read(context.Context) (*idlcore.TaskTemplate, error) { return r.task.template, nil }
+
+type fakeInputs struct{}
+
+func (fakeInputs) GetInputPrefixPath() storage.DataReference { return "mem://store/in" }
+func (fakeInputs) GetInputPath() storage.DataReference       { return "mem://store/in/inputs.pb" }
+func (fakeInputs) Get(context.Context) (*idlcore.LiteralMap, error) {
+	return &idlcore.LiteralMap{}, nil
+}
+
+var (
+	platform = &v1.ResourceRequirements{}
+	nodeID   = &idlcore.NodeExecutionIdentifier{
+		NodeId: "n0", ExecutionId: &idlcore.WorkflowExecutionIdentifier{Project: "project", Domain: "domain", Name: "execution"},
+	}
+)
+
+type fakeMetadata struct{ task *fakeTask }
+
+func (m fakeMetadata) GetOwnerID() types.NamespacedName {
+	return types.NamespacedName{Name: "execution"}
+}
+func (m fakeMetadata) GetTaskExecutionID() core.TaskExecutionID       { return m }
+func (m fakeMetadata) GetNamespace() string                           { return "namespace" }
+func (m fakeMetadata) GetOwnerReference() metav1.OwnerReference       { return metav1.OwnerReference{} }
+func (m fakeMetadata) GetOverrides() core.TaskOverrides               { return m.task.spec }
+func (m fakeMetadata) GetLabels() map[string]string                   { return nil }
+func (m fakeMetadata) GetMaxAttempts() uint32                         { return 0 }
+func (m fakeMetadata) GetAnnotations() map[string]string              { return nil }
+func (m fakeMetadata) GetK8sServiceAccount() string                   { return "" }
+func (m fakeMetadata) GetSecurityContext() idlcore.SecurityContext    { return idlcore.SecurityContext{} }
+func (m fakeMetadata) IsInterruptible() bool                          { return false }
+func (m fakeMetadata) GetPlatformResources() *v1.ResourceRequirements { return platform }
+func (m fakeMetadata) GetInterruptibleFailureThreshold() int32        { return 0 }
+func (m fakeMetadata) GetEnvironmentVariables() map[string]string     { return nil }
+func (m fakeMetadata) GetConsoleURL() string                          { return "" }
+func (m fakeMetadata) GetUniqueNodeID() string                        { return "n0" }
+func (m fakeMetadata) GetGeneratedName() string                       { return m.task.name }
+
+func (m fakeMetadata) GetGeneratedNameWith(int, int) (string, error) { return m.task.name, nil }
+
+func (m fakeMetadata) GetID() idlcore.TaskExecutionIdentifier {
+	return idlcore.TaskExecutionIdentifier{TaskId: m.task.template.GetId(), NodeExecutionId: nodeID, RetryAttempt: m.task.status.Attempts}
+}
+
+func outputDir(task string, attempt uint32) storage.DataReference {
+	return storage.DataReference(fmt.Sprintf("mem://store/%s/%d", task, attempt))
+}
