@@ -45,7 +45,8 @@ generate: .tools/lint/installed
 	go generate ./...
 
 bench: $(KUBERNETES)
-	go test -run '^$$' -bench . -benchtime 1x ./propeller
+	go test -run '^$$' -bench . ./plugin/...
+	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/...
 	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
 
 clean:

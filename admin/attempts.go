@@ -167,7 +167,9 @@ func elementRuns(mapRun TaskRun, closure *idladmin.TaskExecutionClosure) []TaskR
 	return runs
 }
 
-func byElement(a, b TaskRun) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
+func byElement(a, b TaskRun) int {
+	return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1))
+}
 
 func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report) Attempt {
 	attempt := Attempt{

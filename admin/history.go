@@ -67,7 +67,7 @@ func summarise(tasks []TaskRun) History {
 					gib := float64(containerBytes(container)) / (1 << 30) * float64(max(container.Replicas, 1))
 					history.GiBHoursLost += gib * attempt.Seconds / 3600
 				case "SUCCEEDED":
-					if container.Primary || task.wasKilled(container) {
+					if container.Name == "" || task.wasKilled(container) {
 						history.addWorked(task.Task, container)
 					}
 				}
@@ -86,7 +86,7 @@ func (t TaskRun) wasKilled(container idl.ContainerReport) bool {
 }
 
 func (h *History) addWorked(task string, container idl.ContainerReport) {
-	name := stableName(container)
+	name := container.Name
 	i := slices.IndexFunc(h.Worked, func(w WorkedSize) bool { return w.Task == task && w.Group == container.Group && w.Container == name })
 	if i < 0 {
 		i, h.Worked = len(h.Worked), append(h.Worked, WorkedSize{Task: task, Group: container.Group, Container: name})
@@ -94,14 +94,6 @@ func (h *History) addWorked(task string, container idl.ContainerReport) {
 	worked := &h.Worked[i]
 	worked.Request = idl.FormatMemory(max(idl.MemoryBytes(worked.Request), idl.MemoryBytes(container.Request)))
 	worked.Limit = idl.FormatMemory(max(idl.MemoryBytes(worked.Limit), idl.MemoryBytes(container.Limit)))
-}
-
-// stableName is empty for the primary container, whose name changes with each attempt.
-func stableName(container idl.ContainerReport) string {
-	if container.Primary {
-		return ""
-	}
-	return container.Name
 }
 
 func containerBytes(container idl.ContainerReport) int64 {

@@ -76,7 +76,9 @@ func (s site) breakStore(t *testing.T, pod *v1.Pod) (mend func()) {
 	for _, name := range []string{"futures.pb", "flyte-oom.json"} {
 		require.NoError(t, os.MkdirAll(filepath.Join(broken, strings.TrimPrefix(argument(pod, outputPrefix), "file://flyte"), name), 0o700))
 	}
-	pointAt := func(dir string) { require.NoError(t, cmp.Or(os.Symlink(dir, root+".next"), os.Rename(root+".next", root))) }
+	pointAt := func(dir string) {
+		require.NoError(t, cmp.Or(os.Symlink(dir, root+".next"), os.Rename(root+".next", root)))
+	}
 	pointAt(broken)
 	return func() { pointAt(healthy) }
 }

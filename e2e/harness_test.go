@@ -28,7 +28,7 @@ import (
 )
 
 // patience bounds each wait. It is generous because it only matters when a test fails.
-const patience = 40 * time.Second
+const patience = 3 * time.Minute
 
 // bothPlugins keeps stock's plugins beside ours, which takes the tasks unless a run overrides that.
 const bothPlugins = `

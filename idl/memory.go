@@ -63,6 +63,8 @@ func FormatMemory(bytes int64) string {
 	switch {
 	case bytes <= 0:
 		return ""
+	case bytes%Mi == 0 && bytes%(1024*Mi) != 0:
+		return strconv.FormatInt(bytes/Mi, 10) + "Mi"
 	case bytes%Mi != 0 && bytes%1000 == 0:
 		return resource.NewQuantity(bytes, resource.DecimalSI).String()
 	case bytes%1024 != 0:
@@ -86,6 +88,9 @@ func MemoryBytes(text string) int64 {
 
 // QuantityBytes rounds a quantity up to whole bytes between zero and math.MaxInt64.
 func QuantityBytes(quantity resource.Quantity) int64 {
+	if bytes, exact := quantity.AsInt64(); exact {
+		return max(bytes, 0)
+	}
 	switch {
 	case quantity.Sign() <= 0:
 		return 0

@@ -30,7 +30,7 @@ type Report struct {
 	Action string `json:"action"`
 	// Reason says what happened and what happens next.
 	Reason string `json:"reason"`
-	// Seconds is how long the attempt's pod ran, once it has ended.
+	// Seconds is how long the pod ran. It is set for a failure, and for the success of a map element.
 	Seconds float64 `json:"seconds"`
 	// Notes are settings that were ignored and state that could not be read.
 	Notes []string `json:"notes"`
@@ -38,9 +38,9 @@ type Report struct {
 
 // ContainerReport is one container in a Report.
 type ContainerReport struct {
-	Group   string `json:"group,omitempty"`
-	Name    string `json:"name"`
-	Primary bool   `json:"primary,omitempty"`
+	Group string `json:"group,omitempty"`
+	// Name is empty for the primary container, whose name can change with each attempt.
+	Name string `json:"name,omitempty"`
 	// Replicas is the number of pods in the group.
 	Replicas int    `json:"replicas,omitempty"`
 	Request  string `json:"request,omitempty"`
@@ -64,9 +64,8 @@ func ReportFrom(customInfo *structpb.Struct) (report Report, found bool) {
 	return report, true
 }
 
-// AddTo puts the report into customInfo, which may be nil, and returns it.
-// It avoids a trip through JSON because propeller calls it for every event.
-func (r *Report) AddTo(customInfo *structpb.Struct) *structpb.Struct {
+// Value is what goes under ReportKey. It avoids a trip through JSON, since propeller calls it often.
+func (r *Report) Value() *structpb.Value {
 	out := fields{"oomCount": structpb.NewNumberValue(float64(r.OOMCount))}
 	out.text("mode", r.Mode)
 	out.text("memory", r.Memory)
@@ -79,21 +78,13 @@ func (r *Report) AddTo(customInfo *structpb.Struct) *structpb.Struct {
 	out.number("seconds", r.Seconds)
 	setList(out, "containers", r.Containers, ContainerReport.value)
 	setList(out, "notes", r.Notes, structpb.NewStringValue)
-
-	if customInfo.GetFields() == nil {
-		customInfo = &structpb.Struct{Fields: fields{}}
-	}
-	customInfo.Fields[ReportKey] = out.value()
-	return customInfo
+	return out.value()
 }
 
 func (c ContainerReport) value() *structpb.Value {
 	out := fields{}
 	out.text("group", c.Group)
 	out.text("name", c.Name)
-	if c.Primary {
-		out["primary"] = structpb.NewBoolValue(true)
-	}
 	out.number("replicas", float64(c.Replicas))
 	out.text("request", c.Request)
 	out.text("limit", c.Limit)

@@ -15,20 +15,19 @@ import (
 func TestReportSurvivesAnEvent(t *testing.T) {
 	const text = `{"mode":"enforce","oomCount":2,"memory":"2Gi","origin":"learnt","learntFromRuns":4,"instanceClass":"DEFAULT",
 		"ceiling":"8Gi","action":"grow","reason":"why","seconds":1.5,"notes":["note"],"containers":[{"group":"worker","name":"main",
-		"primary":true,"replicas":2,"request":"1Gi","limit":"2Gi","evidence":"oom-killed","nextRequest":"2Gi","nextLimit":"4Gi"}]}`
+		"replicas":2,"request":"1Gi","limit":"2Gi","evidence":"oom-killed","nextRequest":"2Gi","nextLimit":"4Gi"}]}`
 	var report idl.Report
 	require.NoError(t, json.Unmarshal([]byte(text), &report))
 	for _, value := range []reflect.Value{reflect.ValueOf(report), reflect.ValueOf(report.Containers[0])} {
 		for i := range value.NumField() {
-			require.False(t, value.Field(i).IsZero(), "add %s to this test and to AddTo", value.Type().Field(i).Name)
+			require.False(t, value.Field(i).IsZero(), "add %s to this test and to Value", value.Type().Field(i).Name)
 		}
 	}
 
-	customInfo, err := structpb.NewStruct(map[string]any{"theirs": "kept"})
+	customInfo := &structpb.Struct{Fields: map[string]*structpb.Value{idl.ReportKey: report.Value()}}
+	encoded, err := customInfo.MarshalJSON()
 	require.NoError(t, err)
-	encoded, err := report.AddTo(customInfo).MarshalJSON()
-	require.NoError(t, err)
-	assert.JSONEq(t, `{"theirs":"kept","oom":`+text+`}`, string(encoded))
+	assert.JSONEq(t, `{"oom":`+text+`}`, string(encoded))
 
 	back, found := idl.ReportFrom(customInfo)
 	assert.True(t, found)

@@ -1,16 +1,19 @@
 package propeller
 
 import (
+	"maps"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"google.golang.org/protobuf/types/known/structpb"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
 )
 
 // outcome is what a round adds to the report.
@@ -23,8 +26,8 @@ type outcome struct {
 
 // publish puts the report into the event that Flyte builds from phase.
 func (r *round) publish(phase core.PhaseInfo, result outcome) {
-	info, last := phase.Info(), r.node.NodeStateReader().GetTaskNodeState()
-	if info == nil || (phase.Phase() == last.PluginPhase && phase.Version() == last.PluginPhaseVersion) {
+	info := phase.Info()
+	if info == nil || (phase.Phase() == r.lastPhase && phase.Version() == r.lastVersion) {
 		return // Flyte sends no event.
 	}
 	if r.ignored {
@@ -33,14 +36,21 @@ func (r *round) publish(phase core.PhaseInfo, result outcome) {
 	if r.policyErr != nil {
 		r.note(r.policyErr.Error())
 	}
-	report := r.report(result)
-	if phase.Phase().IsTerminal() {
-		report.Seconds = r.secondsRun()
+	var seconds float64
+	if phase.Phase().IsFailure() || result.action != "" || (phase.Phase().IsSuccess() && isElement(r.node)) {
+		seconds = r.secondsRun()
 	}
-	info.CustomInfo = report.AddTo(info.CustomInfo)
+	ours := r.customInfo(result, seconds)
+	if theirs := info.CustomInfo.GetFields(); len(theirs) > 0 {
+		// Either may be shared, so neither is changed.
+		both := maps.Clone(theirs)
+		maps.Copy(both, ours.GetFields())
+		ours = &structpb.Struct{Fields: both}
+	}
+	info.CustomInfo = ours
 
 	// A note is a reason only where the attempt starts or is decided, or each event would repeat it.
-	if result.reason != "" || last.PluginPhase == core.PhaseUndefined {
+	if result.reason != "" || r.lastPhase == core.PhaseUndefined {
 		now := r.clock.Now()
 		for _, reason := range append(r.notes[:len(r.notes):len(r.notes)], result.reason) {
 			if reason != "" {
@@ -50,11 +60,47 @@ func (r *round) publish(phase core.PhaseInfo, result outcome) {
 	}
 }
 
-func (r *round) report(result outcome) idl.Report {
+// plainReport is all that the report of a pod with one container and nothing to tell depends on.
+type plainReport struct {
+	mode          config.Mode
+	enabled       bool
+	stamp         stamp
+	size          plugin.Size
+	ceiling       int64
+	interruptible bool
+	seconds       float64
+}
+
+// customInfo shares its result among events where it can. Building it is most of what the plugin adds
+// to the round of a healthy task.
+func (r *round) customInfo(result outcome, seconds float64) *structpb.Struct {
+	build := func() *structpb.Struct {
+		return &structpb.Struct{Fields: map[string]*structpb.Value{idl.ReportKey: r.report(result, seconds).Value()}}
+	}
+	pod, isPod := r.object.(*v1.Pod)
+	if !isPod || len(pod.Spec.Containers)+len(pod.Spec.InitContainers) > 1 || result.action != "" || len(r.notes) > 0 {
+		return build()
+	}
+	key := plainReport{
+		r.settings.Mode, idl.Enabled(r.policy), r.stamp(), r.primarySize(), r.ceiling().Bytes, r.task.TaskExecutionMetadata().IsInterruptible(), seconds,
+	}
+	key.stamp.oomCount = r.oomCount()
+	value, found := r.reports.Peek(key)
+	if !found {
+		value = build()
+		r.reports.Add(key, value)
+	}
+	return value
+}
+
+func (r *round) oomCount() uint32 { return max(r.stamp().oomCount, r.record.GetOomCount()) }
+
+func (r *round) report(result outcome, seconds float64) *idl.Report {
 	stamp := r.stamp()
-	report := idl.Report{
+	report := &idl.Report{
+		Seconds:       seconds,
 		Mode:          string(r.settings.Mode),
-		OOMCount:      max(stamp.oomCount, r.record.GetOomCount()),
+		OOMCount:      r.oomCount(),
 		InstanceClass: r.instanceClass(),
 		Action:        string(result.action),
 		Notes:         r.notes,
@@ -92,7 +138,7 @@ func (r *round) report(result outcome) idl.Report {
 
 func containerReport(id plugin.ContainerID, container *v1.Container, result outcome) (idl.ContainerReport, bool) {
 	size := plugin.SizeOf(container.Resources)
-	entry := idl.ContainerReport{Group: id.Group, Name: container.Name, Primary: id.Name == ""}
+	entry := idl.ContainerReport{Group: id.Group, Name: id.Name}
 	for _, kill := range result.kills {
 		if kill.ID == id {
 			// A job's pod can differ from its template, as when a LimitRange fills in a default.
@@ -115,7 +161,8 @@ func (r *round) instanceClass() string {
 	return event.TaskExecutionMetadata_DEFAULT.String()
 }
 
-// secondsRun is for map elements, whose events carry no times.
+// secondsRun fills a gap: the events of map elements carry no times, and a pod can die before any
+// round has seen it run.
 func (r *round) secondsRun() float64 {
 	pod, ok := r.object.(*v1.Pod)
 	if !ok {

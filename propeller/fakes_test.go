@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -31,6 +33,8 @@ type fakeKube struct {
 	client.Client
 	pods  map[string]*v1.Pod
 	calls int
+	// send, if set, takes a new pod over the network.
+	send func([]byte) error
 }
 
 func (k *fakeKube) GetClient() client.Client { return k }
@@ -48,9 +52,13 @@ func (k *fakeKube) Create(_ context.Context, object client.Object, _ ...client.C
 	if k.calls++; k.pods[object.GetName()] != nil {
 		return apierrors.NewAlreadyExists(v1.Resource("pods"), object.GetName())
 	}
+	// A real client sends the pod and decodes the answer.
 	object.SetUID(types.UID(strconv.Itoa(k.calls)))
-	k.pods[object.GetName()] = object.(*v1.Pod).DeepCopy()
-	return nil
+	wire, err := json.Marshal(object)
+	if k.pods[object.GetName()] = &v1.Pod{}; k.send != nil {
+		err = errors.Join(err, k.send(wire))
+	}
+	return errors.Join(err, json.Unmarshal(wire, k.pods[object.GetName()]))
 }
 
 func (k *fakeKube) Delete(_ context.Context, object client.Object, _ ...client.DeleteOption) error {
@@ -62,6 +70,8 @@ func (k *fakeKube) Delete(_ context.Context, object client.Object, _ ...client.D
 type idleCache struct{ cache.Cache }
 
 func (idleCache) WaitForCacheSync(context.Context) bool { return true }
+
+func (idleCache) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
 
 func (idleCache) GetInformer(context.Context, client.Object, ...cache.InformerGetOption) (cache.Informer, error) {
 	return toolscache.NewSharedIndexInformer(nil, &v1.Pod{}, 0, nil), nil
@@ -93,9 +103,12 @@ type fakeTask struct {
 	// unread is used up by the first read, as in Flyte.
 	unread   *bytes.Buffer
 	newState []byte
+
+	reader    fakeReader
+	nodeState fakeNodeState
 }
 
-func (t *fakeTask) TaskReader() core.TaskReader                       { return fakeReader{task: t} }
+func (t *fakeTask) TaskReader() core.TaskReader                       { return &t.reader }
 func (t *fakeTask) InputReader() io.InputReader                       { return fakeInputs{} }
 func (t *fakeTask) OutputWriter() io.OutputWriter                     { return t.writer }
 func (t *fakeTask) DataStore() *storage.DataStore                     { return t.store }
@@ -104,7 +117,7 @@ func (t *fakeTask) PluginStateWriter() core.PluginStateWriter         { return t
 func (t *fakeTask) TaskExecutionMetadata() core.TaskExecutionMetadata { return fakeMetadata{t} }
 func (t *fakeTask) Node() v1alpha1.ExecutableNode                     { return t.spec }
 func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus         { return t.status }
-func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader       { return fakeNodeState{task: t} }
+func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader       { return &t.nodeState }
 func (t *fakeTask) GetStateVersion() uint8                            { return 1 }
 func (t *fakeTask) Reset() error                                      { return nil }
 

@@ -40,7 +40,7 @@ func (g ReplicaGroup) containers() iter.Seq2[plugin.ContainerID, *v1.Container] 
 
 // setObject views the object as groups. A pod is one group with no name.
 func (r *round) setObject(object client.Object) {
-	r.object, r.groups = object, nil
+	r.object, r.groups, r.mark = object, nil, stamp{}
 	if r.jobs != nil {
 		r.groups = r.jobs.kind.ReplicaGroups(object)
 	} else if pod, ok := object.(*v1.Pod); ok {

@@ -1,7 +1,9 @@
 package propeller
 
 import (
-	"runtime"
+	"bytes"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -19,7 +21,7 @@ var healthyRounds = []struct {
 
 // timeRounds takes a batch of tasks through their rounds. It gives microseconds for each, then their sum.
 func timeRounds(r *rig) (times []float64) {
-	tasks := make([]*fakeTask, 200)
+	tasks := make([]*fakeTask, 20)
 	for i := range tasks {
 		tasks[i] = r.task("factor=2,limit=16Gi", false)
 	}
@@ -30,7 +32,6 @@ func timeRounds(r *rig) (times []float64) {
 				r.setPod(task, round.phase, round.state)
 			}
 		}
-		runtime.GC()
 		start := time.Now()
 		for _, task := range tasks {
 			r.round(task)
@@ -42,11 +43,29 @@ func timeRounds(r *rig) (times []float64) {
 	return append(times, total)
 }
 
-// BenchmarkHandle times ours and stock in turns, so that a change in the machine's speed hits both.
+// BenchmarkHandle has a launch post its pod to a loopback server that does nothing, which is the least
+// that a launch costs.
 func BenchmarkHandle(b *testing.B) {
-	const pairs = 100
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	compareRounds(b, func(pod []byte) error {
+		response, err := server.Client().Post(server.URL, "application/json", bytes.NewReader(pod))
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	})
+}
+
+func BenchmarkHandleWithoutNetwork(b *testing.B) { compareRounds(b, nil) }
+
+// compareRounds times ours and stock in turns, so that a change in the machine's speed hits both.
+func compareRounds(b *testing.B, send func([]byte) error) {
+	const pairs = 2000
 	ours, stock := oomRig(b), stockRig(b)
+	ours.kube.send, stock.kube.send = send, send
 	stockTimes, ratios := make([][]float64, len(healthyRounds)+1), make([][]float64, len(healthyRounds)+1)
+	ourTotals, stockTotals := make([]float64, len(ratios)), make([]float64, len(ratios))
 	for pair := range pairs {
 		var our, their []float64
 		if pair%2 == 0 {
@@ -56,6 +75,7 @@ func BenchmarkHandle(b *testing.B) {
 		}
 		for i := range our {
 			stockTimes[i], ratios[i] = append(stockTimes[i], their[i]), append(ratios[i], our[i]/their[i])
+			ourTotals[i], stockTotals[i] = ourTotals[i]+our[i], stockTotals[i]+their[i]
 		}
 	}
 	for i := range ratios {
@@ -66,6 +86,8 @@ func BenchmarkHandle(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(spread.Median(stockTimes[i]), "stock-µs")
+			// Unlike the median, this counts the batches that a garbage collection hit.
+			b.ReportMetric(ourTotals[i]/stockTotals[i], "ratio-of-sums")
 			spread.Report(b, "ratio", ratios[i])
 		})
 	}

@@ -2,6 +2,7 @@ package propeller
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
 	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/contextutils"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
@@ -31,12 +33,17 @@ import (
 
 func TestMain(m *testing.M) {
 	labeled.SetMetricKeys(contextutils.ProjectKey, contextutils.DomainKey, contextutils.WorkflowIDKey, contextutils.TaskIDKey)
+	// This is propeller's default. Chatter from stock would flatter the benchmark.
+	if err := logger.SetConfig(&logger.Config{Level: logger.WarnLevel}); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 
 // rig is a plugin around Flyte's real plugin manager, with a fake cluster and store.
 type rig struct {
 	testing.TB
+	ctx       context.Context
 	plugin    core.Plugin
 	kube      *fakeKube
 	files     *storetest.Store
@@ -49,6 +56,14 @@ var rigs int
 func newRig(t testing.TB, load func(core.SetupContext) (core.Plugin, error)) *rig {
 	r := &rig{TB: t, kube: &fakeKube{pods: map[string]*v1.Pod{}}, files: storetest.New()}
 	r.dataStore = storage.NewCompositeDataStore(storage.NewURLPathConstructor(), storage.NewDefaultProtobufStore(r.files, promutils.NewTestScope()))
+	// Propeller has put these in the context by the time that it calls a plugin.
+	r.ctx = t.Context()
+	for _, key := range []contextutils.Key{
+		contextutils.RoutineLabelKey, contextutils.NamespaceKey, contextutils.ExecIDKey, contextutils.WorkflowIDKey, contextutils.ProjectKey,
+		contextutils.DomainKey, contextutils.ResourceVersionKey, contextutils.NodeIDKey, contextutils.TaskTypeKey,
+	} {
+		r.ctx = context.WithValue(r.ctx, key, "value")
+	}
 	rigs++
 	var err error
 	r.plugin, err = load(fakeSetup{kube: r.kube, scope: promutils.NewScope(fmt.Sprint("rig", rigs))})
@@ -86,6 +101,7 @@ func (r *rig) task(policy string, element bool) *fakeTask {
 		spec:   &v1alpha1.NodeSpec{ID: "n0", Name: "task", RetryStrategy: &v1alpha1.RetryStrategy{MinAttempts: ptr.To(4)}},
 		status: &v1alpha1.NodeStatus{},
 	}
+	t.reader.task, t.nodeState.task = t, t
 	if !element {
 		t.status.DataReferenceConstructor = r.dataStore
 	}
@@ -111,7 +127,7 @@ func (r *rig) retry(t *fakeTask) {
 // handle runs a round whose status write is then lost.
 func (r *rig) handle(t *fakeTask) core.PhaseInfo {
 	t.unread, t.newState = bytes.NewBuffer(t.state.PluginState), t.state.PluginState
-	transition, err := r.plugin.Handle(r.Context(), t)
+	transition, err := r.plugin.Handle(r.ctx, t)
 	if err != nil {
 		require.NoError(r, err)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	compiler "github.com/flyteorg/flyte/flytepropeller/pkg/compiler/transformers/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,7 +37,7 @@ type jobWatch struct {
 	wake  func(types.NamespacedName)
 
 	mu   sync.Mutex
-	jobs *simplelru.LRU[types.NamespacedName, *watchedJob]
+	jobs *lru.Cache[types.NamespacedName, *watchedJob]
 }
 
 type watchedJob struct {
@@ -57,8 +57,7 @@ type failedPod struct {
 }
 
 func watchJobs(ctx context.Context, id string, kind JobKind, pods cache.Cache, enqueue core.EnqueueOwner) (*jobWatch, error) {
-	jobs, _ := simplelru.NewLRU[types.NamespacedName, *watchedJob](watchedJobs, nil) // It fails only for a size below one.
-	w := &jobWatch{kind: kind, cache: pods, index: "flyte-oom/" + id, jobs: jobs}
+	w := &jobWatch{kind: kind, cache: pods, index: "flyte-oom/" + id, jobs: newCache[types.NamespacedName, *watchedJob](watchedJobs)}
 	w.wake = func(workflow types.NamespacedName) { wakeWorkflow(ctx, enqueue, workflow) }
 
 	err := pods.IndexField(ctx, &v1.Pod{}, w.index, func(object client.Object) (keys []string) {

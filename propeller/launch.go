@@ -35,7 +35,7 @@ func (r *round) launch(ctx context.Context) (core.Transition, error) {
 	if err == nil && transition.Info().Phase().IsFailure() && r.stamp().origin == originLearnt {
 		// Nothing was created, so the same round can try again.
 		r.note("the cluster refused the learnt size of " + r.primarySize().String() + ", so the task starts as declared")
-		r.asDeclared, r.task = true, rewound(r.task, r.node)
+		r.asDeclared = true
 		transition, err = r.callStock(ctx)
 	}
 	if err != nil {
@@ -85,24 +85,17 @@ func (r *round) findExistingPod(ctx context.Context) {
 	}
 }
 
+// startReason explains a size other than the declared one.
 func (r *round) startReason() string {
-	size, stamp := r.primarySize(), r.stamp()
-	if size.Bytes() == 0 || !r.acts() {
-		return ""
-	}
-	sizes := size.String()
-	if r.jobs != nil {
-		sizes = r.describeSizes()
-	}
-	switch stamp.origin {
+	switch stamp := r.stamp(); stamp.origin {
 	case originLearnt:
-		return fmt.Sprintf("Starting with %s, learnt from %s", sizes, count(stamp.runs, "run"))
+		return fmt.Sprintf("Starting with %s, learnt from %s", r.primarySize(), count(stamp.runs, "run"))
 	case originGrown, originGuessed:
 		return fmt.Sprintf("Starting with %s, grown after %s", r.describeSizes(), count(int(stamp.oomCount), "OOM"))
 	case originRecovered:
 		return fmt.Sprintf("Starting with %s, above the size that was killed in the recovered execution", r.describeSizes())
 	default:
-		return fmt.Sprintf("Starting with %s, as declared", sizes)
+		return ""
 	}
 }
 

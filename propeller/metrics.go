@@ -24,8 +24,6 @@ type metrics struct {
 }
 
 func newMetrics(scope promutils.Scope) *metrics {
-	const recentAttempts = 8192
-	counted, _ := lru.New[string, struct{}](recentAttempts) // It fails only for a size below one.
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class"}, labels...)...)
 	}
@@ -36,7 +34,7 @@ func newMetrics(scope promutils.Scope) *metrics {
 		rescued:    counter("rescued_total", "Tasks that succeeded after an OOM."),
 		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
-		counted:    counted,
+		counted:    newCache[string, struct{}](8192),
 	}
 }
 

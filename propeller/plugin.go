@@ -6,6 +6,9 @@ import (
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
+	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"google.golang.org/protobuf/types/known/structpb"
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
@@ -23,6 +26,8 @@ type oomPlugin struct {
 	policies   *policies
 	metrics    *metrics
 	alarms     *alarms
+	states     *lru.Cache[string, manager.PluginState]
+	reports    *lru.Cache[plainReport, *structpb.Struct]
 	// histories is nil for a plugin that does not learn.
 	histories *histories
 	// jobs is nil for a plugin that builds a pod.
@@ -51,7 +56,7 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 	case r == nil:
 		return p.Plugin.Handle(ctx, task)
 	case !returned:
-		return p.Plugin.Handle(ctx, rewound(task, r.node))
+		return p.Plugin.Handle(ctx, r.task)
 	default:
 		return transition, err
 	}

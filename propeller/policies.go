@@ -32,16 +32,14 @@ type rules struct {
 }
 
 func newPolicies(cfg *config.Config) *policies {
-	const size = 1024
-	cache, _ := lru.New[policyInputs, *rules](size) // It fails only for a size below one.
-	return &policies{config: cfg, cache: cache}
+	return &policies{config: cfg, cache: newCache[policyInputs, *rules](1024)}
 }
 
 func (p *policies) resolve(inputs policyInputs) *rules {
 	if !strings.Contains(inputs.layers.NodeName, "[") {
 		inputs.layers.NodeName = "" // Plain names would only fill the cache.
 	}
-	if cached, found := p.cache.Get(inputs); found {
+	if cached, found := p.cache.Peek(inputs); found {
 		return cached
 	}
 	settings := p.config.For(inputs.scope.Project, inputs.scope.Domain)

@@ -2,6 +2,7 @@ package propeller
 
 import (
 	"context"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -36,44 +37,55 @@ func (r *round) conf() plugin.OnOOMConf {
 
 // prepare sizes the object that was just built, and stamps it.
 func (r *round) prepare(ctx context.Context, conf plugin.OnOOMConf) {
-	mark := stamp{oomCount: conf.OOMCount, origin: originDeclared}
-	if r.acts() {
-		declared := r.sizes()
-		recorded := len(conf.Sizes) > 0
-		if conf.Sizes == nil {
-			conf.Sizes = map[plugin.ContainerID]plugin.Size{}
-		}
-		_, primaryRecorded := conf.Sizes[plugin.ContainerID{}]
-		recovered := r.addRecovered(conf, declared)
-		if primary := declared[plugin.ContainerID{}]; r.learns(primary) {
-			mark.declared = primary.Limit
-			if !primaryRecorded && !r.asDeclared {
-				mark.runs = r.addLearnt(ctx, conf, primary)
-			}
-		}
-		for _, group := range r.groups {
-			flytek8s.ApplyToPodSpec(conf, group.Name, group.Primary, group.Template)
-		}
-		switch {
-		case !r.differsFrom(declared):
-		case recorded && r.record.GetGuessed():
-			mark.origin = originGuessed
-		case recorded:
-			mark.origin = originGrown
-		case recovered && mark.runs == 0:
-			mark.origin = originRecovered
-		default:
-			mark.origin = originLearnt
+	r.mark = stamp{origin: originDeclared}
+	if r.acts() && (len(conf.Sizes) > 0 || r.wantsToLearn() || r.killedAtText() != "") {
+		r.mark = r.resize(ctx, conf)
+	}
+	r.mark.oomCount = conf.OOMCount
+	for _, group := range r.groups {
+		r.mark.put(group)
+	}
+}
+
+// resize takes each container's size from the record, else from a recovery or the history.
+func (r *round) resize(ctx context.Context, conf plugin.OnOOMConf) stamp {
+	var mark stamp
+	declared, recorded := r.sizes(), len(conf.Sizes) > 0
+	if conf.Sizes == nil {
+		conf.Sizes = map[plugin.ContainerID]plugin.Size{}
+	}
+	_, primaryRecorded := conf.Sizes[plugin.ContainerID{}]
+	recovered := r.addRecovered(conf, declared)
+	if primary := declared[plugin.ContainerID{}]; r.learns(primary) {
+		if mark.declared = primary.Limit; !primaryRecorded && !r.asDeclared {
+			mark.runs = r.addLearnt(ctx, conf, primary)
 		}
 	}
 	for _, group := range r.groups {
-		mark.put(group)
+		flytek8s.ApplyToPodSpec(conf, group.Name, group.Primary, group.Template)
 	}
+	switch {
+	case maps.Equal(declared, r.sizes()):
+		mark.origin, mark.runs = originDeclared, 0
+	case recorded && r.record.GetGuessed():
+		mark.origin, mark.runs = originGuessed, 0
+	case recorded:
+		mark.origin, mark.runs = originGrown, 0
+	case recovered && mark.runs == 0:
+		mark.origin = originRecovered
+	default:
+		mark.origin = originLearnt
+	}
+	return mark
+}
+
+func (r *round) killedAtText() string {
+	return r.task.TaskExecutionMetadata().GetAnnotations()[idl.KilledAtKey]
 }
 
 // addRecovered starts containers above the size that killed them in the execution being recovered.
 func (r *round) addRecovered(conf plugin.OnOOMConf, declared map[plugin.ContainerID]plugin.Size) (added bool) {
-	text := r.task.TaskExecutionMetadata().GetAnnotations()[idl.KilledAtKey]
+	text := r.killedAtText()
 	if text == "" {
 		return false
 	}
@@ -110,15 +122,4 @@ func (r *round) sizes() map[plugin.ContainerID]plugin.Size {
 		}
 	}
 	return sizes
-}
-
-func (r *round) differsFrom(sizes map[plugin.ContainerID]plugin.Size) bool {
-	for _, group := range r.groups {
-		for id, container := range group.containers() {
-			if sizes[id] != plugin.SizeOf(container.Resources) {
-				return true
-			}
-		}
-	}
-	return false
 }

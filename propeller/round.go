@@ -21,14 +21,19 @@ import (
 type round struct {
 	*oomPlugin
 	*rules
-	task     core.TaskExecutionContext
+	task     *statefulContext
 	node     nodeContext
 	template *idlcore.TaskTemplate
 	scope    config.Scope
+	// lastPhase and lastVersion are those of the last event.
+	lastPhase   core.Phase
+	lastVersion uint32
 
 	// object is the pod or job that was built or found. It stays nil if there is none.
 	object client.Object
 	groups []ReplicaGroup
+	// mark is empty until stamp has read it.
+	mark stamp
 	// record is nil until it is loaded, and if there is none.
 	record *idl.Record
 	notes  []string
@@ -63,7 +68,12 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 	if rules.stock() {
 		return nil
 	}
-	return &round{oomPlugin: p, rules: rules, task: task, node: node, template: template, scope: inputs.scope}
+	last := node.NodeStateReader().GetTaskNodeState()
+	return &round{
+		oomPlugin: p, rules: rules, node: node, template: template, scope: inputs.scope,
+		task:      &statefulContext{task, last.PluginState, uint8(last.PluginStateVersion), p.states},
+		lastPhase: last.PluginPhase, lastVersion: last.PluginPhaseVersion,
+	}
 }
 
 func (r *round) callStock(ctx context.Context) (core.Transition, error) {
@@ -72,17 +82,9 @@ func (r *round) callStock(ctx context.Context) (core.Transition, error) {
 
 // launching reports whether the plugin manager is about to create the resource.
 func (r *round) launching() bool {
-	// The common phases tell without the cost of decoding the state.
-	switch r.node.NodeStateReader().GetTaskNodeState().PluginPhase {
-	case core.PhaseUndefined:
-		return true
-	case core.PhaseQueued, core.PhaseInitializing, core.PhaseRunning:
-		return false
-	default:
-		var state manager.PluginState
-		_, err := storedState{r.node}.Get(&state)
-		return err == nil && state.Phase == manager.PluginPhaseNotStarted
-	}
+	var state manager.PluginState
+	_, err := r.task.Get(&state)
+	return err == nil && state.Phase == manager.PluginPhaseNotStarted
 }
 
 func (r *round) attempt() uint32 { return r.node.NodeStatus().GetAttempts() }

@@ -52,7 +52,7 @@ func (s stamp) put(group ReplicaGroup) {
 		if id.Name == "" {
 			if s.origin == originLearnt {
 				set(envOrigin, string(s.origin)+":"+strconv.Itoa(s.runs))
-			} else {
+			} else if s.origin != originDeclared {
 				set(envOrigin, string(s.origin))
 			}
 			if s.declared > 0 {
@@ -75,15 +75,22 @@ func terminationMessagePath(container *v1.Container) string {
 	return container.TerminationMessagePath
 }
 
-// stamp reads the stamp on the round's object. One that stock Flyte launched counts as declared.
+// stamp is the one on the round's object. An object that stock Flyte launched counts as declared.
 func (r *round) stamp() stamp {
+	if r.mark.origin == "" {
+		r.mark = r.readStamp()
+	}
+	return r.mark
+}
+
+func (r *round) readStamp() stamp {
 	s := stamp{origin: originDeclared}
 	primary := r.primary()
 	if primary == nil || !r.enforced() {
 		return s
 	}
-	for _, variable := range primary.Env {
-		switch variable.Name {
+	for i := range primary.Env {
+		switch variable := &primary.Env[i]; variable.Name {
 		case envOOMCount:
 			count, _ := strconv.ParseUint(variable.Value, 10, 32)
 			s.oomCount = uint32(count)

@@ -53,7 +53,7 @@ func (r *round) refusal(phase core.PhaseInfo) (wall, bool) {
 // checkScheduling ends an attempt that we made too large for every node.
 func (r *round) checkScheduling(ctx context.Context, phase core.PhaseInfo) (core.Transition, bool) {
 	timeout := r.settings.UnschedulableTimeout
-	if timeout == 0 || (r.jobs == nil && phase.Phase() == core.PhaseRunning) {
+	if (r.jobs == nil && phase.Phase() == core.PhaseRunning) || timeout == 0 {
 		return core.Transition{}, false
 	}
 	learntLarger := r.stamp().origin == originLearnt && !r.belowDeclared()

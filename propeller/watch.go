@@ -71,7 +71,8 @@ func (r *round) whileRunning(ctx context.Context, stock core.Transition) core.Tr
 // primaryDiedAlone reports whether a sidecar keeps the pod running after the task has run out of
 // memory. Stock Flyte would wait for ever.
 func (r *round) primaryDiedAlone() bool {
-	if !r.podIsRunning() {
+	// With one container, stock Flyte sees the failure by itself, at the latest when the pod fails.
+	if !r.podIsRunning() || len(r.groups[0].Template.Containers) == 1 {
 		return false
 	}
 	attempt := diagnose.Attempt{Pod: r.object.(*v1.Pod), Primary: r.groups[0].Primary}
@@ -85,8 +86,7 @@ func (r *round) podIsRunning() bool {
 
 // leftPodRunning reports whether a map element has failed and its pod has not ended.
 func (r *round) leftPodRunning(ctx context.Context) bool {
-	failed := r.node.NodeStateReader().GetTaskNodeState().PluginPhase.IsFailure()
-	if !failed || !r.acts() || r.jobs != nil || !isElement(r.node) {
+	if !r.lastPhase.IsFailure() || !r.acts() || r.jobs != nil || !isElement(r.node) {
 		return false
 	}
 	metadata, pod := r.task.TaskExecutionMetadata(), &v1.Pod{}
@@ -98,8 +98,8 @@ func (r *round) leftPodRunning(ctx context.Context) bool {
 // hold leaves an attempt that has ended as running, so that a later round decides it.
 func (r *round) hold(ended core.PhaseInfo) core.Transition {
 	version := core.DefaultPhaseVersion
-	if last := r.node.NodeStateReader().GetTaskNodeState(); last.PluginPhase == core.PhaseRunning {
-		version = last.PluginPhaseVersion
+	if r.lastPhase == core.PhaseRunning {
+		version = r.lastVersion
 	}
 	phase := core.PhaseInfoRunning(version, ended.Info())
 	r.publish(phase, outcome{})

@@ -11,6 +11,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
 	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
+	"google.golang.org/protobuf/types/known/structpb"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
@@ -81,6 +82,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, o
 		clock:      opts.clock,
 		policies:   newPolicies(cfg),
 		metrics:    newMetrics(setup.MetricsScope()),
+		states:     newCache[string, manager.PluginState](1024),
+		reports:    newCache[plainReport, *structpb.Struct](1024),
 		alarms:     newAlarms(ctx, opts.clock, setup.EnqueueOwner()),
 	}
 	if opts.learns {

@@ -82,7 +82,7 @@ func nodeLabel(execution string, run admin.TaskRun) string {
 func memoryLabel(attempt admin.Attempt) string {
 	var groups []string
 	for _, container := range attempt.Containers {
-		if size := max(idl.MemoryBytes(container.Limit), idl.MemoryBytes(container.Request)); container.Primary && container.Group != "" {
+		if size := max(idl.MemoryBytes(container.Limit), idl.MemoryBytes(container.Request)); container.Name == "" && container.Group != "" {
 			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1), idl.FormatMemory(size)))
 		}
 	}
@@ -97,7 +97,7 @@ func outcomeLabel(attempt admin.Attempt) string {
 	var places []string
 	for _, container := range attempt.Containers {
 		place := container.Group
-		if !container.Primary {
+		if container.Name != "" {
 			place = idl.ContainerKey(container.Group, container.Name)
 		}
 		if container.Evidence != "" && place != "" && !slices.Contains(places, place) {

@@ -73,7 +73,7 @@ func ApplyToPodSpec(conf plugin.OnOOMConf, group, primary string, spec *v1.PodSp
 // Containers yields a pod's containers, then its init containers, with the IDs that an OnOOMConf uses.
 func Containers(group, primary string, spec *v1.PodSpec) iter.Seq2[plugin.ContainerID, *v1.Container] {
 	return func(yield func(plugin.ContainerID, *v1.Container) bool) {
-		for _, list := range [][]v1.Container{spec.Containers, spec.InitContainers} {
+		for _, list := range [...][]v1.Container{spec.Containers, spec.InitContainers} {
 			for i := range list {
 				id := plugin.ContainerID{Group: group, Name: list[i].Name}
 				if id.Name == primary {
