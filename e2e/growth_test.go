@@ -7,6 +7,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
@@ -195,4 +196,15 @@ func TestBadConfigStopsPropeller(t *testing.T) {
 		s.await(t, "propeller to exit", s.Propeller.Exited)
 		assert.Contains(t, s.Propeller.Log(), key)
 	}
+}
+
+func TestGrowthWithObjectEventsAndFinalizers(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "plugins: {k8s: {send-object-events: true, inject-finalizer: true, delete-resource-on-finalize: true}}")
+	e := s.launch(t, cluster.Run{Workflow: growing.Workflow(), Script: kubelet.Needs("200Mi")}).succeeds()
+	assert.Equal(t, []string{"100Mi", "200Mi"}, e.sizes())
+	assert.Contains(t, e.reasons(), "OOMKilled at 100Mi; retrying with 200Mi")
+	left, err := s.Kube.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	assert.Empty(t, left.Items)
 }

@@ -55,7 +55,8 @@ func (k *fakeKube) Create(_ context.Context, object client.Object, _ ...client.C
 	// A real client sends the pod and decodes the answer.
 	object.SetUID(types.UID(strconv.Itoa(k.calls)))
 	wire, err := json.Marshal(object)
-	if k.pods[object.GetName()] = &v1.Pod{}; k.send != nil {
+	k.pods[object.GetName()] = &v1.Pod{}
+	if k.send != nil {
 		err = errors.Join(err, k.send(wire))
 	}
 	return errors.Join(err, json.Unmarshal(wire, k.pods[object.GetName()]))

@@ -53,9 +53,9 @@ func (s *Server) GetExecutionData(_ context.Context, r *admin.WorkflowExecutionG
 	return &admin.WorkflowExecutionGetDataResponse{FullInputs: e.request.GetInputs()}, nil
 }
 
-// GetLaunchPlan gives a launch plan with no settings.
+// GetLaunchPlan gives a launch plan that has only FixedInputs.
 func (s *Server) GetLaunchPlan(_ context.Context, r *admin.ObjectGetRequest) (*admin.LaunchPlan, error) {
-	return &admin.LaunchPlan{Id: r.GetId(), Spec: &admin.LaunchPlanSpec{WorkflowId: r.GetId()}}, nil
+	return &admin.LaunchPlan{Id: r.GetId(), Spec: &admin.LaunchPlanSpec{WorkflowId: r.GetId(), FixedInputs: s.FixedInputs}}, nil
 }
 
 // GetWorkflowAttributes answers from Attributes.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"google.golang.org/grpc"
@@ -20,6 +21,8 @@ type Server struct {
 	Launch func(*admin.ExecutionCreateRequest) error
 	// Attributes answers for every project and domain. Set it before the first call.
 	Attributes map[admin.MatchableResource]*admin.MatchingAttributes
+	// FixedInputs are those of every launch plan.
+	FixedInputs *core.LiteralMap
 
 	grpc    *grpc.Server
 	address string

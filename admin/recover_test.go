@@ -1,0 +1,85 @@
+package admin_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/clients/go/coreutils"
+	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/admin"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+)
+
+var old = &core.WorkflowExecutionIdentifier{Project: "p", Domain: "d", Name: "old"}
+
+func TestRecover(t *testing.T) {
+	server, client := serve(t)
+	request := executionRequest("old", map[string]string{
+		"team": "genomics", idl.PolicyKey: "factor=3,limit=4Gi", idl.KilledAtKey: `{"later":{"n9":{"":"1Gi"}}}`,
+	})
+	request.Inputs = coreutils.MustMakeLiteral(map[string]any{"given": 1, "fixed": 2}).GetMap()
+	server.FixedInputs = coreutils.MustMakeLiteral(map[string]any{"fixed": 2}).GetMap()
+	_, err := client.CreateExecution(t.Context(), request)
+	require.NoError(t, err)
+
+	killed, worked := fakeadmin.Killed, fakeadmin.Worked
+	worker := idl.Report{Action: "stop", Containers: []idl.ContainerReport{{Group: "master", Limit: "1Gi"}, {Group: "worker", Limit: "8Gi", Evidence: "oom-killed"}}}
+	server.Seed("child", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "inner", Attempts: []idl.Report{killed("1Gi")}})
+	server.Seed("old", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "done", Attempts: []idl.Report{killed("1Gi"), worked("3Gi")}},
+		fakeadmin.Node{ID: "n1", Task: "stuck", Attempts: []idl.Report{killed("1Gi"), killed("3Gi"), killed("4Gi")}},
+		fakeadmin.Node{ID: "n2", Task: "mapped", Elements: [][]idl.Report{{worked("1Gi")}, {killed("1Gi"), worked("3Gi")}}},
+		fakeadmin.Node{ID: "n3", Task: "train", Attempts: []idl.Report{worker}},
+		fakeadmin.Node{ID: "n4", ChildExecution: "child"},
+	)
+
+	recovery, err := admin.Recover(t.Context(), client, old, policy(t, "limit=8Gi"), "")
+	require.NoError(t, err)
+	assert.Regexp(t, `^[a-z][a-z0-9]{19}$`, recovery.Execution)
+	created := server.Request(recovery.Execution)
+	assert.Equal(t, map[string]string{
+		"team": "genomics", idl.PolicyKey: "factor=3,limit=8Gi",
+		idl.KilledAtKey: `{"later":{"n9":{"":"1Gi"}},"mapped":{"[1]":{"":"1Gi"}},"stuck":{"n1":{"":"4Gi"}},"train":{"n3":{"worker/":"8Gi"}}}`,
+	}, created.GetSpec().GetAnnotations().GetValues())
+	assert.Equal(t, idladmin.ExecutionMetadata_RECOVERED, created.GetSpec().GetMetadata().GetMode())
+	assert.Equal(t, "old", created.GetSpec().GetMetadata().GetReferenceExecution().GetName())
+	assert.Contains(t, created.GetInputs().GetLiterals(), "given")
+	assert.NotContains(t, created.GetInputs().GetLiterals(), "fixed")
+	require.Len(t, recovery.Warnings, 2)
+	assert.Contains(t, recovery.Warnings[0], "train was killed at 8Gi, and the ceiling of 8Gi leaves no room")
+	assert.Contains(t, recovery.Warnings[1], "child execution child")
+}
+
+func TestRecoverKeepsItsAnnotationWithinBounds(t *testing.T) {
+	server, client := serve(t)
+	_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
+	require.NoError(t, err)
+	server.Seed("old", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "mapped", Elements: slices.Repeat([][]idl.Report{{fakeadmin.Killed("1Gi")}}, 5000)})
+
+	recovery, err := admin.Recover(t.Context(), client, old, policy(t, "limit=8Gi"), "new")
+	require.NoError(t, err)
+	killedAt, err := idl.ParseKilledAt(server.Request("new").GetSpec().GetAnnotations().GetValues()[idl.KilledAtKey])
+	require.NoError(t, err)
+	assert.Greater(t, len(killedAt["mapped"]), 3000)
+	assert.Contains(t, recovery.Warnings[0], "too many tasks died")
+}
+
+func TestRecoverNeedsAnExecutionThatFailed(t *testing.T) {
+	server, client := serve(t)
+	recoverOld := func() error {
+		_, err := admin.Recover(t.Context(), client, old, policy(t, "limit=8Gi"), "new")
+		return err
+	}
+	require.ErrorContains(t, recoverOld(), "reading execution old in p/d")
+	server.Seed("old", core.WorkflowExecution_RUNNING)
+	require.ErrorContains(t, recoverOld(), "is RUNNING; wait for it to end")
+	server.Seed("old", core.WorkflowExecution_SUCCEEDED)
+	require.ErrorContains(t, recoverOld(), "nothing to recover")
+	assert.Nil(t, server.Request("new"))
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+const goodConfig = `tasks:
+  task-plugins:
+    enabled-plugins: [oom-pod, k8s-array]
+    default-for-task-types: {container: oom-pod, container_array: k8s-array}
+plugins:
+  oom:
+    max-memory: 64Gi
+    default: {factor: 2}
+`
+
+func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
+	for _, form := range append(asPeopleSaveIt(t, "# ours\nFactor: \"2\"\nlimit: 16Gi\n"), asPeopleSaveIt(t, "factor=2\nLIMIT=16Gi # enough\n")...) {
+		assert.Equal(t, result{stdout: "valid: factor=2,limit=16Gi; ceiling 16Gi\n"}, cli(t, "", "check", "--policy-file", file(t, form)))
+	}
+	shouted := strings.NewReplacer("plugins:", "Plugins:", "max-memory", "Max-Memory", "factor: 2", `FACTOR: "2"`, "oom-pod", "OOM-Pod").Replace(goodConfig)
+	configMap := "kind: ConfigMap\ndata:\n  core.yaml: |\n    " + strings.ReplaceAll(goodConfig, "\n", "\n    ")
+	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap) {
+		assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"}, cli(t, "", "check", "--propeller-config", file(t, form)))
+	}
+}
+
+func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
+	for cause, override := range map[string]string{
+		`default-for-task-types.sidecar names "sidecar", which is not in enabled-plugins`: "tasks: {task-plugins: {default-for-task-types: {sidecar: sidecar}}}",
+		"the plugins container, oom-pod all take python-task tasks":                       "tasks: {task-plugins: {enabled-plugins: [oom-pod, container, k8s-array]}}",
+		"all take pytorch tasks":                    "tasks: {task-plugins: {enabled-plugins: []}}",
+		`plugins.oom.max-memory="16GB"`:             "plugins: {oom: {max-memory: 16GB}}",
+		"plugins.oom must be a mapping":             "plugins: {oom: factor=2}",
+		"these are Helm values":                     "configmap: {}",
+		"not a propeller configuration in YAML":     "plugins:\n\toom: {}",
+		`mapping key "plugins" already defined at `: "plugins: {}\nplugins: {}",
+	} {
+		cli(t, "", "check", "--propeller-config", file(t, goodConfig), file(t, override)).isRefusal(t, cause)
+	}
+	cli(t, "logger: {}", "check", "--propeller-config", "-").isRefusal(t, "found neither plugins.oom nor tasks.task-plugins")
+}
+
+func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
+	config := func(override string) []string {
+		return []string{"--propeller-config", file(t, goodConfig), file(t, override)}
+	}
+	for warning, args := range map[string][]string{
+		"growth stops at the platform's memory limit of 1Gi, below limit=16Gi": {"--platform-limit", "1Gi"},
+		"a task of 16Gi cannot grow":                {"--memory", "16Gi"},
+		"with no retries the task never grows":      {"--retries", "0"},
+		"with retries=2 the task reaches only 4Gi":  {"--retries", "2", "--memory", "1Gi"},
+		"the platform's memory limit of 2Gi":        config("task_resources: {limits: {memory: 2Gi}}"),
+		"the policy is ignored":                     append(config("plugins: {oom: {overrides: [{project: a, allow-user-policy: false}]}}"), "-p", "a"),
+		"no flyte-oom plugin is in enabled-plugins": config("tasks: {task-plugins: {enabled-plugins: [container, k8s-array], default-for-task-types: {container: container}}}"),
+	} {
+		var got struct {
+			Valid    bool
+			Warnings []string
+		}
+		cli(t, "", append([]string{"check", "--policy", "limit=16Gi", "-o", "json"}, args...)...).decode(t, &got)
+		assert.True(t, got.Valid)
+		assert.Contains(t, strings.Join(got.Warnings, "\n"), warning)
+	}
+	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout, "warning")
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+)
+
+// serve starts an admin with the execution "run". It returns the text of a flytectl config file.
+func serve(t *testing.T, options ...grpc.ServerOption) (*fakeadmin.Server, string) {
+	server, err := fakeadmin.Start(options...)
+	require.NoError(t, err)
+	t.Cleanup(server.Stop)
+	_, err = server.CreateExecution(t.Context(), &idladmin.ExecutionCreateRequest{Name: "run", Spec: &idladmin.ExecutionSpec{LaunchPlan: &core.Identifier{}}})
+	require.NoError(t, err)
+
+	killed, worked := fakeadmin.Killed, fakeadmin.Worked
+	job := func(workers, evidence, action string) idl.Report {
+		return idl.Report{Origin: "declared", InstanceClass: "INTERRUPTIBLE", Action: action, Seconds: 1800, Containers: []idl.ContainerReport{
+			{Group: "master", Replicas: 1, Limit: "1Gi"}, {Group: "worker", Replicas: 3, Limit: workers, Evidence: evidence},
+		}}
+	}
+	server.Seed("child", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "align", Attempts: []idl.Report{worked("8Gi")}})
+	server.Seed("run", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "align", Attempts: []idl.Report{killed("1Gi"), killed("2Gi"), worked("4Gi")}},
+		fakeadmin.Node{ID: "n1"},
+		fakeadmin.Node{ID: "n1-0-n0", Parent: "n1", Task: "sort\x1b[2J", Elements: [][]idl.Report{{worked("1Gi")}, {killed("1Gi")}}},
+		fakeadmin.Node{ID: "n2", ChildExecution: "child"},
+		fakeadmin.Node{ID: "n3", Task: "train", Attempts: []idl.Report{job("1Gi", "oom-killed", "grow"), job("2Gi", "", "")}},
+	)
+	return server, fmt.Sprintf("admin:\n  endpoint: dns:///%s\n  insecure: true\nconsole:\n  endpoint: http://localhost\n", server.Address())
+}
+
+func TestAttempts(t *testing.T) {
+	var withoutDeadline atomic.Int32
+	_, config := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		if _, found := ctx.Deadline(); !found {
+			withoutDeadline.Add(1)
+		}
+		return next(ctx, request)
+	}))
+	const want = `NODE        TASK      ATTEMPT  MEMORY                      ORIGIN    OUTCOME        DURATION  INSTANCE
+n0          align     1        1Gi                         declared  OOM            1h0m0s    default
+n0          align     2        2Gi                         declared  OOM            1h0m0s    default
+n0          align     3        4Gi                         declared  SUCCEEDED      1h0m0s    default
+n1-0-n0[0]  sort [2J  1        1Gi                         declared  SUCCEEDED      1h0m0s    default
+n1-0-n0[1]  sort [2J  1        1Gi                         declared  OOM            1h0m0s    default
+child/n0    align     1        8Gi                         declared  SUCCEEDED      1h0m0s    default
+n3          train     1        master 1x1Gi, worker 3x1Gi  declared  OOM in worker  30m0s     interruptible
+n3          train     2        master 1x1Gi, worker 3x2Gi  declared  SUCCEEDED      30m0s     interruptible
+
+Sizes that worked:
+  align: requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")
+  sort [2J: requests=Resources(mem="1Gi"), limits=Resources(mem="1Gi")
+  train master: limits=Resources(mem="1Gi")
+  train worker: limits=Resources(mem="2Gi")
+
+Lost to kills: 6.000 GiB-hours
+`
+	for _, form := range asPeopleSaveIt(t, config) {
+		assert.Equal(t, result{stdout: want}, cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "--config", file(t, form)))
+	}
+	assert.Zero(t, withoutDeadline.Load())
+
+	var history struct {
+		Tasks        []struct{ Node string }
+		GiBHoursLost float64
+	}
+	cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "--config", file(t, config), "-o", "json").decode(t, &history)
+	assert.Len(t, history.Tasks, 5)
+	assert.InDelta(t, 6, history.GiBHoursLost, 1e-9)
+}
+
+func TestRecover(t *testing.T) {
+	server, _ := serve(t)
+	answer := cli(t, "", "recover", "run", "-p", "p", "-d", "d", "--endpoint", server.Address(), "--insecure", "--policy", "limit=64Gi", "--name", "again")
+	assert.Contains(t, answer.stdout, "Started execution again with the policy limit=64Gi.\n  sort [2J ([1]) starts above 1Gi\n", answer.stderr)
+	assert.Equal(t, "limit=64Gi", server.Request("again").GetSpec().GetAnnotations().GetValues()[idl.PolicyKey])
+}
+
+func TestRemoteFailures(t *testing.T) {
+	_, config := serve(t)
+	missing := cli(t, "", "attempts", "nothing", "-p", "p", "-d", "d", "-c", file(t, config))
+	assert.Equal(t, exitFailed, missing.code)
+	assert.Contains(t, missing.stderr, "reading execution nothing in p/d")
+
+	_, hanging := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}))
+	late := cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", file(t, hanging), "--timeout", "100ms")
+	assert.Equal(t, exitFailed, late.code)
+	assert.Contains(t, late.stderr, "DeadlineExceeded")
+
+	cli(t, "", "attempts", "run").isRefusal(t, "with -p and -d")
+	cli(t, "", "attempts", "run", "-p", "p", "-d", "d").isRefusal(t, "found no admin.endpoint")
+	cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", file(t, "admin: [")).isRefusal(t, "file.yaml")
+	cli(t, "", "recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--policy", "limit=16GB").isRefusal(t, "did you mean 16Gi")
+}

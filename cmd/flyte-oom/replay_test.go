@@ -1,0 +1,88 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const header = "task,submit_ms,complete_ms,peak_bytes,runtime_ms,requested_bytes\n"
+
+// Three runs ask for 2048Mi and peak at 300Mi, 300Mi and 600Mi. The second starts before the first ends.
+const trace = header + `a,0,2000,314572800,1000,2147483648
+a,1000,3000,314572800,1000,2147483648
+a,3000,5000,629145600,1000,2147483648
+`
+
+type score struct {
+	Efficiency  float64
+	KillsPer100 float64 `json:"kills_per_100"`
+}
+
+type replayed struct {
+	score
+	AsRequested score `json:"as_requested"`
+	Doubling    score `json:"double_from_1gi"`
+	Files       []score
+}
+
+func replayOf(t *testing.T, args ...string) (got replayed) {
+	cli(t, "", append([]string{"replay", "-o", "json"}, args...)...).decode(t, &got)
+	return got
+}
+
+func TestReplayFollowsTheModel(t *testing.T) {
+	const needed = 100 * (300 + 300 + 600.0)
+	for flag, want := range map[string]score{
+		"--timing=sequential": {needed / (2048 + 341 + 341/2.0 + 682), 100.0 / 3},
+		"--timing=recorded":   {needed / (2048 + 2048 + 341/2.0 + 682), 100.0 / 3},
+		"--without-peaks":     {needed / (2048 + 1536 + 1152), 0},
+	} {
+		got := replayOf(t, flag, file(t, trace))
+		assert.InDelta(t, want.Efficiency, got.Efficiency, 1e-9, flag)
+		assert.InDelta(t, want.KillsPer100, got.KillsPer100, 1e-9, flag)
+		assert.InDelta(t, needed/(3*2048), got.AsRequested.Efficiency, 1e-9)
+		assert.InDelta(t, needed/(3*1024), got.Doubling.Efficiency, 1e-9)
+	}
+}
+
+func TestReplayTakesUnweightedMeans(t *testing.T) {
+	got := replayOf(t, file(t, trace), file(t, header+"b,0,1,1073741824,1,1073741824"))
+	require.Len(t, got.Files, 2)
+	assert.Equal(t, score{100, 0}, got.Files[1])
+	assert.InDelta(t, (got.Files[0].Efficiency+100)/2, got.Efficiency, 1e-9)
+	assert.InDelta(t, 100.0/6, got.KillsPer100, 1e-9)
+}
+
+func TestReplayReadsCSVAsSpreadsheetsSaveIt(t *testing.T) {
+	change := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(trace) }
+	for _, form := range append(asPeopleSaveIt(t, trace),
+		"sep=;\n"+change(",", ";", "2147483648", "2,147483648E+09", "314572800", "314.572.800"),
+		change(",", "\t", "task", " Task ", "peak_bytes", "Peak Bytes"),
+		change("2147483648", `"2,147,483,648"`, "314572800", "314572800.0", "\na,", "\n\"a, b\","),
+		change("\n", ",,\n")+",,,,,,,\n",
+		change("task,submit_ms", "note,submit_ms", "requested_bytes\n", "requested_bytes,task\n", "648\n", "648,a\n"),
+	) {
+		assert.Equal(t, replayOf(t, file(t, trace)), replayOf(t, file(t, form)), form)
+	}
+}
+
+func TestReplayNamesTheLineOfABadRow(t *testing.T) {
+	for cause, text := range map[string]string{
+		`line 6: peak_bytes is "lots"`:             trace + "\na,0,1,lots,1,1",
+		`line 5: runtime_ms is "-1"`:               trace + "a,0,1,1,-1,1",
+		"line 5: requested_bytes is missing":       trace + "a,0,1,1,1",
+		"line 5: 7 values under 6 columns":         trace + "a,0,1,1,000,1,1",
+		"line 5: peak_bytes and requested_bytes":   trace + "a,0,1,1,1,0",
+		"line 5: complete_ms is before":            trace + "a,2,1,1,1,1",
+		"parse error on line 5":                    trace + `a"b,0,1,1,1,1`,
+		"line 1: the header has no column task":    "a,0,1,1,1,1",
+		"line 1: the header has the column task t": "task," + header,
+		"no runs": header,
+	} {
+		cli(t, text, "replay", "-").isRefusal(t, cause)
+	}
+	cli(t, trace, "replay", "--timing", "real", "-").isRefusal(t, "sequential or recorded")
+}

@@ -1,0 +1,85 @@
+package fakeadmin
+
+import (
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+)
+
+// Node is a node for a test that has no propeller. It is a task node if it has Attempts.
+type Node struct {
+	ID, Parent, Task, ChildExecution string
+	// Attempts with an Action failed, and the others succeeded.
+	Attempts []idl.Report
+	// Elements has the attempts of each element of a map.
+	Elements [][]idl.Report
+}
+
+// Seed records the events of an execution that has reached the given phase.
+func (s *Server) Seed(name string, phase core.WorkflowExecution_Phase, nodes ...Node) {
+	s.change(name, func(e *execution) {
+		e.workflowEvents = append(e.workflowEvents, &event.WorkflowExecutionEvent{Phase: phase})
+		for _, node := range nodes {
+			e.seed(&core.NodeExecutionIdentifier{NodeId: node.ID, ExecutionId: &core.WorkflowExecutionIdentifier{Name: name}}, node)
+		}
+	})
+}
+
+func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
+	nodeEvent := &event.NodeExecutionEvent{Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED}
+	if node.ChildExecution != "" {
+		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_WorkflowNodeMetadata{
+			WorkflowNodeMetadata: &event.WorkflowNodeMetadata{ExecutionId: &core.WorkflowExecutionIdentifier{Name: node.ChildExecution}},
+		}
+	}
+	e.nodeEvents = append(e.nodeEvents, nodeEvent)
+
+	task := &core.Identifier{Name: node.Task}
+	for attempt, report := range node.Attempts {
+		phase, customInfo := seeded(report)
+		e.taskEvents = append(e.taskEvents, &event.TaskExecutionEvent{
+			TaskId: task, ParentNodeExecutionId: id, RetryAttempt: uint32(attempt), Phase: phase, CustomInfo: customInfo,
+		})
+		if phase == core.TaskExecution_SUCCEEDED {
+			nodeEvent.Phase = core.NodeExecution_SUCCEEDED
+		}
+	}
+	if len(node.Elements) == 0 {
+		return
+	}
+	metadata := &event.TaskExecutionMetadata{}
+	for index, attempts := range node.Elements {
+		for attempt, report := range attempts {
+			element := &event.ExternalResourceInfo{Index: uint32(index), RetryAttempt: uint32(attempt)}
+			element.Phase, element.CustomInfo = seeded(report)
+			metadata.ExternalResources = append(metadata.ExternalResources, element)
+		}
+	}
+	e.taskEvents = append(e.taskEvents, &event.TaskExecutionEvent{
+		TaskId: task, ParentNodeExecutionId: id, TaskType: "container_array", Phase: core.TaskExecution_FAILED, Metadata: metadata,
+	})
+}
+
+func seeded(report idl.Report) (core.TaskExecution_Phase, *structpb.Struct) {
+	customInfo := &structpb.Struct{Fields: map[string]*structpb.Value{idl.ReportKey: report.Value()}}
+	if report.Action != "" {
+		return core.TaskExecution_FAILED, customInfo
+	}
+	return core.TaskExecution_SUCCEEDED, customInfo
+}
+
+// Worked is the report of a success after an hour.
+func Worked(memory string) idl.Report {
+	return idl.Report{
+		Memory: memory, Origin: "declared", InstanceClass: "DEFAULT", Seconds: 3600, Containers: []idl.ContainerReport{{Request: memory, Limit: memory}},
+	}
+}
+
+// Killed is the report of a kill after an hour.
+func Killed(memory string) idl.Report {
+	report := Worked(memory)
+	report.Action, report.Containers[0].Evidence = "grow", "oom-killed"
+	return report
+}
