@@ -23,6 +23,7 @@ func (s site) cli(t testing.TB, args ...string) string {
 	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, &stderr
 	output, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
+	require.Empty(t, stderr.String())
 	return string(output)
 }
 

@@ -53,7 +53,7 @@ func BenchmarkRetryLatency(b *testing.B) {
 // BenchmarkLoad gives each run a new propeller. The same pods die under both plugins.
 func BenchmarkLoad(b *testing.B) {
 	for _, shape := range []string{"workflows", "elements"} {
-		for _, c := range []struct{ size, pairs int }{{200, 9}, {2000, 5}} {
+		for _, c := range []struct{ size, pairs int }{{200, 9}, {2000, 3}} {
 			b.Run(fmt.Sprintf("%d-%s", c.size, shape), func(b *testing.B) {
 				samples := map[string][]float64{}
 				for pair := range c.pairs {

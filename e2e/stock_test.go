@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -117,5 +118,14 @@ func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, c.want, s.launch(t, cluster.Run{Workflow: c.task.Workflow(), Script: c.script}).succeeds().sizes())
 		})
+	}
+}
+
+func TestStocksOtherCommandsStillWork(t *testing.T) {
+	t.Parallel()
+	for command, want := range map[string]string{"webhook --help": "Pod webhook", "config docs": "plugins.oom"} {
+		output, err := exec.Command(local.Binary("flytepropeller"), strings.Fields(command)...).CombinedOutput()
+		require.NoError(t, err, command)
+		assert.Regexp(t, want, string(output))
 	}
 }

@@ -52,7 +52,7 @@ func ParseMemory(text string) (int64, error) {
 // compactMemory drops the space in "16 Gi".
 func compactMemory(text string) string {
 	text = strings.TrimSpace(text)
-	if number, unit, found := strings.Cut(text, " "); found && strings.IndexAny(unit, "0123456789") < 0 {
+	if number, unit, found := strings.Cut(text, " "); found && !strings.ContainsAny(unit, "0123456789") {
 		return number + strings.TrimSpace(unit)
 	}
 	return text

@@ -13,15 +13,16 @@ import (
 
 const podPluginID = "oom-pod"
 
-// The section stays untyped because Flyte's loader drops unknown keys and bad values in silence.
-var section = pluginsconfig.MustRegisterSubSection("oom", &map[string]any{})
+// rawSection stays untyped because Flyte's loader drops unknown keys and bad values in silence.
+// It is a struct because "flytepropeller config docs" panics on any other section.
+type rawSection struct {
+	Values map[string]any `json:",remain" pflag:",The keys of plugins.oom; see docs/policy.md of flyte-oom."` //nolint:staticcheck // remain is for the loader.
+}
+
+var section = pluginsconfig.MustRegisterSubSection("oom", &rawSection{})
 
 func loadConfig() (*config.Config, error) {
-	values, _ := section.GetConfig().(*map[string]any)
-	if values == nil {
-		return config.Parse(nil)
-	}
-	return config.Parse(*values)
+	return config.Parse(section.GetConfig().(*rawSection).Values)
 }
 
 func podPlugin() k8s.PluginEntry {

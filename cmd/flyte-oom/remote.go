@@ -17,6 +17,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	stdconfig "github.com/flyteorg/flyte/flytestdlib/config"
 	"github.com/flyteorg/flyte/flytestdlib/config/viper"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 )
@@ -43,6 +44,10 @@ func (r *remoteFlags) addTo(cmd *cobra.Command) {
 func (r *remoteFlags) connect(ctx context.Context, execution string) (service.AdminServiceClient, *core.WorkflowExecutionIdentifier, error) {
 	if r.project == "" || r.domain == "" {
 		return nil, nil, errors.New("give the execution's project and domain with -p and -d")
+	}
+	// Flyte's client logs its every step until it is told otherwise.
+	if err := logger.SetConfig(&logger.Config{Level: logger.WarnLevel}); err != nil {
+		return nil, nil, err
 	}
 	config, err := r.config(ctx)
 	if err != nil {

@@ -62,6 +62,7 @@ func TestReplayReadsCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		"sep=;\n"+change(",", ";", "2147483648", "2,147483648E+09", "314572800", "314.572.800"),
 		change(",", "\t", "task", " Task ", "peak_bytes", "Peak Bytes"),
 		change("2147483648", `"2,147,483,648"`, "314572800", "314572800.0", "\na,", "\n\"a, b\","),
+		"Peak memory, by run\n\n"+trace,
 		change("\n", ",,\n")+",,,,,,,\n",
 		change("task,submit_ms", "note,submit_ms", "requested_bytes\n", "requested_bytes,task\n", "648\n", "648,a\n"),
 	) {
@@ -78,7 +79,9 @@ func TestReplayNamesTheLineOfABadRow(t *testing.T) {
 		"line 5: peak_bytes and requested_bytes":   trace + "a,0,1,1,1,0",
 		"line 5: complete_ms is before":            trace + "a,2,1,1,1,1",
 		"parse error on line 5":                    trace + `a"b,0,1,1,1,1`,
-		"line 1: the header has no column task":    "a,0,1,1,1,1",
+		"no header":                                "a,0,1,1,1,1",
+		"line 1: the header has no column task":    "name" + header[4:],
+		"line 5: this is a row of totals":          trace + "Total,4000,10000,1258291200,3000,6442450944",
 		"line 1: the header has the column task t": "task," + header,
 		"no runs": header,
 	} {

@@ -69,7 +69,8 @@ func ParsePod(content []byte) (*v1.Pod, error) {
 func ParseError(content []byte) (*core.ExecutionError, error) {
 	document := &core.ErrorDocument{}
 	var err error
-	if text := input.Text(content); json.Valid(text) {
+	// Protobuf starts with a line feed and then a length, which can look like a brace.
+	if text := input.Text(content); json.Valid(text) || bytes.HasPrefix(text, []byte("{")) {
 		err = protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(text, document)
 	} else {
 		err = proto.Unmarshal(content, document)

@@ -33,7 +33,7 @@ func ParseTrace(content []byte) ([]Run, error) {
 
 	var runs []Run
 	var positions []int
-	width := 0
+	width, peaks := 0, int64(0)
 	for {
 		row, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -45,7 +45,7 @@ func ParseTrace(content []byte) ([]Run, error) {
 		line, _ := reader.FieldPos(0)
 		switch {
 		case strings.TrimSpace(strings.Join(row, "")) == "":
-		case positions == nil && (strings.HasPrefix(row[0], "sep=") || strings.HasPrefix(row[0], "#")):
+		case positions == nil && knownColumns(row) < 2: // A title or a comment.
 		case positions == nil:
 			positions, err = parseHeader(row)
 			width = len(row)
@@ -54,14 +54,20 @@ func ParseTrace(content []byte) ([]Run, error) {
 		default:
 			var run Run
 			run, err = parseRow(row, positions, reader.Comma != ',')
-			runs = append(runs, run)
+			if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 && math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
+				err = errors.New("this is a row of totals; delete it")
+			}
+			runs, peaks = append(runs, run), peaks+run.Peak
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 	}
+	if positions == nil {
+		return nil, fmt.Errorf("no header; a trace needs the columns %s", strings.Join(columns, ", "))
+	}
 	if !slices.ContainsFunc(runs, func(run Run) bool { return run.RuntimeMs > 0 }) {
-		return nil, fmt.Errorf("no runs with a run time; a trace has the columns %s and a row for each run", strings.Join(columns, ", "))
+		return nil, errors.New("no runs with a run time; add a row for each run")
 	}
 	return runs, nil
 }
@@ -69,7 +75,7 @@ func ParseTrace(content []byte) ([]Run, error) {
 // separator is the one that the header has most of.
 func separator(text []byte) rune {
 	for line := range bytes.Lines(text) {
-		if bytes.Contains(bytes.ToLower(line), []byte("peak")) && !bytes.HasPrefix(line, []byte("#")) {
+		if lower := bytes.ToLower(line); bytes.Contains(lower, []byte("peak")) && bytes.Contains(lower, []byte("submit")) {
 			return slices.MaxFunc([]rune{',', ';', '\t'}, func(a, b rune) int {
 				return bytes.Count(line, []byte(string(a))) - bytes.Count(line, []byte(string(b)))
 			})
@@ -78,11 +84,22 @@ func separator(text []byte) rune {
 	return ','
 }
 
-func parseHeader(row []string) ([]int, error) {
+var wordSeparators = strings.NewReplacer(" ", "_", "-", "_")
+
+func columnNames(row []string) []string {
 	names := make([]string, len(row))
 	for i, name := range row {
-		names[i] = strings.NewReplacer(" ", "_", "-", "_").Replace(strings.ToLower(strings.TrimSpace(name)))
+		names[i] = wordSeparators.Replace(strings.ToLower(strings.TrimSpace(name)))
 	}
+	return names
+}
+
+func knownColumns(row []string) int {
+	return len(slices.DeleteFunc(columnNames(row), func(name string) bool { return !slices.Contains(columns, name) }))
+}
+
+func parseHeader(row []string) ([]int, error) {
+	names := columnNames(row)
 	positions := make([]int, len(columns))
 	for i, column := range columns {
 		if positions[i] = slices.Index(names, column); positions[i] < 0 {
@@ -123,6 +140,7 @@ func parseRow(row []string, positions []int, decimalComma bool) (Run, error) {
 }
 
 var (
+	totalPattern      = regexp.MustCompile(`(?i)total|sum`)
 	groupedPattern    = regexp.MustCompile(`^\d{1,3}([, '\x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
 	dotGroupedPattern = regexp.MustCompile(`^\d{1,3}(\.\d{3})+(,\d+)?$`)
 	numberPattern     = regexp.MustCompile(`^\d+(\.\d*)?([eE][+-]?\d+)?$`)

@@ -55,7 +55,7 @@ mode: on
 max-memory: 16gi
 max_memory: 1Gi
 history-ttl: 0
-defualt: factor=2
+defauld: factor=2
 default: factor
 overrides:
   - {mode: observe}
@@ -68,7 +68,7 @@ overrides:
 		`plugins.oom.max-memory="16gi": not a Kubernetes memory unit; did you mean 16Gi?`,
 		`plugins.oom.max-memory="1Gi": the key is set twice`,
 		`plugins.oom.history-ttl="0": must be above zero`,
-		`plugins.oom.defualt="factor=2": unknown key; did you mean default?`,
+		`plugins.oom.defauld="factor=2": unknown key; did you mean default?`,
 		`plugins.oom.default="factor": "factor" is not key=value`,
 		`needs a project, a domain or both`,
 		`plugins.oom.overrides[1].history-ttl="1h": unknown key`,

@@ -92,7 +92,7 @@ func Map(task Task, size int) Step {
 
 // If runs the step inside a conditional that is always true.
 func If(step Step) Step {
-	one := &core.Operand{Val: &core.Operand_Primitive{Primitive: constant(1).GetScalar().GetPrimitive()}} //nolint:staticcheck // The compiler takes no scalar here.
+	one := &core.Operand{Val: &core.Operand_Primitive{Primitive: constant(1).GetScalar().GetPrimitive()}}
 	condition := &core.BooleanExpression{Expr: &core.BooleanExpression_Comparison{Comparison: &core.ComparisonExpression{LeftValue: one, RightValue: one}}}
 	step.Node.Id = "then"
 	step.Node = &core.Node{Metadata: &core.NodeMetadata{}, Target: &core.Node_BranchNode{BranchNode: &core.BranchNode{IfElse: &core.IfElseBlock{
