@@ -52,31 +52,33 @@ func BenchmarkRetryLatency(b *testing.B) {
 
 // BenchmarkLoad gives each run a new propeller. The same pods die under both plugins.
 func BenchmarkLoad(b *testing.B) {
-	for _, shape := range []string{"workflows", "elements"} {
-		for _, c := range []struct{ size, pairs int }{{200, 9}, {2000, 3}} {
-			b.Run(fmt.Sprintf("%d-%s", c.size, shape), func(b *testing.B) {
-				samples := map[string][]float64{}
-				for pair := range c.pairs {
-					var ours, stock cost
-					if pair%2 == 0 {
-						ours, stock = runLoad(b, shape, c.size, true), runLoad(b, shape, c.size, false)
-					} else {
-						stock, ours = runLoad(b, shape, c.size, false), runLoad(b, shape, c.size, true)
-					}
-					for unit, value := range map[string]float64{
-						"wall-ratio": ours.seconds / stock.seconds, "memory-ratio": ours.peakMiB / stock.peakMiB,
-						"added-cpu-ms/task": (ours.cpuSeconds - stock.cpuSeconds) * 1000 / float64(c.size),
-						"stock-s":           stock.seconds, "stock-MiB": stock.peakMiB, "stock-cpu-ms/task": stock.cpuSeconds * 1000 / float64(c.size),
-					} {
-						samples[unit] = append(samples[unit], value)
-					}
+	// A small map is over in seconds and varies most, so it gets the most pairs.
+	for _, c := range []struct {
+		shape       string
+		size, pairs int
+	}{{"workflows", 200, 9}, {"workflows", 2000, 3}, {"elements", 200, 25}, {"elements", 2000, 3}} {
+		b.Run(fmt.Sprintf("%d-%s", c.size, c.shape), func(b *testing.B) {
+			samples := map[string][]float64{}
+			for pair := range c.pairs {
+				var ours, stock cost
+				if pair%2 == 0 {
+					ours, stock = runLoad(b, c.shape, c.size, true), runLoad(b, c.shape, c.size, false)
+				} else {
+					stock, ours = runLoad(b, c.shape, c.size, false), runLoad(b, c.shape, c.size, true)
 				}
-				b.ReportMetric(0, "ns/op")
-				for unit, values := range samples {
-					spread.Report(b, unit, values)
+				for unit, value := range map[string]float64{
+					"wall-ratio": ours.seconds / stock.seconds, "memory-ratio": ours.peakMiB / stock.peakMiB,
+					"added-cpu-ms/task": (ours.cpuSeconds - stock.cpuSeconds) * 1000 / float64(c.size),
+					"stock-s":           stock.seconds, "stock-MiB": stock.peakMiB, "stock-cpu-ms/task": stock.cpuSeconds * 1000 / float64(c.size),
+				} {
+					samples[unit] = append(samples[unit], value)
 				}
-			})
-		}
+			}
+			b.ReportMetric(0, "ns/op")
+			for unit, values := range samples {
+				spread.Report(b, unit, values)
+			}
+		})
 	}
 }
 

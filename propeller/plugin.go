@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
 )
 
@@ -27,6 +28,7 @@ type oomPlugin struct {
 	metrics    *metrics
 	alarms     *alarms
 	states     *lru.Cache[string, manager.PluginState]
+	saved      *lru.Cache[elementAttempt, *idl.Record]
 	reports    *lru.Cache[plainReport, *structpb.Struct]
 	// histories is nil for a plugin that does not learn.
 	histories *histories

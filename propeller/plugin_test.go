@@ -212,6 +212,9 @@ func TestAnElementWaitsAtLaunchWhileTheStoreIsDown(t *testing.T) {
 	r.round(task)
 	r.retry(task)
 
+	assert.EqualValues(t, 1, r.files.Calls.Load(), "an OOM costs one write")
+
+	r.plugin.(*oomPlugin).saved.Purge() // As after a restart.
 	r.files.Before = func(context.Context) error { return assert.AnError }
 	assert.Equal(t, core.PhaseWaitingForResources, r.round(task).Phase())
 	assert.Equal(t, core.PhaseWaitingForResources, r.round(task).Phase())

@@ -14,7 +14,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 	"github.com/flyte-oom/flyte-oom/propeller/config"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 )
 
 // round is one call of Handle for a task that has a policy layer. Nothing in it outlives the call.
@@ -101,44 +100,4 @@ func (r *round) note(text string) {
 	if !slices.Contains(r.notes, text) {
 		r.notes = append(r.notes, text)
 	}
-}
-
-func (r *round) store() records.Store {
-	if isElement(r.node) {
-		return records.InMetadataStore(r.task.DataStore(), r.node.NodeStatus().GetOutputDir())
-	}
-	return records.InNodeStatus(r.node.NodeStatus())
-}
-
-// loadRecord reads the newest record from an attempt before the given one.
-func (r *round) loadRecord(ctx context.Context, before uint32) error {
-	loaded, err := r.store().Load(ctx, before)
-	if err != nil {
-		return r.storeFailed(ctx, err)
-	}
-	if r.record = loaded.Record; loaded.Unreadable != nil {
-		logger.Warnf(ctx, "flyte-oom: %v", loaded.Unreadable)
-		r.metrics.fault(faultUnreadableRecord)
-		r.note(loaded.Unreadable.Error() + "; going on without it")
-	}
-	return nil
-}
-
-func (r *round) saveRecord(ctx context.Context, record *idl.Record) error {
-	if err := r.store().Save(ctx, record); err != nil {
-		return r.storeFailed(ctx, err)
-	}
-	r.record = record
-	return nil
-}
-
-// storeError means that the round must be tried again. It never reaches Flyte, where an error for one
-// element fails the whole map's round and soon the workflow.
-type storeError struct{ error }
-
-func (r *round) storeFailed(ctx context.Context, err error) error {
-	logger.Warnf(ctx, "flyte-oom: waiting for the metadata store: %v", err)
-	r.metrics.fault(faultStore)
-	r.wakeAfter(storeRetryDelay)
-	return storeError{err}
 }

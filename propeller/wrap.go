@@ -15,6 +15,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
+
+	"github.com/flyte-oom/flyte-oom/idl"
 )
 
 // Wrap adds OOM retry to a plugin whose resource is a pod. Give the entry an ID of its own, and pass
@@ -83,6 +85,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, o
 		policies:   newPolicies(cfg),
 		metrics:    newMetrics(setup.MetricsScope()),
 		states:     newCache[string, manager.PluginState](1024),
+		saved:      newCache[elementAttempt, *idl.Record](4096),
 		reports:    newCache[plainReport, *structpb.Struct](1024),
 		alarms:     newAlarms(ctx, opts.clock, setup.EnqueueOwner()),
 	}

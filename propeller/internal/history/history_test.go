@@ -172,6 +172,7 @@ func BenchmarkMemory(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc) / (1 << 20)
 	}
+	before := heap()
 	for _, tasks := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(tasks, "-tasks"), func(b *testing.B) {
 			store := storetest.New()
@@ -179,7 +180,7 @@ func BenchmarkMemory(b *testing.B) {
 				<-b.Context().Done()
 				return b.Context().Err()
 			}
-			before, h := heap(), open(b.Context(), store)
+			h := open(b.Context(), store)
 			for i := range tasks {
 				entries := make([]Entry, sizing.MaxObservations)
 				for j := range entries {

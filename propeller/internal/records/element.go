@@ -18,8 +18,13 @@ import (
 // outputDir is that of any attempt of the element. The data directory will not do: the retries of the
 // whole map share it.
 func InMetadataStore(store storage.RawStore, outputDir storage.DataReference) Store {
+	return elementStore{store, ElementDir(outputDir)}
+}
+
+// ElementDir is the directory that holds the output directories of all of an element's attempts.
+func ElementDir(outputDir storage.DataReference) string {
 	dir := strings.TrimSuffix(outputDir.String(), "/")
-	return elementStore{store, dir[:strings.LastIndex(dir, "/")+1]}
+	return dir[:strings.LastIndex(dir, "/")+1]
 }
 
 type elementStore struct {
