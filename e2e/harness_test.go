@@ -40,6 +40,10 @@ tasks:
 
 const stockOnly = `tasks: {task-plugins: {enabled-plugins: [container, sidecar]}}`
 
+// ourPanic leaves out Flyte's own, which it recovers from: the first elements of a map race to
+// register a metric.
+var ourPanic = regexp.MustCompile(`.*panic.*github\.com/flyte-oom/.*`)
+
 type site struct{ *cluster.Site }
 
 // idleSite has no propeller yet.
@@ -50,7 +54,7 @@ func idleSite(t testing.TB, env ...string) site {
 	t.Cleanup(func() {
 		s.Stop()
 		if s.Propeller != nil {
-			require.Empty(t, regexp.MustCompile(`.*panic.*`).FindString(s.Propeller.Log()))
+			require.Empty(t, ourPanic.FindString(s.Propeller.Log()))
 			if t.Failed() {
 				t.Log("propeller's log ends with:\n" + s.LogTail())
 			}

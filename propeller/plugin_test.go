@@ -122,6 +122,7 @@ func TestARepeatedRoundCountsOnce(t *testing.T) {
 			}
 			r.retry(task)
 		}
+		assert.Equal(t, element, r.files.Calls.Load() > 0, "only an element needs the store")
 		assert.Equal(t, core.PhasePermanentFailure, last.Phase())
 		assert.Contains(t, last.Err().GetMessage(), "(tried 100Mi, 200Mi, 400Mi)")
 		m := r.plugin.(*oomPlugin).metrics
