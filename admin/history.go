@@ -64,7 +64,7 @@ func summarise(tasks []TaskRun) History {
 			for _, container := range attempt.Containers {
 				switch attempt.Outcome {
 				case OutcomeOOM:
-					gib := float64(containerBytes(container)) / (1 << 30) * float64(max(container.Replicas, 1))
+					gib := float64(container.Bytes()) / (1 << 30) * float64(max(container.Replicas, 1))
 					history.GiBHoursLost += gib * attempt.Seconds / 3600
 				case "SUCCEEDED":
 					if container.Name == "" || task.wasKilled(container) {
@@ -94,8 +94,4 @@ func (h *History) addWorked(task string, container idl.ContainerReport) {
 	worked := &h.Worked[i]
 	worked.Request = idl.FormatMemory(max(idl.MemoryBytes(worked.Request), idl.MemoryBytes(container.Request)))
 	worked.Limit = idl.FormatMemory(max(idl.MemoryBytes(worked.Limit), idl.MemoryBytes(container.Limit)))
-}
-
-func containerBytes(container idl.ContainerReport) int64 {
-	return max(idl.MemoryBytes(container.Limit), idl.MemoryBytes(container.Request))
 }

@@ -132,7 +132,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		if container.Evidence == "" || container.Evidence == string(diagnose.Eviction) {
 			continue
 		}
-		size := containerBytes(container)
+		size := container.Bytes()
 		r.KilledAt.Add(run.Task, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
 		if r.Ceiling != "" && size >= idl.MemoryBytes(r.Ceiling) {
 			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that", run.Task, idl.FormatMemory(size), r.Ceiling)

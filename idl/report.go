@@ -51,6 +51,9 @@ type ContainerReport struct {
 	NextLimit   string `json:"nextLimit,omitempty"`
 }
 
+// Bytes is the container's limit, or its request if it has no limit.
+func (c ContainerReport) Bytes() int64 { return max(MemoryBytes(c.Limit), MemoryBytes(c.Request)) }
+
 // ReportFrom reads the report in an event's CustomInfo.
 func ReportFrom(customInfo *structpb.Struct) (report Report, found bool) {
 	value := customInfo.GetFields()[ReportKey].GetStructValue()

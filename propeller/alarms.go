@@ -8,7 +8,6 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
 )
@@ -18,8 +17,7 @@ const storeRetryDelay = 2 * time.Second
 // alarms wakes a workflow when a wait is over, sooner than propeller's periodic pass would.
 // It keeps only the earliest alarm of each workflow: the round that follows sets the next one.
 type alarms struct {
-	clock clock.WithDelayedExecution
-	wake  func(types.NamespacedName)
+	wake func(types.NamespacedName)
 
 	mu      sync.Mutex
 	pending map[types.NamespacedName]alarm
@@ -27,24 +25,22 @@ type alarms struct {
 
 type alarm struct {
 	at    time.Time
-	timer clock.Timer
+	timer *time.Timer
 }
 
-func newAlarms(ctx context.Context, clock clock.WithDelayedExecution, enqueue core.EnqueueOwner) *alarms {
-	wake := func(workflow types.NamespacedName) { wakeWorkflow(ctx, enqueue, workflow) }
-	return &alarms{clock: clock, wake: wake, pending: map[types.NamespacedName]alarm{}}
-}
-
-func wakeWorkflow(ctx context.Context, enqueue core.EnqueueOwner, workflow types.NamespacedName) {
-	safely.Run(ctx, "waking a workflow", func() {
-		if err := enqueue(workflow); err != nil {
-			logger.Warnf(ctx, "flyte-oom: cannot wake workflow %s: %v", workflow, err)
-		}
-	})
+func newAlarms(ctx context.Context, enqueue core.EnqueueOwner) *alarms {
+	wake := func(workflow types.NamespacedName) {
+		safely.Run(ctx, "waking a workflow", func() {
+			if err := enqueue(workflow); err != nil {
+				logger.Warnf(ctx, "flyte-oom: cannot wake workflow %s: %v", workflow, err)
+			}
+		})
+	}
+	return &alarms{wake: wake, pending: map[types.NamespacedName]alarm{}}
 }
 
 func (a *alarms) set(workflow types.NamespacedName, after time.Duration) {
-	at := a.clock.Now().Add(after)
+	at := time.Now().Add(after)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if earlier, found := a.pending[workflow]; found {
@@ -53,7 +49,7 @@ func (a *alarms) set(workflow types.NamespacedName, after time.Duration) {
 		}
 		earlier.timer.Stop()
 	}
-	a.pending[workflow] = alarm{at, a.clock.AfterFunc(after, func() {
+	a.pending[workflow] = alarm{at, time.AfterFunc(after, func() {
 		a.mu.Lock()
 		if a.pending[workflow].at.Equal(at) {
 			delete(a.pending, workflow)

@@ -51,7 +51,7 @@ func (r *round) publish(phase core.PhaseInfo, result outcome) {
 
 	// A note is a reason only where the attempt starts or is decided, or each event would repeat it.
 	if result.reason != "" || r.lastPhase == core.PhaseUndefined {
-		now := r.clock.Now()
+		now := time.Now()
 		for _, reason := range append(r.notes[:len(r.notes):len(r.notes)], result.reason) {
 			if reason != "" {
 				info.AdditionalReasons = append(info.AdditionalReasons, core.ReasonInfo{Reason: reason, OccurredAt: &now})

@@ -108,7 +108,7 @@ func (r *round) awaitingJobPods(diagnosis diagnose.Diagnosis) bool {
 	if r.jobs == nil || r.object == nil || !r.acts() || len(diagnosis.Kills) > 0 {
 		return false
 	}
-	now := r.clock.Now()
+	now := time.Now()
 	left := r.jobs.firstFailed(r.object, now).Add(jobSettleTime).Sub(now)
 	if left > 0 {
 		r.wakeAfter(left)

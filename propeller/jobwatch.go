@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	compiler "github.com/flyteorg/flyte/flytepropeller/pkg/compiler/transformers/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -56,9 +55,8 @@ type failedPod struct {
 	killed bool
 }
 
-func watchJobs(ctx context.Context, id string, kind JobKind, pods cache.Cache, enqueue core.EnqueueOwner) (*jobWatch, error) {
-	w := &jobWatch{kind: kind, cache: pods, index: "flyte-oom/" + id, jobs: newCache[types.NamespacedName, *watchedJob](watchedJobs)}
-	w.wake = func(workflow types.NamespacedName) { wakeWorkflow(ctx, enqueue, workflow) }
+func watchJobs(ctx context.Context, id string, kind JobKind, pods cache.Cache, wake func(types.NamespacedName)) (*jobWatch, error) {
+	w := &jobWatch{kind: kind, cache: pods, index: "flyte-oom/" + id, wake: wake, jobs: newCache[types.NamespacedName, *watchedJob](watchedJobs)}
 
 	err := pods.IndexField(ctx, &v1.Pod{}, w.index, func(object client.Object) (keys []string) {
 		safely.Run(ctx, "indexing a pod", func() {

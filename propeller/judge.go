@@ -30,6 +30,12 @@ func (r *round) judge(ctx context.Context, diagnosis diagnose.Diagnosis, stock v
 	}
 	decision := r.decide(ctx, diagnosis)
 	result := judgement{stock, outcome{action: decision.Action, reason: decision.Reason, kills: diagnosis.Kills, growths: decision.Growths}}
+	// An OOM counts even when no size changes.
+	if r.enforced() && len(diagnosis.Kills) > 0 {
+		if err := r.saveRecord(ctx, r.nextRecord(diagnosis.Kills, decision.Growths)); err != nil {
+			return judgement{}, err
+		}
+	}
 
 	switch {
 	case !r.enforced():
@@ -37,17 +43,8 @@ func (r *round) judge(ctx context.Context, diagnosis diagnose.Diagnosis, stock v
 			result.reason = "Observe mode, so nothing changes. If enforced: " + result.reason
 		}
 	case decision.Action == sizing.Keep:
-		if len(diagnosis.Kills) > 0 {
-			// The OOM counts, although no size changes.
-			if err := r.saveRecord(ctx, r.nextRecord(diagnosis.Kills, nil)); err != nil {
-				return judgement{}, err
-			}
-		}
 		result.verdict, result.reason = r.keep(diagnosis, stock, decision.Reason)
 	default:
-		if err := r.saveRecord(ctx, r.nextRecord(diagnosis.Kills, decision.Growths)); err != nil {
-			return judgement{}, err
-		}
 		result.verdict = stock.replaced(oomCode, decision.Reason, decision.Action == sizing.Grow)
 	}
 	r.learnFromFailure(ctx, diagnosis)

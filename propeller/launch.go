@@ -60,7 +60,7 @@ func (r *round) delay() (delay, left time.Duration) {
 		return 0, 0
 	}
 	delay = sizing.Delay(r.policy, r.record.GetOomCount())
-	waited := r.clock.Since(time.UnixMilli(r.record.GetKilledAtMs()))
+	waited := time.Since(time.UnixMilli(r.record.GetKilledAtMs()))
 	if waited < -time.Minute {
 		return delay, 0 // No clock is that far off: the record was edited.
 	}

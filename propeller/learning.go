@@ -24,7 +24,6 @@ type histories struct {
 	// lifetime ends when propeller does.
 	lifetime context.Context
 	ttl      time.Duration
-	now      func() time.Time
 
 	once   sync.Once
 	opened *history.History
@@ -36,7 +35,7 @@ func (h *histories) open(ctx context.Context, store *storage.DataStore) *history
 		if prefix := strings.Trim(controllerconfig.GetConfig().MetadataPrefix, "/"); prefix != "" {
 			root += "/" + prefix
 		}
-		h.opened = history.New(h.lifetime, store, storage.DataReference(root+"/flyte-oom/history"), h.ttl, h.now)
+		h.opened = history.New(h.lifetime, store, storage.DataReference(root+"/flyte-oom/history"), h.ttl)
 	})
 	return h.opened
 }

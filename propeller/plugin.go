@@ -9,7 +9,6 @@ import (
 	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/types/known/structpb"
-	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
@@ -23,7 +22,6 @@ type oomPlugin struct {
 	id         string
 	properties k8s.PluginProperties
 	kube       core.KubeClient
-	clock      clock.PassiveClock
 	policies   *policies
 	metrics    *metrics
 	alarms     *alarms

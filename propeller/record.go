@@ -3,6 +3,7 @@ package propeller
 import (
 	"math"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -31,7 +32,7 @@ func (r *round) nextRecord(kills []diagnose.Kill, growths []sizing.Growth) *idl.
 	}
 	next.Seen, next.KilledAtMs = nil, 0
 	if r.policy.GetDelay().AsDuration() > 0 && len(growths) > 0 {
-		next.KilledAtMs = r.clock.Now().UnixMilli()
+		next.KilledAtMs = time.Now().UnixMilli()
 	}
 	for _, growth := range growths {
 		setSize(next, growth.ID, growth.Next)

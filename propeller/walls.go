@@ -64,7 +64,7 @@ func (r *round) checkScheduling(ctx context.Context, phase core.PhaseInfo) (core
 	if message == "" {
 		return core.Transition{}, false
 	}
-	if left := timeout - r.clock.Since(since); left > 0 {
+	if left := timeout - time.Since(since); left > 0 {
 		r.wakeAfter(left)
 		return core.Transition{}, false
 	}

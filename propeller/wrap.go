@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -37,13 +36,9 @@ type options struct {
 	// kind is nil for a plugin that builds a pod.
 	kind   JobKind
 	learns bool
-	clock  clock.WithDelayedExecution
 }
 
 func wrap(entry k8s.PluginEntry, opts options) core.PluginEntry {
-	if opts.clock == nil {
-		opts.clock = clock.RealClock{}
-	}
 	return core.PluginEntry{
 		ID:                  entry.ID,
 		RegisteredTaskTypes: entry.RegisteredTaskTypes,
@@ -81,19 +76,18 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, o
 		id:         entry.ID,
 		properties: entry.Plugin.GetProperties(),
 		kube:       kube,
-		clock:      opts.clock,
 		policies:   newPolicies(cfg),
 		metrics:    newMetrics(setup.MetricsScope()),
 		states:     newCache[string, manager.PluginState](1024),
 		saved:      newCache[elementAttempt, *idl.Record](4096),
 		reports:    newCache[plainReport, *structpb.Struct](1024),
-		alarms:     newAlarms(ctx, opts.clock, setup.EnqueueOwner()),
+		alarms:     newAlarms(ctx, setup.EnqueueOwner()),
 	}
 	if opts.learns {
-		p.histories = &histories{lifetime: ctx, ttl: cfg.HistoryTTL, now: opts.clock.Now}
+		p.histories = &histories{lifetime: ctx, ttl: cfg.HistoryTTL}
 	}
 	if opts.kind != nil {
-		if p.jobs, err = watchJobs(ctx, entry.ID, opts.kind, kube.GetCache(), setup.EnqueueOwner()); err != nil {
+		if p.jobs, err = watchJobs(ctx, entry.ID, opts.kind, kube.GetCache(), p.alarms.wake); err != nil {
 			return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
 		}
 	}

@@ -82,8 +82,8 @@ func nodeLabel(execution string, run admin.TaskRun) string {
 func memoryLabel(attempt admin.Attempt) string {
 	var groups []string
 	for _, container := range attempt.Containers {
-		if size := max(idl.MemoryBytes(container.Limit), idl.MemoryBytes(container.Request)); container.Name == "" && container.Group != "" {
-			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1), idl.FormatMemory(size)))
+		if container.Name == "" && container.Group != "" {
+			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1), idl.FormatMemory(container.Bytes())))
 		}
 	}
 	if len(groups) == 0 {

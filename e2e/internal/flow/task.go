@@ -4,10 +4,8 @@ package flow
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -18,7 +16,6 @@ type Task struct {
 	Name, Type, Memory string
 	Retries            uint32
 	Policy             string
-	Timeout            time.Duration
 	Command            []string
 	// Edit has the last word on the template.
 	Edit func(*core.TaskTemplate)
@@ -46,9 +43,6 @@ func (t Task) Template() *core.TaskTemplate {
 	}
 	if t.Policy != "" {
 		template.Metadata.Metadata = &core.K8SObjectMetadata{Annotations: map[string]string{idl.PolicyKey: t.Policy}}
-	}
-	if t.Timeout > 0 {
-		template.Metadata.Timeout = durationpb.New(t.Timeout)
 	}
 	if t.Edit != nil {
 		t.Edit(template)

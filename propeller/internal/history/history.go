@@ -34,7 +34,6 @@ type History struct {
 	store storage.RawStore
 	root  string
 	ttl   time.Duration
-	now   func() time.Time
 	// Reads have workers of their own, so that a launch never queues behind writes.
 	reads, writes chan *task
 
@@ -55,10 +54,10 @@ type task struct {
 }
 
 // New starts workers that run until ctx ends. Files go under root.
-func New(ctx context.Context, store storage.RawStore, root storage.DataReference, ttl time.Duration, now func() time.Time) *History {
+func New(ctx context.Context, store storage.RawStore, root storage.DataReference, ttl time.Duration) *History {
 	tasks, _ := simplelru.NewLRU[Key, *task](cachedTasks, nil) // It fails only for a size below one.
 	h := &History{
-		store: store, root: root.String(), ttl: ttl, now: now, tasks: tasks,
+		store: store, root: root.String(), ttl: ttl, tasks: tasks,
 		reads: make(chan *task, cachedTasks), writes: make(chan *task, cachedTasks),
 	}
 	for range workers {
@@ -72,10 +71,10 @@ func New(ctx context.Context, store storage.RawStore, root storage.DataReference
 func (h *History) Get(ctx context.Context, key Key) []Entry {
 	h.mu.Lock()
 	t := h.lookUp(key)
-	if !t.reading && h.now().Sub(t.readAt) > refreshAfter {
+	if !t.reading && time.Since(t.readAt) > refreshAfter {
 		t.reading = offer(h.reads, t)
 	}
-	wait := t.reading && t.readAt.IsZero() && h.now().After(h.restUntil)
+	wait := t.reading && t.readAt.IsZero() && time.Now().After(h.restUntil)
 	h.mu.Unlock()
 
 	timedOut := false
@@ -90,20 +89,20 @@ func (h *History) Get(ctx context.Context, key Key) []Entry {
 
 	h.mu.Lock()
 	if timedOut {
-		h.restUntil = h.now().Add(restAfterFailure)
+		h.restUntil = time.Now().Add(restAfterFailure)
 	}
 	entries := t.entries
 	h.mu.Unlock()
-	return merge(h.now(), h.ttl, entries)
+	return merge(time.Now(), h.ttl, entries)
 }
 
 // Add notes an entry at once for Get, and stores it in the background.
 func (h *History) Add(key Key, entry Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	entry.AtMs = h.now().UnixMilli()
+	entry.AtMs = time.Now().UnixMilli()
 	t := h.lookUp(key)
-	t.entries = merge(h.now(), h.ttl, t.entries, []Entry{entry})
+	t.entries = merge(time.Now(), h.ttl, t.entries, []Entry{entry})
 	t.unsaved = true
 	if !t.writing {
 		t.writing = offer(h.writes, t)
@@ -165,8 +164,8 @@ func (h *History) refresh(ctx context.Context, t *task) {
 	if t.readAt.IsZero() {
 		close(t.firstRead)
 	}
-	t.reading, t.readAt = false, h.now()
-	t.entries = merge(h.now(), h.ttl, stored, t.entries)
+	t.reading, t.readAt = false, time.Now()
+	t.entries = merge(time.Now(), h.ttl, stored, t.entries)
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot read %s: %v", h.path(t.key), err)
 		t.readAt = t.readAt.Add(restAfterFailure - refreshAfter)
@@ -179,7 +178,7 @@ func (h *History) flush(ctx context.Context, t *task) {
 	stored, err := h.read(ctx, t.key)
 
 	h.mu.Lock()
-	t.entries = merge(h.now(), h.ttl, stored, t.entries)
+	t.entries = merge(time.Now(), h.ttl, stored, t.entries)
 	t.unsaved = false
 	entries := t.entries
 	h.mu.Unlock()

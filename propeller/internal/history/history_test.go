@@ -28,7 +28,7 @@ const (
 var key = Key{Project: "genomics", Domain: "production", Task: "app.align", Declared: 100 << 20}
 
 func open(ctx context.Context, store *storetest.Store) *History {
-	return New(ctx, store, "mem://store/history", ttl, time.Now)
+	return New(ctx, store, "mem://store/history", ttl)
 }
 
 func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: sizing.Killed, Size: 1 << 30} }
