@@ -35,6 +35,8 @@ type fakeKube struct {
 	calls int
 	// send, if set, takes a new pod over the network.
 	send func([]byte) error
+	// admit, if set, can refuse a new pod.
+	admit func(*v1.Pod) error
 }
 
 func (k *fakeKube) GetClient() client.Client { return k }
@@ -51,6 +53,11 @@ func (k *fakeKube) Get(_ context.Context, key client.ObjectKey, object client.Ob
 func (k *fakeKube) Create(_ context.Context, object client.Object, _ ...client.CreateOption) error {
 	if k.calls++; k.pods[object.GetName()] != nil {
 		return apierrors.NewAlreadyExists(v1.Resource("pods"), object.GetName())
+	}
+	if k.admit != nil {
+		if err := k.admit(object.(*v1.Pod)); err != nil {
+			return err
+		}
 	}
 	// A real client sends the pod and decodes the answer.
 	object.SetUID(types.UID(strconv.Itoa(k.calls)))
@@ -94,13 +101,15 @@ func (s fakeSetup) EnqueueOwner() core.EnqueueOwner {
 // fakeTask is propeller's context for one task, with its metadata, readers and writers in one.
 type fakeTask struct {
 	core.TaskExecutionContext
-	name     string
-	template *idlcore.TaskTemplate
-	store    *storage.DataStore
-	writer   io.OutputWriter
-	spec     *v1alpha1.NodeSpec
-	status   *v1alpha1.NodeStatus
-	state    handler.TaskNodeState
+	name string
+	// annotations are the execution's.
+	annotations map[string]string
+	template    *idlcore.TaskTemplate
+	store       *storage.DataStore
+	writer      io.OutputWriter
+	spec        *v1alpha1.NodeSpec
+	status      *v1alpha1.NodeStatus
+	state       handler.TaskNodeState
 	// unread is used up by the first read, as in Flyte.
 	unread   *bytes.Buffer
 	newState []byte
@@ -176,7 +185,7 @@ func (m fakeMetadata) GetOwnerReference() metav1.OwnerReference       { return m
 func (m fakeMetadata) GetOverrides() core.TaskOverrides               { return m.task.spec }
 func (m fakeMetadata) GetLabels() map[string]string                   { return nil }
 func (m fakeMetadata) GetMaxAttempts() uint32                         { return 0 }
-func (m fakeMetadata) GetAnnotations() map[string]string              { return nil }
+func (m fakeMetadata) GetAnnotations() map[string]string              { return m.task.annotations }
 func (m fakeMetadata) GetK8sServiceAccount() string                   { return "" }
 func (m fakeMetadata) GetSecurityContext() idlcore.SecurityContext    { return idlcore.SecurityContext{} }
 func (m fakeMetadata) IsInterruptible() bool                          { return false }

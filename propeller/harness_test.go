@@ -21,6 +21,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -49,6 +50,7 @@ type rig struct {
 	files     *storetest.Store
 	dataStore *storage.DataStore
 	tasks     int
+	scope     string
 }
 
 var rigs int
@@ -65,8 +67,9 @@ func newRig(t testing.TB, load func(core.SetupContext) (core.Plugin, error)) *ri
 		r.ctx = context.WithValue(r.ctx, key, "value")
 	}
 	rigs++
+	r.scope = fmt.Sprint("rig", rigs)
 	var err error
-	r.plugin, err = load(fakeSetup{kube: r.kube, scope: promutils.NewScope(fmt.Sprint("rig", rigs))})
+	r.plugin, err = load(fakeSetup{kube: r.kube, scope: promutils.NewScope(r.scope)})
 	require.NoError(t, err)
 	return r
 }
@@ -75,7 +78,7 @@ func rigFor(t testing.TB, entry core.PluginEntry) *rig {
 	return newRig(t, func(setup core.SetupContext) (core.Plugin, error) { return entry.LoadPlugin(t.Context(), setup) })
 }
 
-func oomRig(t testing.TB) *rig { return rigFor(t, wrap(podPlugin(), options{learns: true})) }
+func oomRig(t testing.TB) *rig { return rigFor(t, Wrap(podPlugin())) }
 
 func stockRig(t testing.TB) *rig {
 	return newRig(t, func(setup core.SetupContext) (core.Plugin, error) {
@@ -163,4 +166,20 @@ func exited(code int32, reason string) v1.ContainerState {
 func reportIn(phase core.PhaseInfo) idl.Report {
 	report, _ := idl.ReportFrom(phase.Info().CustomInfo)
 	return report
+}
+
+// counted adds up the series of a counter that have a label with the given value.
+func (r *rig) counted(name, value string) (total int) {
+	families, err := prometheus.DefaultGatherer.Gather()
+	require.NoError(r, err)
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			for _, label := range series.GetLabel() {
+				if family.GetName() == r.scope+":"+name && label.GetValue() == value {
+					total += int(series.GetCounter().GetValue())
+				}
+			}
+		}
+	}
+	return total
 }

@@ -5,73 +5,119 @@ import (
 	"sync"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
-	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/protobuf/types/known/structpb"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
-// oomPlugin wraps Flyte's plugin manager. A call that it passes on with no round in the context
-// behaves exactly as on stock Flyte.
+// oomPlugin is the core.Plugin that propeller calls.
 type oomPlugin struct {
-	core.Plugin
-
-	id         string
-	properties k8s.PluginProperties
-	kube       core.KubeClient
-	policies   *policies
-	metrics    *metrics
-	alarms     *alarms
-	states     *lru.Cache[string, manager.PluginState]
-	saved      *lru.Cache[elementAttempt, *idl.Record]
-	reports    *lru.Cache[plainReport, *structpb.Struct]
-	// histories is nil for a plugin that does not learn.
-	histories *histories
-	// jobs is nil for a plugin that builds a pod.
-	jobs *jobWatch
+	id       string
+	stock    stock.Plugin
+	kind     workload.Kind
+	kube     core.KubeClient
+	clock    clock.PassiveClock
+	policies *policies
+	records  records.Keeper
+	// memory is nil for jobs, which do not learn.
+	memory  *learning.Memory
+	metrics *report.Metrics
+	alarms  workqueue.TypedDelayingInterface[types.NamespacedName]
 
 	warnUnsupported sync.Once
 }
 
 func (p *oomPlugin) GetID() string { return p.id }
 
+func (p *oomPlugin) GetProperties() core.PluginProperties { return p.stock.GetProperties() }
+
+func (p *oomPlugin) Abort(ctx context.Context, task core.TaskExecutionContext) error {
+	return p.stock.Abort(ctx, task)
+}
+
+// Handle runs one round. A task with no policy, and a round in which we panic, go to the stock plugin.
 func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) (transition core.Transition, err error) {
-	var r *round
-	returned := safely.Run(ctx, "handling a task", func() {
-		switch r = p.begin(ctx, task); {
-		case r == nil:
-		case r.launching():
-			transition, err = r.launch(ctx)
-		default:
-			transition, err = r.watch(ctx)
+	handled := false
+	p.guard(ctx, "handling a task", func() {
+		r := p.begin(ctx, task)
+		if r == nil {
+			return
 		}
+		var decided step
+		if r.node.Launching() {
+			decided, err = launch(ctx, r)
+		} else {
+			decided, err = watch(ctx, r)
+		}
+		if err == nil {
+			transition = commit(ctx, r, decided).transition
+		}
+		handled = true
 	})
-	if !returned {
-		p.metrics.fault(faultPanic)
+	if !handled {
+		return p.stock.Handle(ctx, task)
 	}
-	switch {
-	case r == nil:
-		return p.Plugin.Handle(ctx, task)
-	case !returned:
-		return p.Plugin.Handle(ctx, r.task)
-	default:
-		return transition, err
-	}
+	return transition, err
 }
 
 // Finalize also ends the pod of a failed map element whose sidecar lives on. Flyte does that for an
 // ordinary node, but forgets an element's request for clean-up.
-func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) (err error) {
-	safely.Run(ctx, "finalizing a task", func() {
-		if r := p.begin(ctx, task); r != nil && r.leftPodRunning(ctx) {
-			err = p.Abort(ctx, task)
-		}
-	})
-	if err != nil {
-		return err
+func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
+	object, err := p.stock.FinalizeAndSee(ctx, task)
+	if pod, ok := object.(*v1.Pod); ok && err == nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending) {
+		p.guard(ctx, "finalizing a task", func() {
+			if r := p.begin(ctx, task); r != nil && r.acts() && r.node.IsElement && r.node.LastPhase.IsFailure() {
+				err = p.Abort(ctx, task)
+			}
+		})
 	}
-	return p.Plugin.Finalize(ctx, task)
+	return err
+}
+
+// begin returns nil if the task is to run as on stock Flyte.
+func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *round {
+	node, ok := attempt.Of(task)
+	if !ok {
+		p.metrics.Fault(report.UnsupportedFlyte)
+		p.warnUnsupported.Do(func() {
+			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's status. "+
+				"Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
+		})
+		return nil
+	}
+	template, err := task.TaskReader().Read(ctx)
+	if err != nil {
+		return nil // The stock plugin meets the same error and reports it.
+	}
+	rules := p.policies.of(node, template)
+	if rules.stock() {
+		return nil
+	}
+	return &round{plugin: p, rules: rules, node: node, template: template, now: p.clock.Now()}
+}
+
+// findPod returns the attempt's pod from propeller's cache, or nil.
+func (p *oomPlugin) findPod(ctx context.Context, task core.TaskExecutionContext) *v1.Pod {
+	metadata, pod := task.TaskExecutionMetadata(), &v1.Pod{}
+	name := types.NamespacedName{Namespace: metadata.GetNamespace(), Name: metadata.GetTaskExecutionID().GetGeneratedName()}
+	if p.kube.GetClient().Get(ctx, name, pod) != nil {
+		return nil
+	}
+	return pod
+}
+
+func (p *oomPlugin) guard(ctx context.Context, what string, f func()) {
+	if !safely.Run(ctx, what, f) {
+		p.metrics.Fault(report.Panic)
+	}
 }

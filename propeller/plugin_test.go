@@ -7,65 +7,13 @@ import (
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 )
-
-// thirdParty is the stock pod plugin under another name, with hooks of its own.
-type thirdParty struct {
-	k8s.Plugin
-	confs []plugin.OnOOMConf
-}
-
-func (p *thirdParty) BuildResource(ctx context.Context, task core.TaskExecutionContext) (client.Object, error) {
-	if metadata, ok := task.TaskExecutionMetadata().(plugin.TaskExecutionMetadata); ok {
-		p.confs = append(p.confs, metadata.GetOnOOMConf())
-	}
-	return p.Plugin.BuildResource(ctx, task)
-}
-
-func (p *thirdParty) OnAbort(context.Context, core.TaskExecutionContext, client.Object) (k8s.AbortBehavior, error) {
-	return k8s.AbortBehavior{}, assert.AnError
-}
-
-func TestAWrappedPluginGetsItsConfThroughFlytesManager(t *testing.T) {
-	entry := podPlugin()
-	theirs := &thirdParty{Plugin: entry.Plugin}
-	entry.ID, entry.Plugin = "theirs", theirs
-	r := rigFor(t, Wrap(entry))
-	assert.Equal(t, "theirs", r.plugin.GetID())
-
-	r.round(r.task("", false))
-	require.Empty(t, theirs.confs, "a task with no policy has no conf")
-
-	task := r.task("factor=3,limit=1Gi,exceptions=TooBig,learn=fit", false)
-	assert.Contains(t, reportIn(r.round(task)).Notes[0], "learn does not apply")
-	r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
-	r.round(task)
-	r.retry(task)
-	r.round(task)
-
-	require.Len(t, theirs.confs, 2)
-	conf := theirs.confs[1]
-	assert.Equal(t, "3 1Gi [TooBig] 1", fmt.Sprint(conf.Factor, " ", conf.Limit.String(), " ", conf.Exceptions, " ", conf.OOMCount))
-	assert.Equal(t, map[plugin.ContainerID]plugin.Size{{}: {Request: 300 << 20, Limit: 300 << 20}}, conf.Sizes)
-	assert.Equal(t, conf.Sizes[plugin.ContainerID{}], plugin.SizeOf(r.container(task).Resources))
-	assert.ErrorIs(t, r.plugin.Abort(t.Context(), task), assert.AnError, "its abort override is forwarded")
-}
-
-func TestWrapRefusesAPluginThatBuildsNoPod(t *testing.T) {
-	entry := podPlugin()
-	entry.ResourceToWatch = &v1.ConfigMap{}
-	_, err := Wrap(entry).LoadPlugin(t.Context(), fakeSetup{})
-	assert.ErrorContains(t, err, "use WrapJob")
-}
 
 func TestAFirstAttemptWithNoOOMMakesNoExtraCall(t *testing.T) {
 	errorFile, err := proto.Marshal(&idlcore.ErrorDocument{Error: &idlcore.ContainerError{Message: "ValueError: no"}})
@@ -81,7 +29,9 @@ func TestAFirstAttemptWithNoOOMMakesNoExtraCall(t *testing.T) {
 		} else if end == "exception" {
 			r.files.Put(task.writer.GetErrorPath(), string(errorFile))
 		}
-		if r.round(task).Phase().IsSuccess() {
+		phase := r.round(task).Phase()
+		require.Equal(t, end == "exit 1", phase.IsFailure())
+		if phase.IsSuccess() {
 			// Flyte's task handler goes on like this.
 			failed, err := r.reader(task).IsError(t.Context())
 			require.NoError(t, err)
@@ -93,7 +43,9 @@ func TestAFirstAttemptWithNoOOMMakesNoExtraCall(t *testing.T) {
 			}
 			require.NoError(t, err)
 		}
-		task.state.PluginPhase = core.PhaseSuccess
+		if end == "exception" {
+			task.state.PluginPhase = core.PhasePermanentFailure
+		}
 		require.NoError(t, r.plugin.Finalize(t.Context(), task))
 		assert.Nil(t, task.status.BranchStatus)
 		return r.kube.calls, int(r.files.Calls.Load())
@@ -125,10 +77,9 @@ func TestARepeatedRoundCountsOnce(t *testing.T) {
 		assert.Equal(t, element, r.files.Calls.Load() > 0, "only an element needs the store")
 		assert.Equal(t, core.PhasePermanentFailure, last.Phase())
 		assert.Contains(t, last.Err().GetMessage(), "(tried 100Mi, 200Mi, 400Mi)")
-		m := r.plugin.(*oomPlugin).metrics
-		assert.InDelta(t, 3, testutil.ToFloat64(m.ooms), 0)
-		assert.InDelta(t, 2, testutil.ToFloat64(m.growths), 0)
-		assert.InDelta(t, 1, testutil.ToFloat64(m.stops.WithLabelValues("enforce", "DEFAULT", "policy")), 0)
+		assert.Equal(t, 3, r.counted("ooms_total", "oom-killed"))
+		assert.Equal(t, 2, r.counted("growths_total", "enforce"))
+		assert.Equal(t, 1, r.counted("stops_total", "policy"))
 	}
 }
 
@@ -170,16 +121,16 @@ func TestTheEnvironmentTellsTheSize(t *testing.T) {
 	r := oomRig(t)
 	environment := func(policy string) []v1.EnvVar {
 		task := r.task(policy, false)
-		task.template.GetContainer().Env = []*idlcore.KeyValuePair{{Key: envOOMCount, Value: "9"}, {Key: envDeclared, Value: "1"}}
+		task.template.GetContainer().Env = []*idlcore.KeyValuePair{{Key: "FLYTE_OOM_COUNT", Value: "9"}, {Key: "FLYTE_OOM_DECLARED_MEMORY", Value: "1"}}
 		r.round(task)
 		return r.container(task).Env
 	}
 	for _, policy := range []string{"factor=2", "enabled=false"} {
 		env := environment(policy)
-		assert.Equal(t, []v1.EnvVar{{Name: envMemoryLimit, Value: "104857600"}, {Name: envOOMCount, Value: "0"}}, env[len(env)-2:])
+		assert.Equal(t, []v1.EnvVar{{Name: "FLYTE_OOM_MEMORY_LIMIT", Value: "104857600"}, {Name: "FLYTE_OOM_COUNT", Value: "0"}}, env[len(env)-2:])
 		assert.NotRegexp(t, "COUNT 9|DECLARED", fmt.Sprint(env))
 	}
-	assert.NotContains(t, fmt.Sprint(environment("")), envMemoryLimit)
+	assert.NotContains(t, fmt.Sprint(environment("")), "FLYTE_OOM_MEMORY_LIMIT")
 }
 
 func TestAnotherFlyteVersionRunsAsStock(t *testing.T) {
@@ -189,7 +140,7 @@ func TestAnotherFlyteVersionRunsAsStock(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, core.PhaseQueued, transition.Info().Phase())
 	assert.Nil(t, transition.Info().Info().CustomInfo)
-	assert.InDelta(t, 1, testutil.ToFloat64(r.plugin.(*oomPlugin).metrics.faults.WithLabelValues(faultUnsupported)), 0)
+	assert.Equal(t, 1, r.counted("faults_total", "unsupported-flyte"))
 }
 
 func TestAPanicOfOursLeavesStocksVerdict(t *testing.T) {
@@ -197,12 +148,12 @@ func TestAPanicOfOursLeavesStocksVerdict(t *testing.T) {
 	task := r.task("limit=100Mi", false)
 	r.round(task)
 	r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
-	r.plugin.(*oomPlugin).metrics.counted = nil
+	r.plugin.(*oomPlugin).kind = nil
 
 	phase := r.round(task)
 	assert.Equal(t, core.PhaseRetryableFailure, phase.Phase())
 	assert.Equal(t, "OOMKilled", phase.Err().GetCode())
-	assert.InDelta(t, 1, testutil.ToFloat64(r.plugin.(*oomPlugin).metrics.faults.WithLabelValues(faultPanic)), 0)
+	assert.Equal(t, 1, r.counted("faults_total", "panic"))
 }
 
 func TestAnElementWaitsAtLaunchWhileTheStoreIsDown(t *testing.T) {
@@ -215,7 +166,7 @@ func TestAnElementWaitsAtLaunchWhileTheStoreIsDown(t *testing.T) {
 
 	assert.EqualValues(t, 1, r.files.Calls.Load(), "an OOM costs one write")
 
-	r.plugin.(*oomPlugin).saved.Purge() // As after a restart.
+	r.plugin.(*oomPlugin).records = records.NewKeeper() // As after a restart.
 	r.files.Before = func(context.Context) error { return assert.AnError }
 	assert.Equal(t, core.PhaseWaitingForResources, r.round(task).Phase())
 	assert.Equal(t, core.PhaseWaitingForResources, r.round(task).Phase())

@@ -3,10 +3,12 @@ package propeller
 import (
 	"strings"
 
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 )
 
 // policies caches merged policies, since every round of every task needs one.
@@ -22,45 +24,63 @@ type policyInputs struct {
 
 // rules is what applies to one task. Rounds share it and must not change it.
 type rules struct {
+	scope    config.Scope
 	settings config.Settings
 	// policy is nil if no layer applies or policyErr is set.
 	policy    *idl.Policy
 	policyErr error
-	ignored   bool
 	// limit is the policy's limit in bytes.
 	limit int64
+	// notes go into each event.
+	notes []string
 }
 
 func newPolicies(cfg *config.Config) *policies {
-	return &policies{config: cfg, cache: newCache[policyInputs, *rules](1024)}
+	cache, _ := lru.New[policyInputs, *rules](1024) // It fails only for a size below one.
+	return &policies{config: cfg, cache: cache}
 }
 
-func (p *policies) resolve(inputs policyInputs) *rules {
-	if !strings.Contains(inputs.layers.NodeName, "[") {
-		inputs.layers.NodeName = "" // Plain names would only fill the cache.
+func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules {
+	metadata := node.Task.TaskExecutionMetadata()
+	id := metadata.GetTaskExecutionID().GetID()
+	execution := id.GetNodeExecutionId().GetExecutionId()
+	layers := config.UserLayers{Execution: metadata.GetAnnotations()[idl.PolicyKey]}
+	layers.TaskConfig, layers.TaskAnnotation = idl.TaskPolicyTexts(template)
+	if strings.Contains(node.Name, "[") { // Plain names would only fill the cache.
+		layers.NodeName = node.Name
 	}
-	if cached, found := p.cache.Peek(inputs); found {
-		return cached
+	inputs := policyInputs{config.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()}, layers}
+	// Peek spares readers the exclusive lock.
+	found, cached := p.cache.Peek(inputs)
+	if cached {
+		return found
 	}
-	settings := p.config.For(inputs.scope.Project, inputs.scope.Domain)
-	resolved, err := settings.Resolve(inputs.layers)
-	found := &rules{
-		settings: settings, policy: resolved.Policy, policyErr: err, ignored: resolved.Ignored,
-		limit: idl.MemoryBytes(resolved.Policy.GetLimit()),
-	}
-	layers := inputs.layers
+	found = p.resolve(inputs)
 	if len(layers.TaskConfig)+len(layers.TaskAnnotation)+len(layers.NodeName)+len(layers.Execution) <= idl.MaxPolicyBytes {
 		p.cache.Add(inputs, found)
 	}
 	return found
 }
 
-// stock reports whether the task is none of our business.
-func (r *rules) stock() bool {
-	return r.settings.Mode == config.Disabled || (r.policy == nil && r.policyErr == nil && !r.ignored)
+func (p *policies) resolve(inputs policyInputs) *rules {
+	settings := p.config.For(inputs.scope.Project, inputs.scope.Domain)
+	resolved, err := settings.Resolve(inputs.layers)
+	found := &rules{scope: inputs.scope, settings: settings, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit())}
+	if resolved.Ignored {
+		found.notes = []string{"the OOM policy on the task, node or execution is ignored, since plugins.oom.allow-user-policy is false"}
+	} else if err != nil {
+		found.notes = []string{err.Error()}
+	}
+	return found
 }
 
-func (r *rules) enforced() bool { return r.settings.Mode == config.Enforce }
+// stock reports whether the task is none of our business.
+func (r *rules) stock() bool {
+	return r.settings.Mode == config.Disabled || (r.policy == nil && len(r.notes) == 0)
+}
+
+// observes reports whether decisions are only reported.
+func (r *rules) observes() bool { return r.settings.Mode == config.Observe }
 
 // acts reports whether the policy may change pods and outcomes.
-func (r *rules) acts() bool { return r.enforced() && idl.Enabled(r.policy) }
+func (r *rules) acts() bool { return !r.observes() && idl.Enabled(r.policy) }

@@ -36,7 +36,7 @@ func podPlugin() k8s.PluginEntry {
 
 func init() {
 	registry := pluginmachinery.PluginRegistry()
-	registry.RegisterCorePlugin(wrap(podPlugin(), options{learns: true}))
+	registry.RegisterCorePlugin(Wrap(podPlugin()))
 
 	// The first default plugin to load gets the unknown task types, and core plugins load first. This
 	// stock twin loads after "container", so it gets them only where oom-pod has replaced that.

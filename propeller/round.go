@@ -2,102 +2,99 @@ package propeller
 
 import (
 	"context"
-	"slices"
+	"time"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/history"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
-// round is one call of Handle for a task that has a policy layer. Nothing in it outlives the call.
+// round is one call of Handle for a task that has a policy layer. It never changes, and its methods
+// only gather facts.
 type round struct {
-	*oomPlugin
 	*rules
-	task     *statefulContext
-	node     nodeContext
+	plugin   *oomPlugin
+	node     attempt.Node
 	template *idlcore.TaskTemplate
-	scope    config.Scope
-	// lastPhase and lastVersion are those of the last event.
-	lastPhase   core.Phase
-	lastVersion uint32
-
-	// object is the pod or job that was built or found. It stays nil if there is none.
-	object client.Object
-	groups []ReplicaGroup
-	// mark is empty until stamp has read it.
-	mark stamp
-	// record is nil until it is loaded, and if there is none.
-	record *idl.Record
-	notes  []string
-	// asDeclared is set when the cluster has refused a learnt size.
-	asDeclared bool
+	now      time.Time
 }
 
-// begin returns nil if the task is to run as on stock Flyte.
-func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *round {
-	node, ok := task.(nodeContext)
-	if !ok {
-		p.metrics.fault(faultUnsupported)
-		p.warnUnsupported.Do(func() {
-			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's status. "+
-				"Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
-		})
-		return nil
+// gather starts a step with the facts of the attempt. Its record is the newest from an attempt before
+// the given one. After an error, the step lacks the record and the round must decide nothing.
+func (r *round) gather(ctx context.Context, before uint32) (step, error) {
+	var platformLimit int64
+	if resources := r.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
+		platformLimit = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
 	}
-	template, err := task.TaskReader().Read(ctx)
+	s := step{workload: workload.Gone{}, attempt: facts.Attempt{
+		Number: r.node.Attempt, Policy: r.policy, Ceiling: sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platformLimit),
+		UnschedulableTimeout: r.settings.UnschedulableTimeout, Retries: r.node.Retries(), Now: r.now,
+	}}
+	if !r.acts() {
+		return s, nil
+	}
+	loaded, err := r.plugin.records.For(r.node).Load(ctx, before)
 	if err != nil {
-		return nil // The stock plugin meets the same error and reports it.
+		s.wakeAfter = r.storeFailed(ctx, err)
 	}
-	metadata := task.TaskExecutionMetadata()
-	id := metadata.GetTaskExecutionID().GetID()
-	execution := id.GetNodeExecutionId().GetExecutionId()
-	inputs := policyInputs{
-		scope:  config.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()},
-		layers: config.UserLayers{NodeName: node.Node().GetName(), Execution: metadata.GetAnnotations()[idl.PolicyKey]},
-	}
-	inputs.layers.TaskConfig, inputs.layers.TaskAnnotation = idl.TaskPolicyTexts(template)
-	rules := p.policies.resolve(inputs)
-	if rules.stock() {
-		return nil
-	}
-	last := node.NodeStateReader().GetTaskNodeState()
-	return &round{
-		oomPlugin: p, rules: rules, node: node, template: template, scope: inputs.scope,
-		task:      &statefulContext{task, last.PluginState, uint8(last.PluginStateVersion), p.states},
-		lastPhase: last.PluginPhase, lastVersion: last.PluginPhaseVersion,
-	}
+	s.attempt.Record, s.unreadable = facts.RecordFrom(loaded.Record), loaded.Unreadable
+	return s, err
 }
 
-func (r *round) callStock(ctx context.Context) (core.Transition, error) {
-	return r.Plugin.Handle(context.WithValue(ctx, roundKey{}, r), r.task)
+// storeFailed returns when to try again. The error must not reach Flyte, where an error for one element
+// fails the whole map's round and soon the workflow.
+func (r *round) storeFailed(ctx context.Context, err error) time.Duration {
+	logger.Warnf(ctx, "flyte-oom: waiting for the metadata store: %v", err)
+	r.plugin.metrics.Fault(report.MetadataStore)
+	return 2 * time.Second
 }
 
-// launching reports whether the plugin manager is about to create the resource.
-func (r *round) launching() bool {
-	var state manager.PluginState
-	_, err := r.task.Get(&state)
-	return err == nil && state.Phase == manager.PluginPhaseNotStarted
+// view takes nil for an object that does not exist.
+func (r *round) view(object client.Object) workload.Workload {
+	// This follows the stock pod plugin, which annotates only some pods with the name.
+	return r.plugin.kind.View(object, func() []string {
+		metadata := r.node.Task.TaskExecutionMetadata()
+		return []string{
+			metadata.GetOverrides().GetPodTemplate().GetPrimaryContainerName(),
+			r.template.GetConfig()[flytek8s.PrimaryContainerKey],
+			object.GetAnnotations()[flytek8s.PrimaryContainerKey],
+			metadata.GetTaskExecutionID().GetGeneratedName(),
+		}
+	})
 }
 
-func (r *round) attempt() uint32 { return r.node.NodeStatus().GetAttempts() }
-
-func (r *round) ceiling() sizing.Ceiling {
-	var platform int64
-	if resources := r.task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
-		platform = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
+// history is that of the task at a declared size. It reports false if the task does not learn.
+func (r *round) history(declared int64) (learning.Task, bool) {
+	if r.plugin.memory == nil || declared <= 0 {
+		return learning.Task{}, false
 	}
-	return sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platform)
+	key := history.Key{Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared}
+	return r.plugin.memory.Of(r.node.Task.DataStore(), key), true
 }
 
-func (r *round) note(text string) {
-	if !slices.Contains(r.notes, text) {
-		r.notes = append(r.notes, text)
+// recovered returns the sizes that killed this node in the execution that is being recovered.
+func (r *round) recovered() (sizes map[string]string, note string) {
+	text := r.node.Task.TaskExecutionMetadata().GetAnnotations()[idl.KilledAtKey]
+	if text == "" {
+		return nil, ""
 	}
+	if !r.settings.AllowUserPolicy {
+		return nil, "the sizes from the recovered execution are ignored, since plugins.oom.allow-user-policy is false"
+	}
+	all, err := idl.ParseKilledAt(text)
+	if err != nil {
+		return nil, err.Error() + "; going on without it"
+	}
+	return all[r.template.GetId().GetName()][r.node.KilledAtKey()], ""
 }

@@ -2,125 +2,100 @@ package propeller
 
 import (
 	"context"
+	"slices"
 
-	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
-// watch runs a round in which the attempt's resource has been created.
-func (r *round) watch(ctx context.Context) (core.Transition, error) {
-	transition, err := r.callStock(ctx)
+// watch is a round in which the attempt's pod or job has been created.
+func watch(ctx context.Context, r *round) (step, error) {
+	result, err := r.plugin.stock.Watch(ctx, r.node.Task)
 	if err != nil {
-		return transition, err
+		return step{}, err
 	}
-	switch phase := transition.Info(); {
-	case !idl.Enabled(r.policy):
-		r.publish(phase, outcome{})
-		return transition, nil
-	case phase.Phase().IsSuccess():
-		return r.afterSuccess(ctx, transition)
-	case phase.Phase().IsFailure():
-		return r.afterFailure(ctx, transition), nil
-	default:
-		return r.whileRunning(ctx, transition), nil
-	}
-}
+	work, phase := r.view(result.Object), result.Transition.Info().Phase()
 
-func (r *round) afterFailure(ctx context.Context, stock core.Transition) core.Transition {
-	phase := stock.Info()
-	diagnosis := r.diagnoseFailure(ctx)
-	if r.awaitingJobPods(diagnosis) {
-		return r.hold(phase)
+	// A job's record may also hold kills from this very attempt.
+	before := r.node.Attempt
+	if !r.plugin.kind.IsPod() && (phase.IsFailure() || len(work.Survived(workload.Clues{Policy: r.policy})) > 0) {
+		before++
 	}
-	stockVerdict := verdict{err: phase.Err(), retry: phase.Phase() == core.PhaseRetryableFailure}
-	decided, err := r.judge(ctx, diagnosis, stockVerdict)
-	if err != nil {
-		return r.hold(phase)
-	}
-	transition := stock
-	if decided.verdict != stockVerdict {
-		transition = core.DoTransition(decided.phase(phase.Info(), phase.CleanupOnFailure() || r.podIsRunning()))
-	}
-	r.publish(transition.Info(), decided.outcome)
-	return transition
-}
-
-func (r *round) whileRunning(ctx context.Context, stock core.Transition) core.Transition {
-	phase := stock.Info()
-	if r.acts() {
-		if r.jobs != nil {
-			r.noteJobKills(ctx)
-		} else if r.primaryDiedAlone() {
-			died := core.PhaseInfoRetryableFailureWithCleanup("PrimaryContainerFailed",
-				"the primary container failed while another container went on running", phase.Info())
-			return r.afterFailure(ctx, core.DoTransition(died))
-		}
-		if transition, blocked := r.checkScheduling(ctx, phase); blocked {
-			return transition
-		}
-	}
-	r.publish(phase, outcome{})
-	return stock
-}
-
-// primaryDiedAlone reports whether a sidecar keeps the pod running after the task has run out of
-// memory. Stock Flyte would wait for ever.
-func (r *round) primaryDiedAlone() bool {
-	// With one container, stock Flyte sees the failure by itself, at the latest when the pod fails.
-	if !r.podIsRunning() || len(r.groups[0].Template.Containers) == 1 {
-		return false
-	}
-	attempt := diagnose.Attempt{Pod: r.object.(*v1.Pod), Primary: r.groups[0].Primary}
-	return diagnose.Failed(attempt) && (len(diagnose.Diagnose(attempt, r.policy).Kills) > 0 || r.belowDeclared())
-}
-
-func (r *round) podIsRunning() bool {
-	pod, ok := r.object.(*v1.Pod)
-	return ok && pod.Status.Phase == v1.PodRunning
-}
-
-// leftPodRunning reports whether a map element has failed and its pod has not ended.
-func (r *round) leftPodRunning(ctx context.Context) bool {
-	if !r.lastPhase.IsFailure() || !r.acts() || r.jobs != nil || !isElement(r.node) {
-		return false
-	}
-	metadata, pod := r.task.TaskExecutionMetadata(), &v1.Pod{}
-	name := types.NamespacedName{Namespace: metadata.GetNamespace(), Name: metadata.GetTaskExecutionID().GetGeneratedName()}
-	err := r.kube.GetClient().Get(ctx, name, pod)
-	return err == nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending)
-}
-
-// hold leaves an attempt that has ended as running, so that a later round decides it.
-func (r *round) hold(ended core.PhaseInfo) core.Transition {
-	version := core.DefaultPhaseVersion
-	if r.lastPhase == core.PhaseRunning {
-		version = r.lastVersion
-	}
-	phase := core.PhaseInfoRunning(version, ended.Info())
-	r.publish(phase, outcome{})
-	return core.DoTransition(phase)
-}
-
-// verdict is how an attempt fails.
-type verdict struct {
-	err   *idlcore.ExecutionError
-	retry bool
-}
-
-func (v verdict) phase(info *core.TaskInfo, cleanUp bool) core.PhaseInfo {
+	s, err := r.gather(ctx, before)
+	s.workload, s.transition, s.undecided = work, result.Transition, err != nil
 	switch {
-	case cleanUp && v.retry:
-		return core.PhaseInfoRetryableFailureWithCleanup(v.err.GetCode(), v.err.GetMessage(), info)
-	case cleanUp:
-		return core.PhaseInfoFailureWithCleanup(v.err.GetCode(), v.err.GetMessage(), info)
-	case v.retry:
-		return core.PhaseInfoFailed(core.PhaseRetryableFailure, v.err, info)
+	case s.undecided || !idl.Enabled(r.policy):
+		return s, nil
+	case phase.IsSuccess():
+		return afterExit(ctx, r, s)
+	case phase.IsFailure():
+		return afterFailure(ctx, r, s), nil
 	default:
-		return core.PhaseInfoFailed(core.PhasePermanentFailure, v.err, info)
+		return whileRunning(ctx, r, s), nil
 	}
+}
+
+func whileRunning(ctx context.Context, r *round, s step) step {
+	if s.workload.Stranded() {
+		// Stock Flyte would wait for ever. That is ours to end if memory may be the cause.
+		diagnosis, _ := s.workload.Diagnose(ctx, s.clues())
+		if r.acts() && (len(diagnosis.Kills) > 0 || s.workload.Spec().Launched().BelowDeclared()) {
+			s.transition = core.DoTransition(core.PhaseInfoRetryableFailureWithCleanup("PrimaryContainerFailed",
+				"the primary container failed while another container went on running", s.transition.Info().Info()))
+			return afterFailure(ctx, r, s)
+		}
+	}
+	kills := s.workload.Survived(s.clues())
+	if len(kills) == 0 && s.workload.Spec().Stamp().Origin == facts.Declared {
+		return s
+	}
+	launched := s.workload.Spec().Launched()
+	if s.outcome, s.wakeAfter = verdict.Pending(s.attempt, launched, s.workload.Pods(ctx)); s.outcome.Verdict == nil {
+		s.outcome.Record = verdict.Survived(s.attempt, launched, kills)
+	}
+	return s
+}
+
+func afterFailure(ctx context.Context, r *round, s step) step {
+	clues := s.clues()
+	diagnosis, note := s.workload.Diagnose(ctx, clues)
+	if len(diagnosis.Kills) == 0 && !diagnosis.Disrupted && slices.ContainsFunc(s.workload.Pods(ctx), workload.MayHaveLeftErrorFile) {
+		var err error
+		if clues.ErrorFile, err = r.plugin.stock.ErrorFile(ctx, r.node.Task); err != nil {
+			logger.Warnf(ctx, "flyte-oom: cannot read the task's error file: %v", err)
+			s = s.noted("the task's error file could not be read, so only the pod was examined")
+		}
+		diagnosis, note = s.workload.Diagnose(ctx, clues)
+	}
+	if len(diagnosis.Kills) == 0 && r.acts() {
+		if s.wakeAfter = s.workload.Settling(r.now); s.wakeAfter > 0 {
+			s.undecided = true
+			return s
+		}
+	}
+	phase := s.transition.Info()
+	return judge(ctx, r, s.noted(note), diagnosis, verdict.Verdict{Err: phase.Err(), Retry: phase.Phase() == core.PhaseRetryableFailure})
+}
+
+func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, stock verdict.Verdict) step {
+	failure := verdict.Failure{Attempt: s.attempt, Launched: s.workload.Spec().Launched(), Diagnosis: diagnosis, Stock: stock}
+	if history, learns := r.history(failure.Launched.Declared); learns && len(diagnosis.Kills) > 0 {
+		failure.History = history.Recall(ctx)
+	}
+	s.outcome = verdict.Judge(failure)
+	return s
+}
+
+func (s step) clues() workload.Clues {
+	clues := workload.Clues{Policy: s.attempt.Policy}
+	if s.attempt.Record.Counted(s.attempt.Number) {
+		clues.Seen = s.attempt.Record.Seen
+	}
+	return clues
 }

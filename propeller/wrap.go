@@ -5,107 +5,99 @@ import (
 	"fmt"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
-	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
-	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
-	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
-	"google.golang.org/protobuf/types/known/structpb"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
-// Wrap adds OOM retry to a plugin whose resource is a pod. Give the entry an ID of its own, and pass
-// the result to pluginmachinery.PluginRegistry().RegisterCorePlugin.
+// Wrap adds OOM retry and learning to a plugin whose resource is a pod. Give the entry an ID of its
+// own, and pass the result to pluginmachinery.PluginRegistry().RegisterCorePlugin.
 //
-// The wrapper resizes the pod that the plugin builds. The plugin can read the sizes with
-// plugin.OnOOMConfFrom. The policy key learn does not apply.
+// The wrapper resizes the pod that the plugin builds. A plugin that derives something from the size,
+// such as a heap, reads it with plugin.OnOOMConfFrom. For an attempt that does not run as declared,
+// BuildResource is called twice: first to find the declared sizes, and then with the new ones.
 func Wrap(entry k8s.PluginEntry) core.PluginEntry {
-	return wrap(entry, options{})
+	return wrap(entry, nil, clock.RealClock{})
 }
 
 // WrapJob is Wrap for a plugin whose resource is a job, from which an operator makes the pods.
+// The policy key learn does not apply.
 func WrapJob(entry k8s.PluginEntry, kind JobKind) core.PluginEntry {
-	return wrap(entry, options{kind: kind})
+	return wrap(entry, kind, clock.RealClock{})
 }
 
-type options struct {
-	// kind is nil for a plugin that builds a pod.
-	kind   JobKind
-	learns bool
-}
-
-func wrap(entry k8s.PluginEntry, opts options) core.PluginEntry {
+// wrap takes no JobKind for a plugin that builds a pod.
+func wrap(entry k8s.PluginEntry, jobs JobKind, clock clock.WithTicker) core.PluginEntry {
 	return core.PluginEntry{
 		ID:                  entry.ID,
 		RegisteredTaskTypes: entry.RegisteredTaskTypes,
 		IsDefault:           entry.IsDefault,
 		LoadPlugin: func(ctx context.Context, setup core.SetupContext) (core.Plugin, error) {
-			return load(ctx, setup, entry, opts)
+			return load(ctx, setup, entry, jobs, clock)
 		},
 	}
 }
 
-func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, opts options) (core.Plugin, error) {
+func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, jobs JobKind, clock clock.WithTicker) (core.Plugin, error) {
 	cfg, err := loadConfig()
 	if err != nil {
 		return nil, fmt.Errorf("bad flyte-oom configuration: %w", err)
 	}
-	if _, isPod := entry.ResourceToWatch.(*v1.Pod); !isPod && opts.kind == nil {
+	if _, isPod := entry.ResourceToWatch.(*v1.Pod); !isPod && jobs == nil {
 		return nil, fmt.Errorf("plugin %s watches %T and not pods: use WrapJob", entry.ID, entry.ResourceToWatch)
 	}
-	kube := setup.KubeClient()
-	if entry.CustomKubeClient != nil {
-		custom, err := entry.CustomKubeClient(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if custom != nil {
-			kube = custom
-		}
-	}
-	stock, err := loadManager(ctx, setup, entry, kube)
+	kube, err := kubeClient(ctx, setup, entry)
 	if err != nil {
 		return nil, err
 	}
 	p := &oomPlugin{
-		Plugin:     stock,
-		id:         entry.ID,
-		properties: entry.Plugin.GetProperties(),
-		kube:       kube,
-		policies:   newPolicies(cfg),
-		metrics:    newMetrics(setup.MetricsScope()),
-		states:     newCache[string, manager.PluginState](1024),
-		saved:      newCache[elementAttempt, *idl.Record](4096),
-		reports:    newCache[plainReport, *structpb.Struct](1024),
-		alarms:     newAlarms(ctx, setup.EnqueueOwner()),
+		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(),
+		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
-	if opts.learns {
-		p.histories = &histories{lifetime: ctx, ttl: cfg.HistoryTTL}
+	if p.stock, err = stock.Load(ctx, setup, entry, kube); err != nil {
+		return nil, err
 	}
-	if opts.kind != nil {
-		if p.jobs, err = watchJobs(ctx, entry.ID, opts.kind, kube.GetCache(), p.alarms.wake); err != nil {
-			return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
-		}
+	if jobs == nil {
+		p.kind = workload.Pods{}
+		p.memory, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
+		return p, err
 	}
+	watch, err := workload.WatchJobs(ctx, entry.ID, jobs.Locate, kube.GetCache(), p.alarms.Add)
+	if err != nil {
+		return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
+	}
+	p.kind = workload.Jobs{Groups: groupsOf(jobs), Watch: watch}
 	return p, nil
 }
 
-// loadManager builds what propeller would build for the entry, around our resource hooks.
-func loadManager(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, kube core.KubeClient) (core.Plugin, error) {
-	var clientset kubernetes.Interface
-	if k8sconfig.GetK8sPluginConfig().SendObjectEvents {
-		var err error
-		if clientset, _, err = utils.GetKubeConfig(ctx, controllerconfig.GetConfig()); err != nil {
-			return nil, fmt.Errorf("connecting to Kubernetes for object events: %w", err)
+func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry) (core.KubeClient, error) {
+	if entry.CustomKubeClient != nil {
+		if custom, err := entry.CustomKubeClient(ctx); custom != nil || err != nil {
+			return custom, err
 		}
 	}
-	// The ID only names the manager's metrics, which must differ from those of oom-pod's twin.
-	entry.ID = "tasks"
-	entry.Plugin = resourceHooks{entry.Plugin}
-	entry.CustomKubeClient = func(context.Context) (core.KubeClient, error) { return kube, nil }
-	return manager.NewPluginManagerWithBackOff(ctx, setup, entry, backoff.NewController(ctx), manager.NewResourceMonitorIndex(), clientset)
+	return setup.KubeClient(), nil
+}
+
+// startAlarms returns a queue that wakes a workflow when a wait is over, sooner than propeller's periodic
+// pass would. It keeps the earliest alarm of each workflow, and the round that follows sets the next.
+func startAlarms(ctx context.Context, wake core.EnqueueOwner, clock clock.WithTicker) workqueue.TypedDelayingInterface[types.NamespacedName] {
+	alarms := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[types.NamespacedName]{Clock: clock})
+	safely.Serve(ctx, "waking a workflow", alarms, 1, func(workflow types.NamespacedName) {
+		if err := wake(workflow); err != nil {
+			logger.Warnf(ctx, "flyte-oom: cannot wake workflow %s: %v", workflow, err)
+		}
+	})
+	return alarms
 }

@@ -1,5 +1,7 @@
 // Package config reads the plugins.oom section of propeller's configuration and merges the layers of
 // a policy. It does not import propeller.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 package config
 
 import (

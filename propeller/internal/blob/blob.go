@@ -1,10 +1,11 @@
-// Package blob reads and writes small files in Flyte's metadata store.
+// Package blob reads and writes small files in Flyte's metadata store, and never waits long for it.
 package blob
 
 import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -18,12 +19,13 @@ const timeout = 30 * time.Second
 // Read returns at most limit bytes of a file. Tasks can write to the store, so no file is trusted to
 // be small.
 func Read(ctx context.Context, store storage.RawStore, path storage.DataReference, limit int64) (content []byte, found bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var reader io.ReadCloser
-	err = guarded(ctx, func() (err error) {
-		reader, err = store.ReadRaw(ctx, path)
-		return err
+	content, err = Call(ctx, func(ctx context.Context) ([]byte, error) {
+		reader, err := store.ReadRaw(ctx, path)
+		if err != nil && !storage.IsFailedWriteToCache(err) {
+			return nil, err
+		}
+		defer func() { _ = reader.Close() }()
+		return io.ReadAll(io.LimitReader(reader, limit))
 	})
 	switch {
 	case storage.IsNotFound(err):
@@ -31,20 +33,15 @@ func Read(ctx context.Context, store storage.RawStore, path storage.DataReferenc
 	case storage.IsExceedsLimit(err):
 		// Reading again will not help. Empty content is unreadable to every caller.
 		return nil, true, nil
-	case err != nil && !storage.IsFailedWriteToCache(err):
-		return nil, false, err
+	default:
+		return content, err == nil, err
 	}
-	defer func() { _ = reader.Close() }()
-	content, err = io.ReadAll(io.LimitReader(reader, limit))
-	return content, err == nil, err
 }
 
 // Write replaces a file.
 func Write(ctx context.Context, store storage.RawStore, path storage.DataReference, content []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := guarded(ctx, func() error {
-		return store.WriteRaw(ctx, path, int64(len(content)), storage.Options{}, bytes.NewReader(content))
+	_, err := Call(ctx, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, store.WriteRaw(ctx, path, int64(len(content)), storage.Options{}, bytes.NewReader(content))
 	})
 	if storage.IsFailedWriteToCache(err) {
 		return nil
@@ -52,9 +49,26 @@ func Write(ctx context.Context, store storage.RawStore, path storage.DataReferen
 	return err
 }
 
-// guarded turns a panic into an error. Flyte's driver for local files panics on some failures.
-func guarded(ctx context.Context, call func() error) error {
-	err := errors.New("the storage driver crashed")
-	safely.Run(ctx, "calling the metadata store", func() { err = call() })
-	return err
+// Call makes any use of the store end in time. Flyte's drivers ignore the context, so one that hangs
+// is left behind in its goroutine. The driver for local files also panics on some failures.
+func Call[T any](ctx context.Context, use func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		answer := result{err: errors.New("the storage driver crashed")}
+		safely.Run(ctx, "calling the metadata store", func() { answer.value, answer.err = use(ctx) })
+		done <- answer
+	}()
+	select {
+	case answer := <-done:
+		return answer.value, answer.err
+	case <-ctx.Done():
+		var none T
+		return none, fmt.Errorf("the metadata store did not answer: %w", ctx.Err())
+	}
 }

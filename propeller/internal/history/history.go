@@ -11,6 +11,8 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/blob"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
@@ -27,6 +29,8 @@ const (
 	restAfterFailure = 30 * time.Second
 	// writeEvery batches the elements of a map. Google Cloud Storage allows one write a second to an object.
 	writeEvery = time.Second
+	// writeRetries last for about five hours. After that, the entries wait for the task's next run.
+	writeRetries = 64
 )
 
 // History is safe for concurrent use. None of its methods fails: at worst, it knows less.
@@ -34,11 +38,15 @@ type History struct {
 	store storage.RawStore
 	root  string
 	ttl   time.Duration
+	clock clock.WithTicker
 	// Reads have workers of their own, so that a launch never queues behind writes.
-	reads, writes chan *task
+	reads  workqueue.TypedInterface[*task]
+	writes workqueue.TypedRateLimitingInterface[*task]
 
-	mu        sync.Mutex
-	tasks     *simplelru.LRU[Key, *task]
+	mu    sync.Mutex
+	tasks *simplelru.LRU[Key, *task]
+	// unsaved holds the tasks that wait for a write, even once the cache has dropped them.
+	unsaved   map[*task]struct{}
 	restUntil time.Time
 }
 
@@ -47,23 +55,24 @@ type task struct {
 	key     Key
 	entries []Entry
 	// firstRead is closed once the store has answered or failed.
-	firstRead        chan struct{}
-	readAt           time.Time
-	reading, writing bool
-	unsaved          bool
+	firstRead         chan struct{}
+	reading           bool
+	readAt, writtenAt time.Time
 }
 
-// New starts workers that run until ctx ends. Files go under root.
-func New(ctx context.Context, store storage.RawStore, root storage.DataReference, ttl time.Duration) *History {
+// New starts workers that run until ctx ends. Files go under root. The store must not cache: other
+// shards write the same files.
+func New(ctx context.Context, store storage.RawStore, root storage.DataReference, ttl time.Duration, clock clock.WithTicker) *History {
 	tasks, _ := simplelru.NewLRU[Key, *task](cachedTasks, nil) // It fails only for a size below one.
 	h := &History{
-		store: store, root: root.String(), ttl: ttl, tasks: tasks,
-		reads: make(chan *task, cachedTasks), writes: make(chan *task, cachedTasks),
+		store: store, root: root.String(), ttl: ttl, clock: clock, tasks: tasks, unsaved: map[*task]struct{}{},
+		reads: workqueue.NewTyped[*task](),
+		writes: workqueue.NewTypedRateLimitingQueueWithConfig(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[*task](writeEvery, refreshAfter),
+			workqueue.TypedRateLimitingQueueConfig[*task]{Clock: clock}),
 	}
-	for range workers {
-		go work(ctx, h.reads, h.refresh)
-		go work(ctx, h.writes, h.flush)
-	}
+	safely.Serve(ctx, "reading history", h.reads, workers, func(t *task) { h.refresh(ctx, t) })
+	safely.Serve(ctx, "writing history", h.writes, workers, func(t *task) { h.flush(ctx, t) })
 	return h
 }
 
@@ -71,10 +80,11 @@ func New(ctx context.Context, store storage.RawStore, root storage.DataReference
 func (h *History) Get(ctx context.Context, key Key) []Entry {
 	h.mu.Lock()
 	t := h.lookUp(key)
-	if !t.reading && time.Since(t.readAt) > refreshAfter {
-		t.reading = offer(h.reads, t)
+	if !t.reading && h.clock.Since(t.readAt) > refreshAfter && h.reads.Len() < cachedTasks {
+		t.reading = true
+		h.reads.Add(t)
 	}
-	wait := t.reading && t.readAt.IsZero() && time.Now().After(h.restUntil)
+	wait := t.reading && t.readAt.IsZero() && h.clock.Now().After(h.restUntil)
 	h.mu.Unlock()
 
 	timedOut := false
@@ -82,30 +92,31 @@ func (h *History) Get(ctx context.Context, key Key) []Entry {
 		select {
 		case <-t.firstRead:
 		case <-ctx.Done():
-		case <-time.After(firstReadWait):
+		case <-h.clock.After(firstReadWait):
 			timedOut = true
 		}
 	}
 
 	h.mu.Lock()
 	if timedOut {
-		h.restUntil = time.Now().Add(restAfterFailure)
+		h.restUntil = h.clock.Now().Add(restAfterFailure)
 	}
 	entries := t.entries
 	h.mu.Unlock()
-	return merge(time.Now(), h.ttl, entries)
+	return merge(h.clock.Now(), h.ttl, entries)
 }
 
 // Add notes an entry at once for Get, and stores it in the background.
 func (h *History) Add(key Key, entry Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	entry.AtMs = time.Now().UnixMilli()
+	now := h.clock.Now()
+	entry.AtMs = now.UnixMilli()
 	t := h.lookUp(key)
-	t.entries = merge(time.Now(), h.ttl, t.entries, []Entry{entry})
-	t.unsaved = true
-	if !t.writing {
-		t.writing = offer(h.writes, t)
+	t.entries = merge(now, h.ttl, t.entries, []Entry{entry})
+	if _, waiting := h.unsaved[t]; !waiting && len(h.unsaved) < cachedTasks {
+		h.unsaved[t] = struct{}{}
+		h.writes.AddAfter(t, t.writtenAt.Add(writeEvery).Sub(now))
 	}
 }
 
@@ -116,26 +127,6 @@ func (h *History) lookUp(key Key) *task {
 		h.tasks.Add(key, t)
 	}
 	return t
-}
-
-func offer(queue chan<- *task, t *task) bool {
-	select {
-	case queue <- t:
-		return true
-	default:
-		return false
-	}
-}
-
-func work(ctx context.Context, queue <-chan *task, do func(context.Context, *task)) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case t := <-queue:
-			safely.Run(ctx, "syncing history", func() { do(ctx, t) })
-		}
-	}
 }
 
 func (h *History) path(key Key) storage.DataReference {
@@ -164,8 +155,8 @@ func (h *History) refresh(ctx context.Context, t *task) {
 	if t.readAt.IsZero() {
 		close(t.firstRead)
 	}
-	t.reading, t.readAt = false, time.Now()
-	t.entries = merge(time.Now(), h.ttl, stored, t.entries)
+	t.reading, t.readAt = false, h.clock.Now()
+	t.entries = merge(h.clock.Now(), h.ttl, stored, t.entries)
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot read %s: %v", h.path(t.key), err)
 		t.readAt = t.readAt.Add(restAfterFailure - refreshAfter)
@@ -178,8 +169,8 @@ func (h *History) flush(ctx context.Context, t *task) {
 	stored, err := h.read(ctx, t.key)
 
 	h.mu.Lock()
-	t.entries = merge(time.Now(), h.ttl, stored, t.entries)
-	t.unsaved = false
+	t.entries, t.writtenAt = merge(h.clock.Now(), h.ttl, stored, t.entries), h.clock.Now()
+	delete(h.unsaved, t)
 	entries := t.entries
 	h.mu.Unlock()
 
@@ -193,9 +184,12 @@ func (h *History) flush(ctx context.Context, t *task) {
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot update %s: %v", h.path(t.key), err)
 	}
-	time.AfterFunc(writeEvery, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		t.writing = t.unsaved && offer(h.writes, t)
-	})
+	if err == nil || errors.Is(err, errNewerVersion) || h.writes.NumRequeues(t) >= writeRetries {
+		h.writes.Forget(t)
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.unsaved[t] = struct{}{}
+	h.writes.AddRateLimited(t)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
@@ -28,7 +29,7 @@ const (
 var key = Key{Project: "genomics", Domain: "production", Task: "app.align", Declared: 100 << 20}
 
 func open(ctx context.Context, store *storetest.Store) *History {
-	return New(ctx, store, "mem://store/history", ttl)
+	return New(ctx, store, "mem://store/history", ttl, clock.RealClock{})
 }
 
 func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: sizing.Killed, Size: 1 << 30} }
@@ -196,4 +197,20 @@ func BenchmarkMemory(b *testing.B) {
 			runtime.KeepAlive(h)
 		})
 	}
+}
+
+func TestAFailedWriteIsRetriedWithNoNewObservation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, backAt := storetest.New(), time.Now().Add(5*time.Minute)
+		store.Before = func(context.Context) error {
+			if time.Now().Before(backAt) {
+				return errors.New("down")
+			}
+			return nil
+		}
+		open(t.Context(), store).Add(key, killed(1))
+		time.Sleep(15 * time.Minute)
+		assert.Contains(t, store.Get(path), "killed")
+		assert.Less(t, store.Calls.Load(), int64(20), "the retries back off")
+	})
 }

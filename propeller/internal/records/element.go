@@ -18,11 +18,11 @@ import (
 // outputDir is that of any attempt of the element. The data directory will not do: the retries of the
 // whole map share it.
 func InMetadataStore(store storage.RawStore, outputDir storage.DataReference) Store {
-	return elementStore{store, ElementDir(outputDir)}
+	return elementStore{store, elementDir(outputDir)}
 }
 
-// ElementDir is the directory that holds the output directories of all of an element's attempts.
-func ElementDir(outputDir storage.DataReference) string {
+// elementDir is the directory that holds the output directories of all of an element's attempts.
+func elementDir(outputDir storage.DataReference) string {
 	dir := strings.TrimSuffix(outputDir.String(), "/")
 	return dir[:strings.LastIndex(dir, "/")+1]
 }
@@ -53,12 +53,12 @@ func (s elementStore) Load(ctx context.Context, before uint32) (Loaded, error) {
 	return loaded, nil
 }
 
-func (s elementStore) Save(ctx context.Context, record *idl.Record) error {
+func (s elementStore) Save(ctx context.Context, attempt uint32, record *idl.Record) error {
 	text, err := idl.FormatRecord(record)
 	if err != nil {
 		return err
 	}
-	if err := blob.Write(ctx, s.store, s.path(record.GetLastAttempt()), []byte(text)); err != nil {
+	if err := blob.Write(ctx, s.store, s.path(attempt), []byte(text)); err != nil {
 		return fmt.Errorf("writing the OOM record: %w", err)
 	}
 	return nil

@@ -3,23 +3,17 @@ package records
 import (
 	"context"
 
-	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
-
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 )
 
 // InNodeStatus keeps the record in a node's status, so that it commits in the same write as the failure.
-//
-// It borrows the branch status, the one field that a task node leaves unused and that survives a
-// retry. Flyte does not intend this use; no other file may depend on it.
-func InNodeStatus(status v1alpha1.ExecutableNodeStatus) Store { return nodeStore{status} }
+func InNodeStatus(slot attempt.Slot) Store { return nodeStore{slot} }
 
-type nodeStore struct {
-	status v1alpha1.ExecutableNodeStatus
-}
+type nodeStore struct{ slot attempt.Slot }
 
 func (s nodeStore) Load(context.Context, uint32) (Loaded, error) {
-	text := s.text()
+	text := s.slot.Get()
 	if text == "" {
 		return Loaded{}, nil
 	}
@@ -27,17 +21,10 @@ func (s nodeStore) Load(context.Context, uint32) (Loaded, error) {
 	return Loaded{Record: record, Unreadable: unreadable}, nil
 }
 
-func (s nodeStore) Save(_ context.Context, record *idl.Record) error {
+func (s nodeStore) Save(_ context.Context, _ uint32, record *idl.Record) error {
 	text, err := idl.FormatRecord(record)
-	if err == nil && text != s.text() {
-		s.status.GetOrCreateBranchStatus().SetBranchNodeSuccess(text)
+	if err == nil {
+		s.slot.Set(text)
 	}
 	return err
-}
-
-func (s nodeStore) text() string {
-	if branch := s.status.GetBranchStatus(); branch != nil && branch.GetFinalizedNode() != nil {
-		return *branch.GetFinalizedNode()
-	}
-	return ""
 }

@@ -12,8 +12,8 @@ type Store interface {
 	// Load returns the newest record from an attempt before the given one.
 	// An error means that the store is down, and that a later call may work.
 	Load(ctx context.Context, before uint32) (Loaded, error)
-	// Save stores a record for its LastAttempt. Saving it again is harmless.
-	Save(ctx context.Context, record *idl.Record) error
+	// Save stores the record that an attempt leaves. Saving it again is harmless.
+	Save(ctx context.Context, attempt uint32, record *idl.Record) error
 }
 
 // Loaded is the result of Store.Load.

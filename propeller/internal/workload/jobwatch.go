@@ -1,4 +1,4 @@
-package propeller
+package workload
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
 )
@@ -27,13 +28,13 @@ const (
 	podsPerVerdict = 4
 )
 
-// jobWatch finds the pods of jobs in propeller's own pod cache. It also keeps a copy of each pod that
+// JobWatch finds the pods of jobs in propeller's own pod cache. It also keeps a copy of each pod that
 // fails, since an operator may delete that pod before any round has seen it.
-type jobWatch struct {
-	kind  JobKind
-	cache cache.Cache
-	index string
-	wake  func(types.NamespacedName)
+type JobWatch struct {
+	locate Locate
+	cache  cache.Cache
+	index  string
+	wake   func(types.NamespacedName)
 
 	mu   sync.Mutex
 	jobs *lru.Cache[types.NamespacedName, *watchedJob]
@@ -55,12 +56,17 @@ type failedPod struct {
 	killed bool
 }
 
-func watchJobs(ctx context.Context, id string, kind JobKind, pods cache.Cache, wake func(types.NamespacedName)) (*jobWatch, error) {
-	w := &jobWatch{kind: kind, cache: pods, index: "flyte-oom/" + id, wake: wake, jobs: newCache[types.NamespacedName, *watchedJob](watchedJobs)}
+// Locate is propeller.JobKind's method of that name.
+type Locate func(pod *v1.Pod) (job, group string, found bool)
+
+// WatchJobs starts to watch. It calls wake with the workflow of a pod that was killed.
+func WatchJobs(ctx context.Context, id string, locate Locate, pods cache.Cache, wake func(types.NamespacedName)) (*JobWatch, error) {
+	jobs, _ := lru.New[types.NamespacedName, *watchedJob](watchedJobs) // It fails only for a size below one.
+	w := &JobWatch{locate: locate, cache: pods, index: "flyte-oom/" + id, wake: wake, jobs: jobs}
 
 	err := pods.IndexField(ctx, &v1.Pod{}, w.index, func(object client.Object) (keys []string) {
 		safely.Run(ctx, "indexing a pod", func() {
-			if job, _, found := kind.Locate(object.(*v1.Pod)); found {
+			if job, _, found := locate(object.(*v1.Pod)); found {
 				keys = []string{job}
 			}
 		})
@@ -87,8 +93,8 @@ func watchJobs(ctx context.Context, id string, kind JobKind, pods cache.Cache, w
 	return w, err
 }
 
-func (w *jobWatch) see(pod *v1.Pod) {
-	job, group, found := w.kind.Locate(pod)
+func (w *JobWatch) see(pod *v1.Pod) {
+	job, group, found := w.locate(pod)
 	if !found || !showsFailure(pod) {
 		return
 	}
@@ -102,7 +108,7 @@ func (w *jobWatch) see(pod *v1.Pod) {
 }
 
 // keep reports whether the pod is news.
-func (w *jobWatch) keep(name types.NamespacedName, pod failedPod) bool {
+func (w *JobWatch) keep(name types.NamespacedName, pod failedPod) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	job, alike := w.job(name), 0
@@ -125,7 +131,7 @@ func (w *jobWatch) keep(name types.NamespacedName, pod failedPod) bool {
 	return alike < podsPerVerdict
 }
 
-func (w *jobWatch) job(name types.NamespacedName) *watchedJob {
+func (w *JobWatch) job(name types.NamespacedName) *watchedJob {
 	job, found := w.jobs.Get(name)
 	if !found {
 		job = &watchedJob{}
@@ -135,7 +141,7 @@ func (w *jobWatch) job(name types.NamespacedName) *watchedJob {
 }
 
 // failedPods returns the copies. It makes no call and scans nothing.
-func (w *jobWatch) failedPods(job client.Object) []jobPod {
+func (w *JobWatch) failedPods(job client.Object) []jobPod {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	watched, found := w.jobs.Get(client.ObjectKeyFromObject(job))
@@ -153,7 +159,7 @@ func (w *jobWatch) failedPods(job client.Object) []jobPod {
 }
 
 // livePods returns the cache's own objects, which must not be changed.
-func (w *jobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
+func (w *JobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
 	var list v1.PodList
 	err := w.cache.List(ctx, &list, client.InNamespace(job.GetNamespace()), client.MatchingFields{w.index: job.GetName()}, client.UnsafeDisableDeepCopy)
 	if err != nil {
@@ -162,13 +168,13 @@ func (w *jobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
 	pods := make([]jobPod, len(list.Items))
 	for i := range list.Items {
 		pods[i].Pod = &list.Items[i]
-		_, pods[i].group, _ = w.kind.Locate(pods[i].Pod)
+		_, pods[i].group, _ = w.locate(pods[i].Pod)
 	}
 	return pods
 }
 
 // firstFailed returns when a round first saw the job as failed, which is now for the first caller.
-func (w *jobWatch) firstFailed(job client.Object, now time.Time) time.Time {
+func (w *JobWatch) firstFailed(job client.Object, now time.Time) time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	watched := w.job(client.ObjectKeyFromObject(job))
@@ -180,7 +186,7 @@ func (w *jobWatch) firstFailed(job client.Object, now time.Time) time.Time {
 
 func showsFailure(pod *v1.Pod) bool {
 	endedBadly := func(ended *v1.ContainerStateTerminated) bool {
-		return ended != nil && (ended.ExitCode != 0 || ended.Reason == oomCode)
+		return ended != nil && (ended.ExitCode != 0 || ended.Reason == verdict.OOMCode)
 	}
 	failed := func(s v1.ContainerStatus) bool {
 		return endedBadly(s.State.Terminated) || endedBadly(s.LastTerminationState.Terminated)
@@ -194,7 +200,12 @@ func essentials(pod *v1.Pod) *v1.Pod {
 	strip := func(containers []v1.Container) []v1.Container {
 		stripped := make([]v1.Container, len(containers))
 		for i, c := range containers {
-			stripped[i] = v1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+			stripped[i] = v1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, EnvFrom: c.EnvFrom}
+			for _, variable := range c.Env {
+				if variable.Name == envFailOnError || slices.Contains(stampVariables, variable.Name) {
+					stripped[i].Env = append(stripped[i].Env, variable)
+				}
+			}
 		}
 		return stripped
 	}

@@ -1,0 +1,129 @@
+package propeller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"google.golang.org/protobuf/proto"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
+)
+
+// step is what a round has found and decided, before any of it takes effect.
+type step struct {
+	attempt  facts.Attempt
+	workload workload.Workload
+	// transition is what Flyte gets unless the outcome has a verdict.
+	transition core.Transition
+	outcome    verdict.Outcome
+	// reason is for the event of a launch.
+	reason string
+	notes  []string
+	// unreadable says why a record was passed over.
+	unreadable error
+	// undecided keeps an attempt that has ended from being reported so, until a later round decides it.
+	undecided bool
+	wakeAfter time.Duration
+	// reportedAlready means that the step that judged the error file has written the event.
+	reportedAlready bool
+}
+
+// noted returns the step with more notes. It skips empty ones.
+func (s step) noted(notes ...string) step {
+	for _, note := range notes {
+		if note != "" {
+			s.notes = append(slices.Clip(s.notes), note)
+		}
+	}
+	return s
+}
+
+// committed is what goes back to Flyte.
+type committed struct {
+	transition core.Transition
+	// verdict is nil if Flyte's own stands.
+	verdict   *verdict.Verdict
+	undecided bool
+}
+
+// commit makes a step take effect, and reports it. Nothing else in a round writes, but for the launch
+// of the pod or job.
+func commit(ctx context.Context, r *round, s step) committed {
+	if r.observes() {
+		s = dryRun(s)
+	} else if record := s.outcome.Record; record != nil {
+		if err := r.plugin.records.For(r.node).Save(ctx, r.node.Attempt, record.Stored()); err != nil {
+			s.outcome, s.undecided, s.wakeAfter = verdict.Outcome{}, true, r.storeFailed(ctx, err)
+		}
+	}
+	if s.wakeAfter > 0 {
+		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), s.wakeAfter)
+	}
+	told := report.Round{
+		Mode: r.settings.Mode, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(), Outcome: s.outcome, Reason: s.reason + s.outcome.Reason,
+	}
+	if lesson := s.outcome.Lesson; lesson != nil {
+		if history, learns := r.history(told.Spec.Stamp().Declared); learns {
+			history.Remember(told.AttemptID(), r.node.Attempt > 0, *lesson)
+		}
+	}
+	r.plugin.metrics.Count(told)
+
+	transition := transitionFor(r, s)
+	if r.node.SendsEvent(transition.Info()) && !s.reportedAlready {
+		if s.unreadable != nil {
+			logger.Warnf(ctx, "flyte-oom: %v", s.unreadable)
+			r.plugin.metrics.Fault(report.UnreadableRecord)
+			s = s.noted(s.unreadable.Error() + "; going on without it")
+		}
+		told.Notes = slices.Concat(s.notes, r.notes)
+		told.Publish(transition.Info())
+	}
+	return committed{transition, s.outcome.Verdict, s.undecided}
+}
+
+// dryRun is observe mode: the same decision, less all that would change the run.
+func dryRun(s step) step {
+	s.outcome.Verdict, s.outcome.Lesson, s.undecided, s.wakeAfter = nil, nil, false, 0
+	if len(s.outcome.Kills) > 0 {
+		s.outcome.Reason = "Observe mode, so nothing changes. If enforced: " + s.outcome.Reason
+	}
+	return s
+}
+
+func transitionFor(r *round, s step) core.Transition {
+	phase, decided := s.transition.Info(), s.outcome.Verdict
+	switch {
+	case s.undecided && phase.Phase().IsTerminal():
+		version := core.DefaultPhaseVersion
+		if r.node.LastPhase == core.PhaseRunning {
+			version = r.node.LastVersion
+		}
+		return core.DoTransition(core.PhaseInfoRunning(version, phase.Info()))
+	case decided == nil || phase.Phase().IsSuccess(): // After a success, the verdict goes through the error file.
+		return s.transition
+	}
+	// A pod that is pending or running would stay for ever.
+	cleanUp := phase.CleanupOnFailure() || !phase.Phase().IsTerminal() || s.workload.Spec().Pod().Status.Phase == v1.PodRunning
+	var failed core.PhaseInfo
+	switch {
+	case decided.Retry && cleanUp:
+		failed = core.PhaseInfoRetryableFailureWithCleanup("", "", phase.Info())
+	case decided.Retry:
+		failed = core.PhaseInfoRetryableFailure("", "", phase.Info())
+	case cleanUp:
+		failed = core.PhaseInfoFailureWithCleanup("", "", phase.Info())
+	default:
+		failed = core.PhaseInfoFailure("", "", phase.Info())
+	}
+	// No constructor takes both a whole error and the request for clean-up.
+	proto.Merge(failed.Err(), decided.Err)
+	return core.DoTransition(failed)
+}

@@ -1,0 +1,63 @@
+package propeller
+
+import (
+	"context"
+	"errors"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+)
+
+var errUndecided = errors.New("the OOM record could not be stored")
+
+// afterExit handles a pod or job that ended cleanly. The task may still have raised an exception: then
+// it left an error file, which Flyte reads after Handle has returned. That is judged when it is read.
+func afterExit(ctx context.Context, r *round, s step) (step, error) {
+	reader := r.node.OutputReader()
+	if reader == nil {
+		r.plugin.metrics.Fault(report.UnsupportedFlyte)
+		return s.noted("this version of Flyte hides the task's error file, so exceptions do not count as OOM"), nil
+	}
+	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, s)}
+
+	// Some tasks need the answer now: an element must be able to wait for its store, and the others
+	// have a success to note. Any error is left for Flyte, which asks again.
+	spec := s.workload.Spec()
+	stamp := spec.Stamp()
+	if successMatters := stamp.OOMs > 0 || stamp.Declared > 0; successMatters || r.node.IsElement {
+		if raised, err := outputs.IsError(ctx); raised {
+			_, err = outputs.ReadError(ctx)
+			s.undecided, s.reportedAlready = errors.Is(err, errUndecided), true
+		} else if err == nil && successMatters {
+			exit := verdict.Exit{Attempt: s.attempt, Launched: spec.Launched(), Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)}
+			if exit.WroteOutputs, err = outputs.Complete(ctx, r.node.Task, r.template); err == nil {
+				s.outcome = verdict.Exited(exit)
+			}
+		}
+	}
+	return s, r.node.Task.OutputWriter().Put(ctx, outputs)
+}
+
+// errorFileJudge commits a step of its own. Its report goes into the event of the exit, which Flyte
+// builds afterwards.
+func errorFileJudge(r *round, s step) func(context.Context, io.ExecutionError) (io.ExecutionError, error) {
+	return func(ctx context.Context, content io.ExecutionError) (_ io.ExecutionError, err error) {
+		// Propeller does not guard this call as it guards Handle.
+		r.plugin.guard(ctx, "reading an error file", func() {
+			clues := s.clues()
+			clues.ErrorFile = content.ExecutionError
+			diagnosis, note := s.workload.Diagnose(ctx, clues)
+			done := commit(ctx, r, judge(ctx, r, s.noted(note), diagnosis, verdict.Verdict{Err: content.ExecutionError, Retry: content.IsRecoverable}))
+			if done.undecided {
+				err = errUndecided
+			} else if done.verdict != nil {
+				content = io.ExecutionError{ExecutionError: done.verdict.Err, IsRecoverable: done.verdict.Retry}
+			}
+		})
+		return content, err
+	}
+}

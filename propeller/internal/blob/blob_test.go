@@ -1,0 +1,34 @@
+package blob
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
+)
+
+func TestAStoreThatIgnoresTheContextTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		store.Before = func(context.Context) error {
+			time.Sleep(time.Hour)
+			return nil
+		}
+		start := time.Now()
+		_, _, err := Read(t.Context(), store, "mem://store/a", 10)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, Write(t.Context(), store, "mem://store/a", nil), context.DeadlineExceeded)
+		assert.Equal(t, 2*timeout, time.Since(start))
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestADriverThatPanicsGivesAnError(t *testing.T) {
+	store := storetest.New()
+	store.Before = func(context.Context) error { panic("no such directory") }
+	assert.ErrorContains(t, Write(t.Context(), store, "mem://store/a", nil), "the storage driver crashed")
+}

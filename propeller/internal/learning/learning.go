@@ -1,0 +1,80 @@
+// Package learning connects rounds to the history of their tasks.
+package learning
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	"github.com/flyteorg/flyte/flytestdlib/promutils"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
+	"k8s.io/utils/clock"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/history"
+)
+
+// Memory opens the history on first use, since only a task's context has the metadata store.
+type Memory struct {
+	open   func(shared *storage.DataStore) *history.History
+	once   sync.Once
+	opened *history.History
+}
+
+// New returns a Memory whose background work ends with ctx. storeConfig is that of the metadata store.
+func New(ctx context.Context, storeConfig storage.Config, scope promutils.Scope, ttl time.Duration, clock clock.WithTicker) (*Memory, error) {
+	// Flyte's cache never expires, so through it a shard would overwrite what the others have learnt.
+	var uncached *storage.DataStore
+	if storeConfig.Cache.MaxSizeMegabytes > 0 {
+		storeConfig.Cache = storage.CachingConfig{}
+		var err error
+		if uncached, err = storage.NewDataStoreWithContext(ctx, &storeConfig, scope.NewSubScope("history")); err != nil {
+			return nil, fmt.Errorf("opening the metadata store without its cache: %w", err)
+		}
+	}
+	return &Memory{open: func(store *storage.DataStore) *history.History {
+		if uncached != nil {
+			store = uncached
+		}
+		root := strings.TrimSuffix(store.GetBaseContainerFQN(ctx).String(), "/")
+		if prefix := strings.Trim(controllerconfig.GetConfig().MetadataPrefix, "/"); prefix != "" {
+			root += "/" + prefix
+		}
+		return history.New(ctx, store, storage.DataReference(root+"/flyte-oom/history"), ttl, clock)
+	}}, nil
+}
+
+// Task is the part of a Memory that is about one task.
+type Task struct {
+	history *history.History
+	key     history.Key
+}
+
+// Of takes the store that the task's context has.
+func (m *Memory) Of(store *storage.DataStore, key history.Key) Task {
+	m.once.Do(func() { m.opened = m.open(store) })
+	return Task{m.opened, key}
+}
+
+// Recall returns what earlier runs have shown.
+func (t Task) Recall(ctx context.Context) (known facts.History) {
+	for _, entry := range t.history.Get(ctx, t.key) {
+		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak})
+		if !entry.Retry || known.Runs == 0 {
+			known.Runs++
+		}
+	}
+	return known
+}
+
+// Remember keeps one lesson for each attemptID.
+func (t Task) Remember(attemptID string, isRetry bool, lesson sizing.Observation) {
+	id := sha256.Sum256([]byte(attemptID))
+	t.history.Add(t.key, history.Entry{ID: hex.EncodeToString(id[:6]), Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Retry: isRetry})
+}

@@ -1,0 +1,70 @@
+// Package stock runs Flyte's own plugin manager, and lets a round see and change what it works on.
+package stock
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
+	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
+	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Plugin behaves exactly as on stock Flyte through the methods of core.Plugin.
+type Plugin struct {
+	core.Plugin
+	// Wrapped is the plugin that builds and reads the pod or job.
+	Wrapped k8s.Plugin
+}
+
+// Load builds what propeller would build for the entry.
+func Load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, kube core.KubeClient) (Plugin, error) {
+	var clientset kubernetes.Interface
+	if k8sconfig.GetK8sPluginConfig().SendObjectEvents {
+		var err error
+		if clientset, _, err = utils.GetKubeConfig(ctx, controllerconfig.GetConfig()); err != nil {
+			return Plugin{}, fmt.Errorf("connecting to Kubernetes for object events: %w", err)
+		}
+	}
+	wrapped := entry.Plugin
+	// The ID only names the manager's metrics, which must differ from those of oom-pod's twin.
+	entry.ID, entry.Plugin = "tasks", hooks{wrapped}
+	entry.CustomKubeClient = func(context.Context) (core.KubeClient, error) { return hookedKube{kube}, nil }
+	loaded, err := manager.NewPluginManagerWithBackOff(ctx, setup, entry, backoff.NewController(ctx), manager.NewResourceMonitorIndex(), clientset)
+	return Plugin{loaded, wrapped}, err
+}
+
+// Build makes the pod or job in place of the wrapped plugin.
+type Build func(task core.TaskExecutionContext) (client.Object, error)
+
+// Result is one call of the manager's Handle.
+type Result struct {
+	Transition core.Transition
+	// Object is the pod or job that was built or found, or nil.
+	Object client.Object
+}
+
+// Launch has the manager create what build makes.
+func (p Plugin) Launch(ctx context.Context, task core.TaskExecutionContext, build Build) (Result, error) {
+	c := &call{build: build}
+	transition, err := p.Handle(context.WithValue(ctx, callKey{}, c), task)
+	return Result{transition, c.object}, err
+}
+
+// Watch has the manager look at the pod or job that it has created.
+func (p Plugin) Watch(ctx context.Context, task core.TaskExecutionContext) (Result, error) {
+	return p.Launch(ctx, task, nil)
+}
+
+// FinalizeAndSee also returns the pod or job that the manager has read to do so, or nil.
+func (p Plugin) FinalizeAndSee(ctx context.Context, task core.TaskExecutionContext) (client.Object, error) {
+	c := &call{}
+	err := p.Finalize(context.WithValue(ctx, callKey{}, c), task)
+	return c.object, err
+}
