@@ -7,7 +7,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # etcd and kube-apiserver come from KUBEBUILDER_ASSETS, else from conda-forge, else from envtest.
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 
-.PHONY: build demo test test-go test-python test-e2e lint generate bench clean
+.PHONY: build demo test test-go test-python test-e2e test-race lint generate bench clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -20,6 +20,10 @@ test: test-go test-python test-e2e
 
 test-go:
 	go test $$(go list ./... | grep -v '/e2e$$')
+
+# The packages with goroutines. The race detector needs a build of its own, so CI leaves this out.
+test-race:
+	go test -race ./propeller/... ./admin ./cmd/flyte-oom
 
 test-python: .tools/python/installed
 	PYTHONPATH=python/src $(PYTHON)/python -m pytest python/tests

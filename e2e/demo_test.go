@@ -2,9 +2,11 @@ package e2e_test
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +42,26 @@ func TestDemo(t *testing.T) {
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	assert.Regexp(t, `(?s)no policy: FAILED.*4 +100Mi +OOMKilled.*1Gi: SUCCEEDED.*3 +400Mi +SUCCEEDED`, string(output))
+	assert.Empty(t, leftBehind())
+}
+
+func TestDemoFailsWhenTheRunsDoNotGoAsItSays(t *testing.T) {
+	t.Parallel()
+	// In this copy of the repository, the task needs no memory.
+	root := t.TempDir()
+	tools, err := filepath.Abs("../.tools")
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(
+		os.Symlink(tools, filepath.Join(root, ".tools")),
+		os.Mkdir(filepath.Join(root, "bin"), 0o700),
+		os.Symlink(local.Binary("flytepropeller"), filepath.Join(root, "bin", "flytepropeller")),
+		os.WriteFile(filepath.Join(root, "bin", "hog"), []byte("#!/bin/sh\n"), 0o700),
+	))
+	cmd, leftBehind := demo(t)
+	cmd.Dir = root
+	output, err := cmd.CombinedOutput()
+	require.EqualError(t, err, "exit status 1")
+	assert.Contains(t, string(output), "demo: expected FAILED after [100Mi 100Mi 100Mi 100Mi], but got SUCCEEDED after [100Mi]")
 	assert.Empty(t, leftBehind())
 }
 

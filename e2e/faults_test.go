@@ -215,7 +215,12 @@ func TestEditedRecords(t *testing.T) {
 			edit(e)
 			e.report(e.pod(0), kubelet.Preempted)
 			assert.Equal(t, []string{"100Mi", c.wantSize}, e.succeeds().sizes())
-			assert.Contains(t, e.comparable(e.Admin.TaskEvents(e.name)), c.wantNote)
+			events := e.comparable(e.Admin.TaskEvents(e.name))
+			if c.wantNote == "" {
+				assert.NotContains(t, events, "going on without it", "the record is readable")
+				return
+			}
+			assert.Contains(t, events, c.wantNote)
 			assert.Contains(t, s.Propeller.Log(), c.wantNote)
 		}
 		t.Run(name+" in the node status", func(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -41,7 +42,7 @@ func TestEachLayerTakesEffect(t *testing.T) {
 		"node over task":           {task: "factor=3", node: "align [oom: factor=6]", want: "600Mi"},
 		"execution over node":      {node: "align [oom: factor=6]", execution: "factor=5", want: "500Mi"},
 		"keys merge":               {project: "defaulted", execution: "limit=350Mi", want: "350Mi"},
-		"switched off":             {project: "defaulted", task: "enabled=false", want: "100Mi"},
+		"switched off":             {project: "defaulted", task: "enabled=false", want: "100Mi", wantReason: "task submitted to K8s"},
 		"users locked out":         {project: "locked", task: "factor=3", want: "400Mi", wantReason: "allow-user-policy is false"},
 		"locked out of everything": {project: "closed", task: "factor=3", want: "100Mi", wantReason: "allow-user-policy is false"},
 	} {
@@ -53,7 +54,7 @@ func TestEachLayerTakesEffect(t *testing.T) {
 				Script: inTurn(kubelet.OOMKilled, kubelet.Succeeded),
 			}).succeeds()
 			assert.Equal(t, []string{"100Mi", c.want}, e.sizes())
-			assert.Contains(t, e.reasons(), c.wantReason)
+			assert.Contains(t, e.reasons(), cmp.Or(c.wantReason, "OOMKilled at 100Mi; retrying with "+c.want))
 		})
 	}
 }

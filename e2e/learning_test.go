@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/assert"
@@ -135,4 +136,21 @@ func TestABrokenHistoryStoreFailsNoTask(t *testing.T) {
 	assert.Equal(t, []string{"100Mi", "200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")))
 	assert.Equal(t, []string{"200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")), "the cache still learns")
 	assert.Contains(t, s.Propeller.Log(), "flyte-oom: cannot update")
+}
+
+func TestShardsKeepEachOthersHistoryUnderFlytesCache(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "storage: {cache: {max_size_mbs: 16}}")
+	task := flow.Task{Retries: 3, Policy: "learn=raise"}
+	s.sizesOf(t, task, kubelet.Succeeded)
+	s.await(t, "the history to be stored", func() bool { return s.storedSuccesses() == 1 })
+
+	files, err := filepath.Glob(s.Path(historyDir) + "/*/*/*.json")
+	require.NoError(t, err)
+	theirs := fmt.Sprintf(`{"version":1,"observations":[{"id":"other-shard","at":%d,"outcome":"succeeded","size":104857600}]}`, time.Now().UnixMilli())
+	require.NoError(t, os.WriteFile(files[0], []byte(theirs), 0o600))
+
+	s.sizesOf(t, task, kubelet.Succeeded)
+	s.await(t, "the next write", func() bool { return s.storedSuccesses() > 1 })
+	assert.Equal(t, 3, s.storedSuccesses())
 }
