@@ -60,6 +60,9 @@ func Check(subject Subject) Result {
 	}
 	if policy == nil || idl.Enabled(policy) {
 		result.checkRoom(subject, policy, ceiling)
+		if subject.Propeller != nil {
+			subject.Propeller.checkQuotas(&result, subject.Scope, ceiling)
+		}
 	}
 	return result
 }

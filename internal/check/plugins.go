@@ -23,6 +23,9 @@ var taskTypes = map[string][]string{
 	"aws_array":      {"container_array", "aws-batch"},
 }
 
+// otherPlugins is the rest of those in cmd/flytepropeller.
+var otherPlugins = []string{"agent-service", "athena", "bigquery", "connector-service", "dask", "databricks", "echo", "ray", "snowflake"}
+
 func cleanName(value any) string { return strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) }
 
 // checkPlugins repeats the checks with which propeller's task handler refuses to start.
@@ -43,10 +46,14 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 		for _, taskType := range taskTypes[plugin] {
 			handlers[taskType] = append(handlers[taskType], plugin)
 		}
-		if plugin == "spark" {
-			result.warn("the flyte-oom build of propeller has no spark plugin; build your own to keep it")
-		} else if strings.HasPrefix(plugin, "oom") && taskTypes[plugin] == nil {
+		switch {
+		case taskTypes[plugin] != nil || slices.Contains(otherPlugins, plugin):
+		case plugin == "spark":
+			result.warn("the plain flyte-oom binary has no spark plugin; the image from deploy/Dockerfile has it, unless built with SPARK=false")
+		case strings.HasPrefix(plugin, "oom"):
 			result.warn("flyte-oom has no plugin %q; it has oom-pod, oom-pytorch, oom-tensorflow and oom-mpi", plugin)
+		default:
+			result.warn("the plain flyte-oom binary has no plugin %q, so its tasks would run as plain pods; build a propeller that imports it", plugin)
 		}
 	}
 	for _, taskType := range slices.Sorted(maps.Keys(handlers)) {

@@ -1,9 +1,12 @@
 package check
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,26 +22,56 @@ import (
 // with no regard to letter case, and anything else replaced. The zero value is empty.
 type PropellerConfig struct {
 	values map[string]any
+	quotas []quota
 }
 
-// Add merges a YAML file over the ones before. A ConfigMap from kubectl counts as the files in it.
+// Add merges the documents of a YAML file over the ones before. A ConfigMap counts as the files in it,
+// and a ResourceQuota is noted. Other Kubernetes objects are skipped, so all of a rendered chart will do.
 func (p *PropellerConfig) Add(content []byte) error {
-	var values map[string]any
-	if err := yaml.Unmarshal(input.Text(content), &values); err != nil {
-		return fmt.Errorf("not a propeller configuration in YAML: %w", err)
+	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
+	for {
+		var values map[string]any
+		if err := decoder.Decode(&values); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("not a propeller configuration in YAML: %w", err)
+		}
+		if err := p.addDocument(values); err != nil {
+			return err
+		}
 	}
-	if files, ok := values["data"].(map[string]any); ok && values["kind"] == "ConfigMap" {
+}
+
+func (p *PropellerConfig) addDocument(values map[string]any) error {
+	switch values["kind"] {
+	case nil:
+		if _, isHelmValues := values["configmap"]; isHelmValues {
+			return errors.New("these are Helm values; give the output of helm template instead")
+		}
+		p.values = merge(p.values, values)
+	case "ConfigMap":
+		files, _ := values["data"].(map[string]any)
 		for _, name := range slices.Sorted(maps.Keys(files)) {
-			if err := p.Add(fmt.Append(nil, files[name])); err != nil {
+			content := fmt.Sprint(files[name])
+			// The chart keeps templates of Kubernetes objects in a ConfigMap too.
+			if extension := path.Ext(name); (extension != ".yaml" && extension != ".yml") || strings.HasPrefix(content, "apiVersion:") {
+				continue
+			}
+			if err := p.Add([]byte(content)); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
-		return nil
+	case "ResourceQuota":
+		p.quotas = append(p.quotas, quotasIn(values)...)
+	case "List":
+		items, _ := values["items"].([]any)
+		for _, item := range items {
+			object, _ := item.(map[string]any)
+			if err := p.addDocument(object); err != nil {
+				return err
+			}
+		}
 	}
-	if _, isHelmValues := values["configmap"]; isHelmValues {
-		return errors.New("these are Helm values; give the ConfigMap flyte-propeller-config that helm template makes of them")
-	}
-	p.values = merge(p.values, values)
 	return nil
 }
 
@@ -57,9 +90,10 @@ func merge(into, from map[string]any) map[string]any {
 	return into
 }
 
-func (p *PropellerConfig) get(path ...string) any {
-	var value any = p.values
-	for _, key := range path {
+func (p *PropellerConfig) get(keys ...string) any { return lookUp(p.values, keys...) }
+
+func lookUp(value any, keys ...string) any {
+	for _, key := range keys {
 		mapping, _ := value.(map[string]any)
 		value = mapping[key]
 	}
