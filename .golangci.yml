@@ -6,6 +6,10 @@ linters:
   enable: [bodyclose, errorlint, misspell, nolintlint, revive, testifylint, unconvert, unparam]
   exclusions:
     generated: lax
+    rules:
+      # These names are deprecated for other modules, not for this one.
+      - linters: [staticcheck]
+        text: Only flyte-oom itself needs this
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -44,6 +44,8 @@ func (ps Problems) Error() string {
 }
 
 // OrNil returns ps as an error, or nil if it is empty.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func (ps Problems) OrNil() error {
 	if len(ps) == 0 {
 		return nil
@@ -60,11 +62,15 @@ func shorten(text string) string {
 }
 
 // NormalKey spells a key the way that the documentation does: lower case, with "-" for "_".
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func NormalKey(key string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-")
 }
 
 // UnknownKey is the Detail for a key that is not among known. It suggests a near one.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func UnknownKey(key string, known []string) string {
 	for _, candidate := range known {
 		if levenshtein.ComputeDistance(shorten(NormalKey(key)), candidate) <= 2 {

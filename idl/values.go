@@ -10,6 +10,8 @@ import (
 )
 
 // ParseBool reads true or false, also as YAML 1.1 spells them.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on":
@@ -24,6 +26,8 @@ func ParseBool(text string) (bool, error) {
 var decimalPattern = regexp.MustCompile(`^\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?$`)
 
 // ParseDuration reads a duration such as "30s" that is not negative.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func ParseDuration(text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	switch {
@@ -39,6 +43,8 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 // FormatDuration writes a duration without zero parts: "5m", not "5m0s".
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func FormatDuration(duration time.Duration) string {
 	text := duration.String()
 	if strings.HasSuffix(text, "m0s") {
@@ -51,6 +57,8 @@ func FormatDuration(duration time.Duration) string {
 }
 
 // FormatFactor writes the shortest decimal that reads back as factor: "1.2", not "1.2000000477".
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func FormatFactor(factor float32) string {
 	return strconv.FormatFloat(float64(factor), 'f', -1, 32)
 }

@@ -1,5 +1,7 @@
 // Package sizing decides what size comes next: after a failed attempt, and for a first attempt that
 // can learn from earlier runs. It does no I/O and reads no clock.
+//
+// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 package sizing
 
 import (
