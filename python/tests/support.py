@@ -1,5 +1,6 @@
 """Serialises entities and runs them as Flyte would."""
 
+import json
 import os
 import subprocess
 import sys
@@ -23,6 +24,11 @@ _IMAGE = Image(name="default", fqn="example", tag="1")
 _SETTINGS = SerializationSettings(
     project="p", domain="d", version="v", image_config=ImageConfig(_IMAGE, [_IMAGE])
 )
+
+
+def shared_examples(name):
+    """Load examples that the plugin's Go tests pass too."""
+    return json.loads((ROOT / "idl/testdata" / name).read_text(encoding="utf-8"))
 
 
 def template(entity):

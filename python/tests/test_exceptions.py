@@ -1,12 +1,34 @@
+import builtins
 from types import SimpleNamespace
 
 import pytest
 from flytekit.core.type_engine import TypeTransformerFailedError
+from support import shared_examples
 
 from flyte_oom._exceptions import is_out_of_memory
 
-CupyError = type("OutOfMemoryError", (MemoryError,), {"__module__": "cupy.cuda.memory"})
-TorchError = type("OutOfMemoryError", (RuntimeError,), {"__module__": "torch"})
+# What the libraries' classes derive from, which a traceback does not show.
+BASES = {
+    "cupy.cuda.memory.OutOfMemoryError": MemoryError,
+    "numpy._core._exceptions._ArrayMemoryError": MemoryError,
+    "pyarrow.lib.ArrowMemoryError": MemoryError,
+    "torch.OutOfMemoryError": RuntimeError,
+}
+
+
+def named(name):
+    module, _, bare = name.rpartition(".")
+    if not module:
+        return getattr(builtins, name)
+    return type(bare, (BASES.get(name, Exception),), {"__module__": module})
+
+
+@pytest.mark.parametrize("case", shared_examples("exceptions.json"), ids=str)
+def test_shared_exception_counts_as_it_does_in_the_plugin(case):
+    error = named(case["name"])(case["message"])
+    assert is_out_of_memory(error, case.get("listed", [])) is case["counts"]
+
+
 BaseError = type("BaseError", (Exception,), {"__module__": "lib"})
 
 
@@ -16,6 +38,11 @@ class DerivedError(BaseError):
 
 class TooBigError(MemoryError):
     pass
+
+
+class UnprintableError(MemoryError):
+    def __str__(self):
+        raise AttributeError("size")
 
 
 class ChildFailedError(Exception):
@@ -44,11 +71,7 @@ CASES = {
     "cause of a cause": (chain(KeyError(), chain(OSError(), MemoryError())), [], True),
     "handled earlier": (chain(KeyError(), context=MemoryError()), [], False),
     "type engine": (chain(TypeTransformerFailedError(), context=MemoryError()), [], True),
-    "cupy": (CupyError(), [], False),
-    "cupy with MemoryError listed": (CupyError(), ["MemoryError"], False),
-    "torch with RuntimeError listed": (TorchError(), ["RuntimeError"], False),
-    "torch listed": (TorchError(), ["torch.OutOfMemoryError"], True),
-    "rmm": (MemoryError("std::bad_alloc: out_of_memory: CUDA error at: x"), [], False),
+    "a __str__ that fails": (UnprintableError(), [], True),
     "elastic worker": (worker("TooBigError: 3Gi"), [], True),
     "elastic worker, listed": (worker("DerivedError: "), ["lib.BaseError"], True),
     "elastic worker, GPU": (worker("OutOfMemoryError: CUDA out of memory"), [], False),

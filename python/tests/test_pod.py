@@ -24,9 +24,10 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="peaks are read from 
         (jobs.fail, "listed", OOM, ContainerError.NON_RECOVERABLE),
         (jobs.fail, "recoverable", OOM, ContainerError.RECOVERABLE),
         (jobs.fail, "other", "USER:RuntimeError", ContainerError.NON_RECOVERABLE),
+        (jobs.fail, "gpu", "USER:RuntimeError", ContainerError.NON_RECOVERABLE),
         (jobs.fail_async, "listed", OOM, ContainerError.NON_RECOVERABLE),
     ],
-    ids=["subclass", "cause, and still recoverable", "other error", "existing async task"],
+    ids=["subclass", "cause, and still recoverable", "other error", "GPU", "existing async task"],
 )
 def test_error_file(tmp_path, task, kind, code, retry):
     message = tmp_path / "termination-log"

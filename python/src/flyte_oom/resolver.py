@@ -31,7 +31,7 @@ class Loader(TaskResolverMixin):
     def load_task(loader_args: Sequence[str]) -> GuardedTask:
         _, exceptions, _, location, *arguments = loader_args
         task = load_object_from_module(location).load_task(loader_args=arguments)
-        return GuardedTask(task, exceptions.split(","))
+        return GuardedTask(task, exceptions.split(",")[1:])
 
 
 class Resolver(Loader):
@@ -42,10 +42,11 @@ class Resolver(Loader):
         guarded = isinstance(current, Resolver)
         self._inner: Any = current._inner if guarded else current
         self._task = task
+        # The first name only keeps the argument from being empty; Loader skips it.
         self._exceptions = ["MemoryError", *map(str, policy.exceptions or ())]
 
     def loader_args(self, settings: Any, t: Any) -> list[str]:
-        # This is the only call that flytekit makes to us once every map has been defined.
+        # Check the maps here: flytekit calls this at registration, when all of them exist.
         check_maps_of(t)
         return [
             "oom-exceptions",
