@@ -62,6 +62,14 @@ def test_override_carries_stock_overrides():
     assert node.task_node.overrides.extended_resources.shared_memory.size_limit == "1Gi"
 
 
+def test_override_is_laid_over_a_policy_in_the_given_name():
+    @workflow
+    def named():
+        override(align, retry_strategy=LARGER, name="big [ OOM : factor=4,limit=9Gi ]")(x=1)
+
+    assert template(named).nodes[0].metadata.name == "big [oom: factor=4,limit=64Gi]"
+
+
 def test_override_works_in_a_branch_and_on_a_reference_task():
     @workflow
     def choice(x: int) -> int:

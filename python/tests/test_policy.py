@@ -2,11 +2,12 @@ import json
 from datetime import timedelta
 
 import pytest
-from support import ROOT
+from support import ANNOTATION, shared_examples
 
 from flyte_oom import OnOOM, PolicyError, RetryStrategy
+from flyte_oom._policy import from_annotations, merge
 
-TABLE = json.loads((ROOT / "idl/testdata/policies.json").read_text(encoding="utf-8"))
+TABLE = shared_examples("policies.json")
 
 
 @pytest.mark.parametrize("case", TABLE["valid"], ids=lambda case: case["text"])
@@ -21,6 +22,24 @@ def test_shared_invalid_policy_says_why(case):
     with pytest.raises(PolicyError) as caught:
         OnOOM.parse(case["text"])
     assert [word for word in case["mentions"] if word not in str(caught.value)] == []
+
+
+@pytest.mark.parametrize("text", TABLE["blank"])
+def test_shared_blank_text_is_no_layer(text):
+    assert from_annotations({ANNOTATION: text}) is None
+
+
+@pytest.mark.parametrize("case", TABLE["layered"], ids=lambda case: " + ".join(case["layers"]))
+def test_shared_layers_merge_to_their_canonical_text(case):
+    merged = None
+    for text in case["layers"]:
+        if layer := from_annotations({ANNOTATION: text}):
+            merged = merge(merged, layer)
+    assert str(merged or "") == case["canonical"]
+
+
+def test_parsing_blank_text_gives_a_policy_with_no_keys():
+    assert OnOOM.parse("# nothing yet") == OnOOM()
 
 
 @pytest.mark.parametrize("text", ["10s", "10m", "1h0m5s", "1h10m", "20h", "1.5ms"])
@@ -76,11 +95,10 @@ def test_bad_python_value_raises_at_once(arguments, mention):
     [
         ("factor=2" + " " * 16384, "16 KiB"),
         ("[" * 2000, "JSON or YAML"),
-        ("[1]", "must map keys"),
+        ("factor=2 # \udc80", "UTF-8"),
         ("factor: 2\nFactor: 3", "twice"),
-        ("limit: [1Gi]", "limit"),
     ],
-    ids=["long", "deep", "list", "repeated", "list for one value"],
+    ids=["long", "deep", "not UTF-8", "repeated"],
 )
 def test_odd_text_is_refused(text, mention):
     with pytest.raises(PolicyError, match=mention):

@@ -77,6 +77,17 @@ def test_layers_on_one_task_merge_by_key():
     assert list(template(made).container.args).count("oom-resolver") == 1
 
 
+def test_annotation_of_only_a_comment_switches_nothing_on():
+    arguments = {"annotations": {ANNOTATION: "# factor=2"}}
+    assert template(task(**arguments)(double)) == template(flytekit.task(**arguments)(double))
+
+
+def test_max_delay_layered_below_delay_is_written_as_a_policy_that_the_plugin_accepts():
+    made = task(annotations={ANNOTATION: "delay=5m"}, retries=1)(double)
+    with_retry_strategy(RetryStrategy(on_oom=OnOOM(max_delay="1m")))(made)
+    assert policy(made) == "delay=1m,max-delay=1m"
+
+
 def test_policy_can_be_switched_off_without_retries():
     off = RetryStrategy(retries=0, on_oom=OnOOM(enabled=False))
     assert policy(task(retry_strategy=off)(double)) == "enabled=false"

@@ -1,48 +1,54 @@
-"""Durations in Go's notation, which is what the plugin reads."""
+"""Durations in Go's notation, such as 1m30s, which is what the plugin reads."""
 
 import re
 from datetime import timedelta
-from fractions import Fraction
 
-_MICROSECONDS: dict[str, int | Fraction] = {
-    "ns": Fraction(1, 1000),
-    "us": 1,
-    "µs": 1,
-    "ms": 10**3,
-    "s": 10**6,
-    "m": 60 * 10**6,
-    "h": 3600 * 10**6,
+_SECOND = 10**9
+_UNITS = {
+    "ns": 1,
+    "us": 10**3,
+    "\N{MICRO SIGN}s": 10**3,
+    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    "ms": 10**6,
+    "s": _SECOND,
+    "m": 60 * _SECOND,
+    "h": 3600 * _SECOND,
 }
-_NUMBER = r"\d+(?:\.\d*)?|\.\d+"
-_TERM = re.compile(rf"({_NUMBER})({'|'.join(_MICROSECONDS)})", re.ASCII)
-_DURATION = re.compile(rf"[+-]?(?:{_TERM.pattern})+", re.ASCII)
+_TERM = re.compile(rf"(?=\.?\d)(\d*)(?:\.(\d*))?({'|'.join(_UNITS)})", re.ASCII)
+_DURATION = re.compile(rf"[+-]?(?:0|(?:{_TERM.pattern})+)", re.ASCII)
 
 
-def from_text(text: str) -> timedelta:
-    """Read a duration such as 1m30s, or raise a ValueError that says the fix."""
-    if text == "0":
-        return timedelta()
-    if re.fullmatch(_NUMBER, text):
-        raise ValueError(f"has no unit; did you mean {text}s?")
+def to_nanoseconds(duration: timedelta | str) -> int:
+    """Return the length of a duration, or raise a ValueError that says the fix."""
+    if isinstance(duration, timedelta):
+        return duration // timedelta(microseconds=1) * 1000
+    text = duration.replace(" ", "")
     if not _DURATION.fullmatch(text):
-        raise ValueError("not a duration; write one such as 30s or 5m")
-    total = sum(Fraction(number) * _MICROSECONDS[unit] for number, unit in _TERM.findall(text))
-    # Saturate, so that an absurd value reaches the caller's range check.
-    duration = timedelta(microseconds=min(int(total), 2**63))
-    return -duration if text.startswith("-") else duration
+        if _DURATION.fullmatch(f"{text}s") and not re.search("[a-z]", text):
+            raise ValueError(f"needs a unit; did you mean {text}s?")
+        raise ValueError("must be a duration such as 30s, 5m or 1h")
+    total = sum(_term(*term) for term in _TERM.findall(text))
+    return -total if text.startswith("-") else total
 
 
-def to_text(duration: timedelta) -> str:
+def _term(whole: str, fraction: str, unit: str) -> int:
+    # Twenty digits are past every limit already, and int() refuses thousands of them.
+    whole, fraction = whole.lstrip("0")[:20], fraction[:18]
+    # Go works out the fraction in floating point, and drops what is below a nanosecond.
+    part = int(int(fraction or 0) * (_UNITS[unit] / 10 ** len(fraction)))
+    return int(whole or 0) * _UNITS[unit] + part
+
+
+def to_text(nanoseconds: int) -> str:
     """Write a duration that is not negative as the plugin does, such as 5m or 1m30s."""
-    total = duration // timedelta(microseconds=1)
-    if total == 0:
-        return "0s"
-    if total < 10**3:
-        return f"{total}µs"
-    if total < 10**6:
-        return f"{total / 10**3:g}ms"
-    hours, rest = divmod(total, 3600 * 10**6)
-    minutes, rest = divmod(rest, 60 * 10**6)
-    seconds = f"{rest / 10**6:f}".rstrip("0").rstrip(".")
-    text = f"{hours}h{minutes}m{seconds}s".removeprefix("0h").removeprefix("0m")
+    if 0 < nanoseconds < _SECOND:
+        unit = next(u for u in ("ms", "\N{MICRO SIGN}s", "ns") if nanoseconds >= _UNITS[u])
+        return _decimal(nanoseconds, unit)
+    hours, rest = divmod(nanoseconds, _UNITS["h"])
+    minutes, rest = divmod(rest, _UNITS["m"])
+    text = f"{hours}h{minutes}m{_decimal(rest, 's')}".removeprefix("0h").removeprefix("0m")
     return re.sub(r"(?<=h)0m0s$|(?<=m)0s$", "", text)
+
+
+def _decimal(nanoseconds: int, unit: str) -> str:
+    return f"{nanoseconds / _UNITS[unit]:.9f}".rstrip("0").rstrip(".") + unit

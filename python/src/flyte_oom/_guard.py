@@ -1,4 +1,4 @@
-"""Stands around a task in its pod. Local runs never come here."""
+"""Wraps a task in its pod, to report its out-of-memory exceptions. Local runs never come here."""
 
 import logging
 import os
@@ -12,14 +12,15 @@ from flytekit.exceptions.system import FlyteNonRecoverableSystemException
 from flytekit.exceptions.user import FlyteRecoverableException, FlyteUserRuntimeException
 from flytekit.models.dynamic_job import DynamicJobSpec
 
+from flyte_oom import _node_name, _syntax
 from flyte_oom._attempt import COUNT_VARIABLE
-from flyte_oom._exceptions import is_out_of_memory
+from flyte_oom._exceptions import is_out_of_memory, message_of
 from flyte_oom._peak import PeakReporter
 from flyte_oom._policy import ANNOTATION
 
 ERROR_CODE = "USER:OutOfMemory"
 
-# Below flytekit's logger, so that lines take its format and level.
+# A child of flytekit's logger, so that our lines take its format and level.
 _log = logging.getLogger("flytekit.oom")
 
 
@@ -30,7 +31,7 @@ class OutOfMemory(Exception):
 
 
 class RecoverableOutOfMemory(FlyteRecoverableException):
-    """The same for an exception that Flyte would retry even without the plugin."""
+    """Replaces a recoverable exception, so that Flyte still retries it without the plugin."""
 
     _ERROR_CODE = error_code = ERROR_CODE
 
@@ -51,7 +52,7 @@ class GuardedTask(PythonInstanceTask):
 
     @property
     def lhs(self) -> str:
-        """Return the name that a map is called after; this task is in no module's variables."""
+        """Return the task's name. flytekit would search the modules for it, and not find it."""
         return str(self.name)
 
     def dispatch_execute(self, ctx: Any, input_literal_map: Any) -> Any:
@@ -82,7 +83,7 @@ class GuardedTask(PythonInstanceTask):
             return None
         recoverable = isinstance(error, FlyteRecoverableException)
         kind = RecoverableOutOfMemory if recoverable else OutOfMemory
-        return kind(f"{type(error).__name__}: {error}")
+        return kind(f"{type(error).__name__}: {message_of(error)}")
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
@@ -98,7 +99,7 @@ class GuardedTask(PythonInstanceTask):
         try:
             yield
         except FlyteUserRuntimeException as error:
-            # This is how the workers of a distributed task succeed.
+            # A worker of a distributed task raises IgnoreOutputs when it has succeeded.
             peak.succeeded = isinstance(error.value, IgnoreOutputs)
             raise
         peak.succeeded = True
@@ -107,7 +108,7 @@ class GuardedTask(PythonInstanceTask):
         overridden = {
             node.task_node.reference_id.name
             for node in job.nodes
-            if node.task_node and "[oom:" in node.metadata.name
+            if node.task_node and _node_name.has_policy(node.metadata.name)
         }
         names = {child.id.name for child in job.tasks if not _has_policy(child)} - overridden
         if names:
@@ -120,4 +121,5 @@ class GuardedTask(PythonInstanceTask):
 
 def _has_policy(template: Any) -> bool:
     annotations = template.metadata.to_flyte_idl().metadata.annotations
-    return ANNOTATION in annotations or ANNOTATION in (template.config or {})
+    texts = (place.get(ANNOTATION, "") for place in (annotations, template.config or {}))
+    return not all(map(_syntax.is_blank, texts))

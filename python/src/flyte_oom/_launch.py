@@ -1,4 +1,4 @@
-"""The execution layer: a policy in the execution's annotations."""
+"""A policy for one execution, which travels in the execution's annotations."""
 
 import dataclasses
 import logging
@@ -7,7 +7,7 @@ from typing import Any
 from flytekit import Annotations, Options
 from flytekit.remote import FlyteWorkflow
 
-from flyte_oom._policy import ANNOTATION, OnOOM, PolicyError, from_annotations, merge
+from flyte_oom._policy import ANNOTATION, OnOOM, PolicyError, from_annotations, merge, write_layer
 
 _log = logging.getLogger("flytekit.oom")
 
@@ -37,7 +37,7 @@ def launch_options(entity: Any, on_oom: OnOOM, options: Options | None = None) -
             "The OOM policy replaces any default annotations of the project for this execution. "
             "Repeat them in options, or pass Options(annotations=Annotations({})) if it has none."
         )
-    annotations[ANNOTATION] = str(merge(policy, on_oom))
+    annotations[ANNOTATION] = write_layer(merge(policy, on_oom))
     return dataclasses.replace(options, annotations=Annotations(annotations))
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from flytekit.core.array_node_map_task import ArrayNodeMapTask
 from flytekit.core.context_manager import FlyteEntities
 
-from flyte_oom._policy import ANNOTATION, PolicyError
+from flyte_oom._policy import PolicyError, from_annotations
 
 
 def check_maps_of(task: Any) -> None:
-    """Refuse maps of a task with a policy that lose it, or that collide."""
+    """Refuse any map of this task that drops its policy, or that collides with another map."""
     for mapped in _maps():
         if mapped.python_function_task is not task:
             continue
@@ -22,7 +22,10 @@ def check_maps_of(task: Any) -> None:
 
 
 def check_collision(mapped: Any) -> None:
-    """Refuse a map whose name, which ignores metadata, is taken by one with another policy."""
+    """Refuse two maps that differ only in their policy.
+
+    flytekit gives them the same name, so only one of the two policies would be registered.
+    """
     for other in _maps():
         if _identity(other) == _identity(mapped) and _policy_text(other) != _policy_text(mapped):
             raise PolicyError(
@@ -37,10 +40,11 @@ def _maps() -> list[Any]:
 
 
 def _identity(mapped: Any) -> tuple[str, object]:
-    # With the function, since a notebook leaves the maps of earlier definitions behind.
+    # A notebook cell that is run again leaves its old map behind, under the same name.
+    # Comparing the function too keeps that from counting as a collision.
     return mapped.name, getattr(mapped.python_function_task, "task_function", None)
 
 
 def _policy_text(task: Any) -> str | None:
-    text: str | None = (task.metadata.annotations or {}).get(ANNOTATION)
-    return text
+    policy = from_annotations(task.metadata.annotations)
+    return str(policy) if policy else None

@@ -1,4 +1,4 @@
-"""The node layer of a map, which lives in the map's own task template."""
+"""A policy for one map. Its elements cannot see their node, so it goes in the map's template."""
 
 import copy
 import functools
@@ -11,7 +11,7 @@ from flytekit.core.reference_entity import ReferenceEntity
 
 from flyte_oom._checks import check_retries
 from flyte_oom._map_checks import check_collision
-from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge
+from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept
 from flyte_oom._tasks import lay_over
 
@@ -60,7 +60,7 @@ def map_task(
     try:
         check_collision(mapped)
     except PolicyError:
-        # flytekit has listed the map already; a notebook would trip over it again.
+        # flytekit has listed the refused map already. In a notebook, it would collide again.
         FlyteEntities.entities.remove(mapped)
         raise
     return mapped
@@ -78,7 +78,7 @@ def _inherit(element: Any, given: TaskMetadata | None, strategy: RetryStrategy) 
     if given is not None and inherited:
         own = from_annotations(given.annotations)
         policy = merge(inherited, own) if own else inherited
-        metadata.annotations = {**(given.annotations or {}), ANNOTATION: str(policy)}
+        metadata.annotations = {**(given.annotations or {}), ANNOTATION: write_layer(policy)}
         if strategy.retries is None and strategy.on_oom is None:
             check_retries(element.name, policy, given.retries)
     return metadata

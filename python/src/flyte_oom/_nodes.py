@@ -1,4 +1,4 @@
-"""The node layer: a policy in a suffix of the node's name."""
+"""A policy for one node, which is one call of a task in a workflow."""
 
 import inspect
 import warnings
@@ -16,6 +16,7 @@ from flytekit.core.reference_entity import ReferenceEntity
 from flytekit.core.resources import ResourceSpec
 from flytekit.remote import FlyteTask
 
+from flyte_oom import _node_name
 from flyte_oom._checks import check_limit, check_retries
 from flyte_oom._policy import OnOOM, PolicyError, from_annotations, merge
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
@@ -98,8 +99,9 @@ class _Name(str):
 
 def _override_node(node: Any, policy: OnOOM | None, overrides: dict[str, Any]) -> None:
     if policy:
-        name = _Name(f"{overrides.get('name') or node.metadata.name} [oom: {policy}]")
-        # Only the node holds the name, so it dies first only when something replaces it.
+        name = _Name(_node_name.with_policy(overrides.get("name") or node.metadata.name, policy))
+        # flytekit does not tell us when a node is renamed, which erases its policy. But only
+        # the node refers to this string, so if it is freed while the node lives, that happened.
         weakref.finalize(name, _warn_if_erased, weakref.ref(node), str(policy))
         overrides = {**overrides, "name": name}
     node.with_overrides(**overrides)
@@ -107,7 +109,7 @@ def _override_node(node: Any, policy: OnOOM | None, overrides: dict[str, Any]) -
 
 def _warn_if_erased(reference: Callable[[], Any], policy: str) -> None:
     node = reference()
-    if node is not None and "[oom:" not in node.metadata.name:
+    if node is not None and not _node_name.has_policy(node.metadata.name):
         warnings.warn(
             f"with_overrides(name={node.metadata.name!r}) erased the node's OOM policy "
             f"({policy}); pass name= to flyte_oom.override",

@@ -29,7 +29,7 @@ class PeakReporter:
         if not path:
             return
         atexit.register(self._report, path)
-        with suppress(RuntimeError):  # With no thread to spare, the kernel's marks still serve.
+        with suppress(RuntimeError):  # With no thread, the kernel's own peaks still serve.
             threading.Thread(target=self._sample, name="flyte-oom-peak", daemon=True).start()
 
     def _sample(self) -> None:
@@ -67,12 +67,12 @@ def _tree_bytes(root: int) -> int:
 
 
 def _high_water_bytes() -> int:
-    """Return the kernel's marks, which catch spikes that fall between samples."""
+    """Return the peak that the kernel recorded, which catches spikes between samples."""
     import resource  # Missing on Windows, where workflows may still be written.
 
     own = _status_bytes(os.getpid(), "VmHWM")
     child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    # A child's mark starts at its parent's, so only a clearly higher one is its own.
+    # A child inherits its parent's recorded peak, so only a clearly higher one is its own.
     if child > own * 1.1:
         return child + _status_bytes(os.getpid(), "VmRSS")
     return own

@@ -1,14 +1,20 @@
-"""One layer of an out-of-memory policy."""
+"""The out-of-memory policy, and how policies merge.
+
+The operator, a task, a node and an execution can each set a policy. Each of those is a layer, and
+a later layer overrides an earlier one key by key.
+"""
 
 from __future__ import annotations
 
+import copy
 import difflib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Literal
 
-from flyte_oom import _syntax, _values
+from flyte_oom import _duration, _syntax, _values
+from flyte_oom._text import trim
 
 ANNOTATION = "flyte-oom/policy"
 
@@ -24,6 +30,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "learn": _values.learn,
     "enabled": _values.boolean,
 }
+_LIST_FIELDS = ("exceptions",)
 
 
 class PolicyError(ValueError):
@@ -66,17 +73,21 @@ class OnOOM:
 
     @classmethod
     def parse(cls, text: str) -> OnOOM:
-        """Read text such as "factor=2,limit=16Gi", or the same keys as JSON or YAML."""
+        """Read text such as "factor=2,limit=16Gi", or the same keys as JSON or YAML.
+
+        Text with no keys gives OnOOM(), which switches growth on and inherits every setting.
+        """
         entries, problems = _syntax.split(text)
         given: dict[str, object] = {}
         for key, value in entries:
-            field = key.strip().lower().replace("-", "_")
+            field = trim(key).lower().replace("-", "_")
             if field not in _READERS:
                 problems.append(f"{key!r}: unknown key; {_suggest(field)}")
             elif field in given:
                 problems.append(f"{_key(field)}: given twice; keep one")
-            elif value is None:
-                problems.append(f"{_key(field)}: must not be a nested structure")
+            elif value is None or (isinstance(value, list) and field not in _LIST_FIELDS):
+                or_list = " or a list of them" if field in _LIST_FIELDS else ""
+                problems.append(f"{_key(field)}: must be a plain value{or_list}")
             else:
                 given[field] = value
         values, bad_values = _read(given)
@@ -93,17 +104,39 @@ class OnOOM:
 
 
 def merge(lower: OnOOM | None, upper: OnOOM) -> OnOOM:
-    """Lay upper over lower, key by key."""
+    """Lay upper over lower, key by key. This never fails, just as in the plugin."""
     if lower is None:
         return upper
+    # Not through the constructor: one layer's max_delay may be below another's delay.
+    merged = copy.copy(lower)
     # A layer that is set is enabled unless it says otherwise.
-    return replace(lower, **{"enabled": None, **upper._given()})
+    for field, value in {"enabled": None, **upper._given()}.items():
+        object.__setattr__(merged, field, value)
+    return merged
+
+
+def read_layer(text: str) -> OnOOM | None:
+    """Return the policy in a text, or None if it holds only spaces and comments."""
+    return None if _syntax.is_blank(text) else OnOOM.parse(text)
+
+
+def write_layer(policy: OnOOM) -> str:
+    """Return text that the plugin accepts as one layer, even for a policy merged from several."""
+    # The plugin refuses a max-delay below the delay of the same layer. Every wait would be
+    # max-delay anyway, so say that.
+    capped = _is_shorter(policy.max_delay, policy.delay)
+    return str(replace(policy, delay=policy.max_delay if capped else policy.delay))
 
 
 def from_annotations(annotations: Mapping[str, str] | None) -> OnOOM | None:
     """Return the policy in a set of annotations, if they hold one."""
-    text = (annotations or {}).get(ANNOTATION, "")
-    return OnOOM.parse(text) if text.strip() else None
+    return read_layer((annotations or {}).get(ANNOTATION, ""))
+
+
+def _is_shorter(first: timedelta | str | None, second: timedelta | str | None) -> bool:
+    if first is None or second is None:
+        return False
+    return _duration.to_nanoseconds(first) < _duration.to_nanoseconds(second)
 
 
 def _read(given: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
@@ -115,7 +148,7 @@ def _read(given: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
         except ValueError as error:
             problems.append(f"{_key(field)}={value!r}: {error}")
     delay, longest = values.get("delay"), values.get("max_delay")
-    if delay and longest is not None and longest < delay:
+    if _is_shorter(longest, delay):
         problems.append(
             f"max-delay={_values.to_text(longest)}: must be at least delay={_values.to_text(delay)}"
         )

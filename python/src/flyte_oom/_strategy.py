@@ -29,8 +29,8 @@ class RetryStrategy:
         object.__setattr__(self, "_pending", True)
 
     def __del__(self) -> None:
-        # flytekit drops arguments that it does not know. Like a coroutine that is never
-        # awaited, a discarded strategy can only report that itself.
+        # flytekit silently drops arguments that it does not know. A strategy that is freed
+        # before accept() has seen it was probably passed to flytekit by mistake.
         if getattr(self, "_pending", False) and not sys.is_finalizing():
             warnings.warn(
                 f"RetryStrategy(retries={self.retries}, on_oom={self.on_oom}) was never applied: "

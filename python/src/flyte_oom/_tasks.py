@@ -1,4 +1,4 @@
-"""The task layer: a policy in the task's own metadata."""
+"""A policy for a task, which travels as an annotation in the task's metadata."""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
@@ -15,7 +15,7 @@ from typing_extensions import Unpack
 
 from flyte_oom._arguments import TaskArguments
 from flyte_oom._checks import check_limit, check_retries
-from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge
+from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 from flyte_oom.resolver import Resolver
 
@@ -112,7 +112,7 @@ def lay_over(metadata: Any, target: Any, strategy: RetryStrategy) -> Resolver | 
     if policy:
         check_limit(target, policy)
         # A new dictionary: the caller may have given the old one to other tasks too.
-        metadata.annotations = {**(metadata.annotations or {}), ANNOTATION: str(policy)}
+        metadata.annotations = {**(metadata.annotations or {}), ANNOTATION: write_layer(policy)}
     metadata.retries = retries
     if policy and isinstance(target, PythonAutoContainerTask):
         return Resolver(target, policy)

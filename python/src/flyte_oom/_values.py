@@ -4,26 +4,37 @@ A reader takes text or a Python value. It returns the normal form, or raises a V
 says the fix.
 """
 
+import math
 import re
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
 
 from flyte_oom import _duration, _quantity
+from flyte_oom._text import trim, unquote
 
-_EXCEPTION_NAME = re.compile(r"[^\W\d][\w$]*(?:(?:\.|::)[^\W\d][\w$]*)*")
+_DECIMAL = re.compile(r"\+?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LONGEST_DELAY = _duration.to_nanoseconds("24h")
 
 
 def factor(value: object) -> float:
-    with suppress(ValueError, OverflowError):
+    text = trim(str(value))
+    if _DECIMAL.fullmatch(text) and float(text) < 11:
         # The plugin keeps a 32-bit float, in which 1.00000001 is 1.
-        stored = _float32(float(str(value)))
+        stored = _nearest_float32(text)
         if 1 < stored <= 10:
             roundings = (float(f"{stored:.{digits}g}") for digits in range(1, 10))
             return next(number for number in roundings if _float32(number) == stored)
-    raise ValueError("must be a number above 1 and at most 10")
+    raise ValueError("must be a number above 1 and at most 10, such as 2")
+
+
+def _nearest_float32(text: str) -> float:
+    # float() may round onto the midpoint of two 32-bit floats; step back to the text's side.
+    number = float(text)
+    side = int(Decimal(text).compare(Decimal(number)))
+    return _float32(math.nextafter(number, number + side))
 
 
 def _float32(number: float) -> float:
@@ -31,51 +42,69 @@ def _float32(number: float) -> float:
 
 
 def limit(value: object) -> str:
-    text = re.sub(r" +(?=[A-Za-z]+$)", "", str(value).strip())
+    text = trim(str(value))
+    number, _, unit = text.partition(" ")
+    if not re.search("[0-9]", unit):  # "16 Gi" loses its space, but "1 6Gi" stays a mistake.
+        text = number + trim(unit)
     size = _quantity.to_bytes(text)
-    if size >= 2**63:
-        raise ValueError("too large")
-    if size < _quantity.MEBIBYTE:
-        hint = f"; did you mean {text}Gi?" if size > 0 and text[-1].isdigit() else ""
-        raise ValueError(f"must be at least 1Mi{hint}")
-    return text
+    if size >= 2**63 - 1:
+        raise ValueError("too large; use less than 8Ei")
+    if size >= _quantity.MEBIBYTE:
+        return text
+    if size > 0 and text.replace(".", "").isdecimal():
+        raise ValueError(f"a bare number is bytes, and the least is 1Mi; did you mean {text}Gi?")
+    raise ValueError("must be at least 1Mi")
 
 
 def exceptions(value: object) -> tuple[str, ...]:
-    if isinstance(value, str):
-        value = [name for name in value.split("|") if name.strip()]
     if not isinstance(value, Iterable):
         raise ValueError("must be a list of exception classes or names")
-    return tuple(_exception_name(item) for item in value)
+    text = value if isinstance(value, str) else "|".join(map(_exception_name, value))
+    names = tuple(filter(None, map(unquote, text.split("|"))))
+    for name in names:
+        if not all(map(_is_identifier, re.split(r"\.|::", name))):
+            raise _not_an_exception(name)
+    return names
 
 
 def _exception_name(item: object) -> str:
-    if isinstance(item, type) and issubclass(item, Exception):
-        # As a traceback prints it, since the plugin matches tracebacks by name.
-        bare = item.__module__ in ("builtins", "__main__") or "<locals>" in item.__qualname__
-        item = item.__name__ if bare else f"{item.__module__}.{item.__qualname__}"
-    if isinstance(item, str) and _EXCEPTION_NAME.fullmatch(item.strip()):
-        return item.strip()
-    raise ValueError(f"{item!r} is not an exception class or a name such as pkg.TooBigError")
+    if isinstance(item, str):
+        return item
+    if not (isinstance(item, type) and issubclass(item, Exception)):
+        raise _not_an_exception(item)
+    # As a traceback prints it, since the plugin matches tracebacks by name.
+    bare = item.__module__ in ("builtins", "__main__") or "<locals>" in item.__qualname__
+    return item.__name__ if bare else f"{item.__module__}.{item.__qualname__}"
+
+
+def _is_identifier(word: str) -> bool:
+    # Java puts a $ in the name of a nested class.
+    return bool(re.fullmatch(r"\w[\w$]*", word)) and (word[0].isalpha() or word[0] == "_")
+
+
+def _not_an_exception(item: object) -> ValueError:
+    return ValueError(f"{item!r} is not an exception class or a name such as pkg.TooBigError")
 
 
 def boolean(value: object) -> bool:
     try:
-        return _BOOLEANS[str(value).strip().lower()]
+        return _BOOLEANS[trim(str(value)).lower()]
     except KeyError:
         raise ValueError("must be true or false") from None
 
 
-def delay(value: object) -> timedelta:
-    if not isinstance(value, timedelta):
-        value = _duration.from_text("".join(str(value).split()))
-    if not timedelta() <= value <= timedelta(hours=24):
-        raise ValueError("must be between 0s and 24h")
-    return value
+def delay(value: object) -> timedelta | str:
+    length = _duration.to_nanoseconds(value if isinstance(value, timedelta) else trim(str(value)))
+    if length < 0:
+        raise ValueError("must not be negative")
+    if length > _LONGEST_DELAY:
+        raise ValueError("must be at most 24h")
+    # A timedelta cannot hold nanoseconds, so such a delay stays text.
+    return _duration.to_text(length) if length % 1000 else timedelta(microseconds=length // 1000)
 
 
 def learn(value: object) -> str:
-    mode = str(value).strip().lower()
+    mode = trim(str(value)).lower()
     if mode == "false":  # YAML 1.1 reads a bare off as false.
         return "off"
     if mode not in ("off", "raise", "fit"):
@@ -93,6 +122,6 @@ def to_text(value: object) -> str:
         case tuple():
             return "|".join(value)
         case timedelta():
-            return _duration.to_text(value)
+            return _duration.to_text(_duration.to_nanoseconds(value))
         case _:
             return str(value)
