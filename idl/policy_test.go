@@ -22,6 +22,11 @@ type examples struct {
 		Text     string
 		Mentions []string
 	}
+	Blank   []string
+	Layered []struct {
+		Layers    []string
+		Canonical string
+	}
 }
 
 func loadExamples(t testing.TB) (table examples) {
@@ -30,6 +35,8 @@ func loadExamples(t testing.TB) (table examples) {
 	require.NoError(t, json.Unmarshal(content, &table))
 	require.NotEmpty(t, table.Valid)
 	require.NotEmpty(t, table.Invalid)
+	require.NotEmpty(t, table.Blank)
+	require.NotEmpty(t, table.Layered)
 	return table
 }
 
@@ -53,7 +60,7 @@ func TestSharedExamples(t *testing.T) {
 }
 
 func TestBlankTextIsNoLayer(t *testing.T) {
-	for _, text := range []string{"", " \r\n", "\ufeff# nothing yet\n"} {
+	for _, text := range loadExamples(t).Blank {
 		assert.Nil(t, parse(t, text))
 	}
 }
@@ -71,22 +78,13 @@ func TestErrorsAreShortAndFitForATerminal(t *testing.T) {
 }
 
 func TestMergeIsKeyByKey(t *testing.T) {
-	for want, layers := range map[string][]string{
-		"":                             {"", ""},
-		"factor=3,limit=1Gi":           {"factor=2,limit=1Gi", "", "factor=3"},
-		"exceptions=C":                 {"exceptions=A|B", "exceptions=C"},
-		"exceptions=":                  {"exceptions=A|B", "exceptions="},
-		"sigkill=false":                {"sigkill=true", "sigkill=false"},
-		"delay=500ms,max-delay=1.5s":   {"delay=3s,max-delay=1m", "delay=500ms,max-delay=1.5s"},
-		"factor=3,enabled=false":       {"factor=3", "enabled=false"},
-		"factor=3,limit=1Gi,learn=off": {"factor=3,learn=fit,enabled=false", "limit=1Gi,learn=off"},
-	} {
+	for _, example := range loadExamples(t).Layered {
 		var parsed []*idl.Policy
-		for _, layer := range layers {
+		for _, layer := range example.Layers {
 			parsed = append(parsed, parse(t, layer))
 		}
-		assert.Equal(t, want, idl.FormatPolicy(idl.MergePolicies(parsed...)))
-		assert.True(t, proto.Equal(parse(t, layers[0]), parsed[0]), "a layer was changed")
+		assert.Equal(t, example.Canonical, idl.FormatPolicy(idl.MergePolicies(parsed...)))
+		assert.True(t, proto.Equal(parse(t, example.Layers[0]), parsed[0]), "a layer was changed")
 	}
 }
 
