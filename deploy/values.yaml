@@ -36,3 +36,22 @@ configmap:
       limits:
         # No task grows past this, and the chart's value is 1Gi. It must fit on your largest node.
         memory: 64Gi
+
+# The chart gives each project a ResourceQuota in each domain, of 3000Mi or 4000Mi and 2 to 5 CPUs. All
+# of the project's running pods share it, so keep the memory well above max-memory.
+#
+# Helm replaces this list whole. If your values have a customData, as the chart's EKS and GCP values do
+# for cloud roles, delete this block and raise the quotas there instead.
+cluster_resource_manager:
+  config:
+    cluster_resources:
+      customData:
+        - production:
+            - projectQuotaCpu: {value: "64"}
+            - projectQuotaMemory: {value: 256Gi}
+        - staging:
+            - projectQuotaCpu: {value: "64"}
+            - projectQuotaMemory: {value: 256Gi}
+        - development:
+            - projectQuotaCpu: {value: "64"}
+            - projectQuotaMemory: {value: 256Gi}
