@@ -1,6 +1,7 @@
 package propeller
 
 import (
+	"slices"
 	"strings"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -14,6 +15,8 @@ import (
 // policies caches merged policies, since every round of every task needs one.
 type policies struct {
 	config *config.Config
+	// byTask means that the configuration names tasks. Otherwise tasks with the same layers share an entry.
+	byTask bool
 	cache  *lru.Cache[policyInputs, *rules]
 }
 
@@ -36,8 +39,8 @@ type rules struct {
 }
 
 func newPolicies(cfg *config.Config) *policies {
-	cache, _ := lru.New[policyInputs, *rules](1024) // It fails only for a size below one.
-	return &policies{config: cfg, cache: cache}
+	cache, _ := lru.New[policyInputs, *rules](4096) // It fails only for a size below one.
+	return &policies{config: cfg, cache: cache, byTask: slices.ContainsFunc(cfg.Scopes(), func(s config.Scope) bool { return s.Task != "" })}
 }
 
 func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules {
@@ -50,6 +53,9 @@ func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules 
 		layers.NodeName = node.Name
 	}
 	inputs := policyInputs{config.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()}, layers}
+	if p.byTask {
+		inputs.scope.Task = template.GetId().GetName()
+	}
 	// Peek spares readers the exclusive lock.
 	found, cached := p.cache.Peek(inputs)
 	if cached {
@@ -63,7 +69,7 @@ func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules 
 }
 
 func (p *policies) resolve(inputs policyInputs) *rules {
-	settings := p.config.For(inputs.scope.Project, inputs.scope.Domain)
+	settings := p.config.At(inputs.scope)
 	resolved, err := settings.Resolve(inputs.layers)
 	found := &rules{scope: inputs.scope, settings: settings, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit())}
 	if resolved.Ignored {

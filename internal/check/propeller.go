@@ -129,9 +129,9 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *config.Config
 		return nil
 	}
 	for _, scope := range parsed.Scopes()[1:] {
-		settings := parsed.For(scope.Project, scope.Domain)
+		settings := parsed.At(scope)
 		if ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
-			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling, settings.Default.GetLimit())
+			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain+"/"+scope.Task, "/"), ceiling, settings.Default.GetLimit())
 		}
 	}
 	return parsed

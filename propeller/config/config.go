@@ -5,6 +5,7 @@
 package config
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ type Config struct {
 	scopes []scope
 }
 
-// Settings is the configuration for one project and domain.
+// Settings is the configuration that applies to a task.
 type Settings struct {
 	Mode Mode
 	// Default is the first policy layer, or nil.
@@ -44,9 +45,11 @@ type Settings struct {
 	UnschedulableTimeout time.Duration
 }
 
-// Scope is a project, a domain or both. The zero value covers everything.
+// Scope is what an entry of the overrides applies to. The zero value covers everything.
 type Scope struct {
 	Project, Domain string
+	// Task is a task's name. In an entry, it is a pattern for path.Match.
+	Task string
 }
 
 type scope struct {
@@ -59,15 +62,29 @@ const defaultHistoryTTL = 30 * 24 * time.Hour
 // For returns the settings for a project and domain. An entry for both wins over one for the
 // project, which wins over one for the domain.
 func (c *Config) For(project, domain string) Settings {
+	return c.At(Scope{Project: project, Domain: domain})
+}
+
+// At is For with a task's name. An entry that names tasks wins over all that do not, and among those of one
+// rank, the last wins.
+func (c *Config) At(where Scope) Settings {
 	settings := Settings{Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
 	for _, s := range c.scopes {
-		if (s.Project == "" || s.Project == project) && (s.Domain == "" || s.Domain == domain) {
+		if s.covers(where) {
 			for _, change := range s.changes {
 				change(&settings)
 			}
 		}
 	}
 	return settings
+}
+
+func (s scope) covers(where Scope) bool {
+	if (s.Project != "" && s.Project != where.Project) || (s.Domain != "" && s.Domain != where.Domain) {
+		return false
+	}
+	matches, _ := path.Match(s.Task, where.Task) // Parse has checked the pattern.
+	return s.Task == "" || (matches && where.Task != "")
 }
 
 // Scopes lists the scopes that have settings of their own, starting with the one for everything.
@@ -80,6 +97,6 @@ func (c *Config) Scopes() []Scope {
 }
 
 func (c *Config) sortScopes() {
-	rank := func(s scope) int { return 2*min(len(s.Project), 1) + min(len(s.Domain), 1) }
+	rank := func(s scope) int { return 4*min(len(s.Task), 1) + 2*min(len(s.Project), 1) + min(len(s.Domain), 1) }
 	slices.SortStableFunc(c.scopes, func(a, b scope) int { return rank(a) - rank(b) })
 }

@@ -70,7 +70,7 @@ overrides:
 		`plugins.oom.history-ttl="0": must be above zero`,
 		`plugins.oom.defauld="factor=2": unknown key; did you mean default?`,
 		`plugins.oom.default="factor": "factor" is not key=value`,
-		`needs a project, a domain or both`,
+		`needs a project, a domain or a task`,
 		`plugins.oom.overrides[1].history-ttl="1h": unknown key`,
 		`plugins.oom.overrides[1].unschedulable-timeout="30": needs a unit; did you mean 30s?`,
 		`plugins.oom.overrides[1].default.limit="16GB"`,
@@ -103,5 +103,27 @@ func TestResolve(t *testing.T) {
 		resolved, err = settings.Resolve(layers)
 		require.NoError(t, err)
 		assert.Equal(t, config.Resolved{Policy: operator, Ignored: true}, resolved)
+	}
+}
+
+func TestEntriesForTasksWinOverAllOthers(t *testing.T) {
+	parsed, err := config.Parse(map[string]any{"default": "retries=3", "overrides": []any{
+		map[string]any{"task": []any{"billing.*", "*.send_mail"}, "default": "retries=0,learn=off"},
+		map[string]any{"project": "shop", "domain": "production", "default": "retries=5,learn=fit"},
+		map[string]any{"project": "lab", "task": "billing.dry_run", "default": "retries=1"},
+	}})
+	require.NoError(t, err)
+	for where, want := range map[config.Scope]string{
+		{Project: "shop", Domain: "production", Task: "stock.count"}:       "retries=5,learn=fit",
+		{Project: "shop", Domain: "production", Task: "billing.a.charge"}:  "retries=0,learn=off",
+		{Project: "lab", Domain: "production", Task: "news.send_mail"}:     "retries=0,learn=off",
+		{Project: "lab", Domain: "production", Task: "billing.dry_run"}:    "retries=1,learn=off",
+		{Project: "lab", Domain: "production", Task: "old.billing.charge"}: "retries=3",
+	} {
+		assert.Equal(t, want, idl.FormatPolicy(parsed.At(where).Default), where)
+	}
+	for _, bad := range []any{"billing.[", "", []any{}, 7} {
+		_, err := config.Parse(map[string]any{"overrides": []any{map[string]any{"task": bad, "mode": "disabled"}}})
+		assert.ErrorContains(t, err, "overrides[0].task", bad)
 	}
 }

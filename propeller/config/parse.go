@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	glob "path"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,13 +18,13 @@ const sectionPath = "plugins.oom"
 var (
 	settingKeys  = []string{"mode", "default", "max-memory", "allow-user-policy", "unschedulable-timeout"}
 	sectionKeys  = append([]string{"overrides", "history-ttl"}, settingKeys...)
-	overrideKeys = append([]string{"project", "domain"}, settingKeys...)
+	overrideKeys = append([]string{"project", "domain", "task"}, settingKeys...)
 )
 
 // Parse checks the section as YAML decodes it; nil gives the defaults. Flyte's own loader ignores
 // unknown keys, so a slip would go unnoticed there. The error is an idl.Problems with every mistake.
 func Parse(section map[string]any) (*Config, error) {
-	p := parser{config: &Config{HistoryTTL: defaultHistoryTTL}}
+	p := parser{config: &Config{HistoryTTL: defaultHistoryTTL}, known: map[Scope]bool{}}
 	p.scope(sectionPath, section, sectionKeys)
 	if len(p.problems) > 0 {
 		return nil, p.problems
@@ -35,6 +36,7 @@ func Parse(section map[string]any) (*Config, error) {
 type parser struct {
 	config   *Config
 	problems idl.Problems
+	known    map[Scope]bool
 }
 
 func (p *parser) report(path string, value any, detail string) {
@@ -43,7 +45,7 @@ func (p *parser) report(path string, value any, detail string) {
 
 func (p *parser) scope(path string, values map[string]any, known []string) {
 	var parsed scope
-	seen := map[string]bool{}
+	seen, patterns := map[string]bool{}, []string{""}
 	for _, written := range slices.Sorted(maps.Keys(values)) {
 		key, value := idl.NormalKey(written), values[written]
 		switch {
@@ -54,6 +56,8 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 		case value == nil:
 		case key == "overrides":
 			p.overrides(path+"."+key, value)
+		case key == "task":
+			patterns = p.taskPatterns(path+"."+key, value)
 		case key == "default":
 			p.defaultPolicy(&parsed, path+"."+key, value)
 		default:
@@ -63,28 +67,47 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 		}
 		seen[key] = true
 	}
-	switch {
-	case path == sectionPath:
-	case parsed.Scope == Scope{}:
-		p.report(path, values, "needs a project, a domain or both")
-		return
-	case slices.Contains(p.config.Scopes(), parsed.Scope):
-		p.report(path, values, "another entry has the same project and domain; merge them")
+	for _, parsed.Task = range patterns {
+		switch {
+		case path == sectionPath:
+		case parsed.Scope == Scope{}:
+			p.report(path, values, "needs a project, a domain or a task")
+			return
+		case p.known[parsed.Scope]:
+			p.report(path, values, "another entry has the same project and domain, and the same task if any; merge them")
+		}
+		p.known[parsed.Scope], p.config.scopes = true, append(p.config.scopes, parsed)
 	}
-	p.config.scopes = append(p.config.scopes, parsed)
+}
+
+// taskPatterns reads one pattern or a list of them.
+func (p *parser) taskPatterns(where string, value any) (patterns []string) {
+	items, isList := plainValue(value).([]any)
+	if !isList || len(items) == 0 {
+		items = []any{value}
+	}
+	for _, item := range items {
+		pattern, _ := item.(string)
+		if _, err := glob.Match(pattern, ""); err != nil || strings.TrimSpace(pattern) == "" {
+			p.report(where, item, `must be a task's name, a pattern such as "billing.*", or a list of these`)
+			continue
+		}
+		patterns = append(patterns, strings.TrimSpace(pattern))
+	}
+	return patterns
 }
 
 func (p *parser) overrides(path string, value any) {
 	entries, ok := plainValue(value).([]any)
 	if !ok {
-		p.report(path, value, "must be a list of entries, each with a project or a domain")
+		p.report(path, value, "must be a list of entries, each with a project, a domain or a task")
 	}
 	for i, entry := range entries {
 		entryPath := fmt.Sprintf("%s[%d]", path, i)
 		if values, ok := entry.(map[string]any); ok {
 			p.scope(entryPath, values, overrideKeys)
 		} else {
-			p.report(entryPath, entry, "must be a mapping with a project or a domain")
+			p.report(entryPath, entry, "must be a mapping with a project, a domain or a task")
 		}
 	}
 }
