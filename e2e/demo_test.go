@@ -41,7 +41,7 @@ func TestDemo(t *testing.T) {
 	cmd, leftBehind := demo(t)
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	assert.Regexp(t, `(?s)no policy: FAILED.*4 +100Mi +OOMKilled.*1Gi: SUCCEEDED.*3 +400Mi +SUCCEEDED`, string(output))
+	assert.Regexp(t, `(?s)no policy: FAILED.*1 +100Mi +OOMKilled.*1Gi: SUCCEEDED.*3 +400Mi +SUCCEEDED`, string(output))
 	assert.Empty(t, leftBehind())
 }
 
@@ -61,7 +61,7 @@ func TestDemoFailsWhenTheRunsDoNotGoAsItSays(t *testing.T) {
 	cmd.Dir = root
 	output, err := cmd.CombinedOutput()
 	require.EqualError(t, err, "exit status 1")
-	assert.Contains(t, string(output), "demo: expected FAILED after [100Mi 100Mi 100Mi 100Mi], but got SUCCEEDED after [100Mi]")
+	assert.Contains(t, string(output), "demo: expected FAILED after [100Mi], but got SUCCEEDED after [100Mi]")
 	assert.Empty(t, leftBehind())
 }
 

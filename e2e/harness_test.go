@@ -23,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -85,6 +86,18 @@ func patient(t testing.TB) context.Context {
 func (s site) await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	require.NoError(t, s.Await(patient(t), done), "waiting for %s", what)
+}
+
+func (s site) metrics(t testing.TB) string {
+	page, err := s.Metrics(t.Context())
+	require.NoError(t, err)
+	return page
+}
+
+// shapes are the two ways in which Flyte keeps a task's state.
+var shapes = map[string]func(flow.Task) flow.Workflow{
+	"node":    flow.Task.Workflow,
+	"element": func(task flow.Task) flow.Workflow { return flow.Sequence(flow.Map(task, 1)) },
 }
 
 // writeOutput stands in for a task that writes a file beside its outputs.

@@ -183,8 +183,10 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 		})
 	}
 
-	t.Run("the ceiling", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: kind.task(t, "limit=150Mi", "NEVER").Workflow(), Script: runsUntil(9)})
+	t.Run("the ceiling, on the OOM budget", func(t *testing.T) {
+		task := kind.task(t, "limit=150Mi,retries=2", "NEVER")
+		task.Retries = 0
+		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: runsUntil(9)})
 		fail(e, 0, "worker", kubelet.OOMKilled)
 		fail(e, 1, "worker", kubelet.OOMKilled)
 		failure := e.fails()
@@ -223,6 +225,14 @@ func testRestartedWorkers(t *testing.T, s site, kind jobKind) {
 		e.report(e.member(0, kind.leader), kubelet.Crashed)
 		assert.Equal(t, map[string]string{kind.leader: "100Mi", "worker": "200Mi"}, e.succeeds().groupSizes()[1])
 		assert.EqualValues(t, 1, reportIn(e.events(core.TaskExecution_SUCCEEDED)[0]).OOMCount)
+	})
+
+	t.Run("a job that survived a kill at the ceiling is retried after a preemption", func(t *testing.T) {
+		e := s.launch(t, cluster.Run{Workflow: kind.task(t, "limit=100Mi", "ON_FAILURE").Workflow(), Script: runsUntil(1)})
+		killWorker(e)
+		s.await(t, "the kill to be stored", func() bool { return strings.Contains(e.record(), `"seen"`) })
+		e.report(e.member(0, kind.leader), kubelet.Preempted)
+		assert.Len(t, e.succeeds().groupSizes(), 2)
 	})
 
 	t.Run("a job that survives a kill is left running", func(t *testing.T) {

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,12 +36,16 @@ func (s site) sizesOf(t *testing.T, task flow.Task, script kubelet.Script) []str
 	return s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: script}).succeeds().sizes()
 }
 
-// peaksAt300Mi is a Script for a container that writes the peak line.
-func peaksAt300Mi(pod *v1.Pod) *v1.PodStatus {
-	status := kubelet.Succeeded(pod)
-	status.ContainerStatuses[0].State.Terminated.Message = "flyte-oom/peak-bytes=314572800\n"
-	return status
+// peaksAt returns a Script for a container that writes the peak line.
+func peaksAt(mebibytes int) kubelet.Script {
+	return func(pod *v1.Pod) *v1.PodStatus {
+		status := kubelet.Succeeded(pod)
+		status.ContainerStatuses[0].State.Terminated.Message = fmt.Sprintf("flyte-oom/peak-bytes=%d\n", mebibytes<<20)
+		return status
+	}
 }
+
+var peaksAt300Mi = peaksAt(300)
 
 func TestRaiseStartsAtTheSizeThatWorked(t *testing.T) {
 	t.Parallel()
@@ -92,11 +95,12 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 		failure kubelet.Script
 		want    []string
 	}{
-		"the last attempt is as declared":  {2, "", kubelet.OOMKilled, []string{"341Mi", "682Mi", "2Gi"}},
+		"three free tries at most":         {1, "", kubelet.OOMKilled, []string{"341Mi", "682Mi", "1364Mi", "2Gi"}},
+		"only an OOM budget":               {0, "retries=1,factor=4", kubelet.OOMKilled, []string{"341Mi", "1364Mi", "2Gi"}},
 		"any error gets the declared size": {3, "only-oom=true", s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE), []string{"341Mi", "2Gi"}},
 		"so does exit 1":                   {3, "only-oom=true", kubelet.Crashed, []string{"341Mi", "2Gi"}},
 		"no retry to spare":                {0, "", kubelet.OOMKilled, []string{"2Gi"}},
-		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "500Mi", "1000Mi", "2000Mi", "2Gi"}},
+		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "500Mi", "2Gi"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}
@@ -130,8 +134,7 @@ func TestABrokenHistoryStoreFailsNoTask(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	// A directory stands where the file belongs.
-	name := sha256.Sum256([]byte("task"))
-	require.NoError(t, os.MkdirAll(s.Path(fmt.Sprintf("%s/examples/development/%x-104857600.json", historyDir, name[:12])), 0o700))
+	require.NoError(t, os.MkdirAll(s.historyPath("task", 100<<20), 0o700))
 	task := flow.Task{Retries: 3, Policy: "learn=raise"}
 	assert.Equal(t, []string{"100Mi", "200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")))
 	assert.Equal(t, []string{"200Mi"}, s.sizesOf(t, task, kubelet.Needs("200Mi")), "the cache still learns")

@@ -77,6 +77,16 @@ func TestStockBehaviour(t *testing.T) {
 		assert.Contains(t, ours.reasons(), "If enforced: OOMKilled at 100Mi; retrying with 200Mi")
 		assert.Contains(t, ours.reasons(), "If enforced: MemoryError at 100Mi")
 	})
+	t.Run("in observe mode, a task that enforcing would rescue is no stop", func(t *testing.T) {
+		e := s.launch(t, cluster.Run{Project: "observed", Workflow: flow.Task{Retries: 1, Policy: "retries=2"}.Workflow(), Script: kubelet.OOMKilled})
+		e.fails()
+		assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes())
+		assert.Contains(t, reportIn(e.events(core.TaskExecution_FAILED)[1]).Reason, "retrying with 200Mi, and then if need be with 400Mi, 800Mi")
+		assert.NotContains(t, s.metrics(t), "stops_total{")
+
+		s.launch(t, cluster.Run{Project: "observed", Workflow: flow.Task{Retries: 2, Policy: "limit=100Mi"}.Workflow(), Script: kubelet.OOMKilled}).fails()
+		assert.Regexp(t, `stops_total\{ceiling="policy".*mode="observe".*\} 1\n`, s.metrics(t))
+	})
 	t.Run("in observe mode with a bad policy", func(t *testing.T) {
 		ours, _ := pair(t, "observed", "factor=1")
 		assert.Contains(t, ours.reasons(), "bad OOM policy in the task layer")
@@ -108,7 +118,7 @@ func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {
 		script kubelet.Script
 		want   []string
 	}{
-		"an eviction with no retries": {flow.Task{Policy: "factor=2"}, inTurn(evicted, evicted, kubelet.Succeeded), []string{"100Mi", "100Mi", "100Mi"}},
+		"an eviction with no retries": {flow.Task{Policy: "factor=2"}, inTurn(evicted, evicted, kubelet.Succeeded), []string{"100Mi", "300Mi", "300Mi"}},
 		"an eviction with a retry":    {flow.Task{Policy: "factor=2", Retries: 1}, inTurn(evicted, kubelet.Succeeded), []string{"100Mi", "300Mi"}},
 		"a SIGKILL at the ceiling": {
 			flow.Task{Policy: "sigkill=true,limit=200Mi", Retries: 3}, inTurn(sigkilled, sigkilled, kubelet.Succeeded), []string{"100Mi", "200Mi", "200Mi"},

@@ -24,6 +24,7 @@ const (
 	LongestDelay = 24 * time.Hour
 
 	largestFactor = 10
+	mostRetries   = 10
 )
 
 // policyKey ties a key of the text form to its proto field.
@@ -37,6 +38,7 @@ type policyKey struct {
 var policyKeys = []policyKey{
 	{"factor", parseFactor, func(p *Policy) (string, bool) { return FormatFactor(p.GetFactor()), p.Factor != nil }},
 	{"limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }},
+	{"retries", parseRetries, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetRetries()), p.Retries != nil }},
 	{"exceptions", parseExceptions, func(p *Policy) (string, bool) {
 		return strings.Join(p.GetExceptions().GetNames(), "|"), p.GetExceptions() != nil
 	}},
@@ -62,6 +64,15 @@ func parseLimit(policy *Policy, value string) error {
 		return err
 	}
 	policy.Limit = proto.String(compactMemory(value))
+	return nil
+}
+
+func parseRetries(policy *Policy, value string) error {
+	retries, err := strconv.ParseUint(value, 10, 32)
+	if err != nil || retries > mostRetries {
+		return fmt.Errorf("must be a whole number from 0 to %d", mostRetries)
+	}
+	policy.Retries = proto.Uint32(uint32(retries))
 	return nil
 }
 

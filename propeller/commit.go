@@ -11,7 +11,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
@@ -20,6 +22,9 @@ import (
 type step struct {
 	attempt  facts.Attempt
 	workload workload.Workload
+	// launched and wait are left empty for a healthy attempt at its declared size.
+	launched facts.Launched
+	wait     wall.Wait
 	// transition is what Flyte gets unless the outcome has a verdict.
 	transition core.Transition
 	outcome    verdict.Outcome
@@ -31,8 +36,8 @@ type step struct {
 	// undecided keeps an attempt that has ended from being reported so, until a later round decides it.
 	undecided bool
 	wakeAfter time.Duration
-	// reportedAlready means that the step that judged the error file has written the event.
-	reportedAlready bool
+	// judged means that the step that judged the error file has committed for both.
+	judged bool
 }
 
 // noted returns the step with more notes. It skips empty ones.
@@ -63,6 +68,9 @@ func commit(ctx context.Context, r *round, s step) committed {
 			s.outcome, s.undecided, s.wakeAfter = verdict.Outcome{}, true, r.storeFailed(ctx, err)
 		}
 	}
+	if r.acts() && !s.judged {
+		r.node.Grant(grant(s))
+	}
 	if s.wakeAfter > 0 {
 		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), s.wakeAfter)
 	}
@@ -70,14 +78,14 @@ func commit(ctx context.Context, r *round, s step) committed {
 		Mode: r.settings.Mode, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(), Outcome: s.outcome, Reason: s.reason + s.outcome.Reason,
 	}
 	if lesson := s.outcome.Lesson; lesson != nil {
-		if history, learns := r.history(told.Spec.Stamp().Declared); learns {
+		if history, learns := r.history(told.Spec.Stamp().Declared.Limit); learns {
 			history.Remember(told.AttemptID(), r.node.Attempt > 0, *lesson)
 		}
 	}
 	r.plugin.metrics.Count(told)
 
 	transition := transitionFor(r, s)
-	if r.node.SendsEvent(transition.Info()) && !s.reportedAlready {
+	if r.node.SendsEvent(transition.Info()) && !s.judged {
 		if s.unreadable != nil {
 			logger.Warnf(ctx, "flyte-oom: %v", s.unreadable)
 			r.plugin.metrics.Fault(report.UnreadableRecord)
@@ -89,10 +97,24 @@ func commit(ctx context.Context, r *round, s step) committed {
 	return committed{transition, s.outcome.Verdict, s.undecided}
 }
 
+func grant(s step) facts.Allowance {
+	if s.outcome.Record != nil {
+		s.attempt.Record = *s.outcome.Record
+	}
+	granted := plan.Grant(s.attempt, s.launched, s.wait)
+	if s.undecided && granted.Timeout > 0 {
+		// Flyte must not time out an attempt that we hold, or without the record that counts its retries.
+		granted.Timeout += s.attempt.Now.Sub(s.attempt.Terms.Started)
+	}
+	return granted
+}
+
 // dryRun is observe mode: the same decision, less all that would change the run.
 func dryRun(s step) step {
 	s.outcome.Verdict, s.outcome.Lesson, s.undecided, s.wakeAfter = nil, nil, false, 0
-	if len(s.outcome.Kills) > 0 {
+	if s.outcome.Action == "" {
+		s.outcome.Reason = ""
+	} else if len(s.outcome.Kills) > 0 || s.launched.Resized() {
 		s.outcome.Reason = "Observe mode, so nothing changes. If enforced: " + s.outcome.Reason
 	}
 	return s

@@ -28,15 +28,21 @@ func afterExit(ctx context.Context, r *round, s step) (step, error) {
 	// have a success to note. Any error is left for Flyte, which asks again.
 	spec := s.workload.Spec()
 	stamp := spec.Stamp()
-	if successMatters := stamp.OOMs > 0 || stamp.Declared > 0; successMatters || r.node.IsElement {
-		if raised, err := outputs.IsError(ctx); raised {
-			_, err = outputs.ReadError(ctx)
-			s.undecided, s.reportedAlready = errors.Is(err, errUndecided), true
-		} else if err == nil && successMatters {
-			exit := verdict.Exit{Attempt: s.attempt, Launched: spec.Launched(), Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)}
-			if exit.WroteOutputs, err = outputs.Complete(ctx, r.node.Task, r.template); err == nil {
-				s.outcome = verdict.Exited(exit)
+	successMatters := stamp.OOMs > 0 || stamp.Declared.Limit > 0
+	if successMatters {
+		if raised, err := outputs.IsError(ctx); !raised && err == nil {
+			if complete, err := outputs.Complete(ctx, r.node.Task, r.template); complete {
+				s.outcome = verdict.Succeeded(verdict.Success{Attempt: s.attempt, Launched: spec.Launched(), Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)})
+			} else if err == nil && s.launched.FreeTry() {
+				outputs.FailForMissingOutputs()
 			}
+		}
+	}
+	if successMatters || r.node.IsElement {
+		if raised, _ := outputs.IsError(ctx); raised {
+			_, err := outputs.ReadError(ctx)
+			s.undecided = errors.Is(err, errUndecided)
+			s.judged = err == nil || s.undecided
 		}
 	}
 	return s, r.node.Task.OutputWriter().Put(ctx, outputs)

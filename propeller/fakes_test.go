@@ -2,6 +2,7 @@ package propeller
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -110,6 +111,8 @@ type fakeTask struct {
 	spec        *v1alpha1.NodeSpec
 	status      *v1alpha1.NodeStatus
 	state       handler.TaskNodeState
+	// opaqueSpec stands for a version of Flyte whose node is of another type.
+	opaqueSpec v1alpha1.ExecutableNode
 	// unread is used up by the first read, as in Flyte.
 	unread   *bytes.Buffer
 	newState []byte
@@ -125,11 +128,13 @@ func (t *fakeTask) DataStore() *storage.DataStore                     { return t
 func (t *fakeTask) PluginStateReader() core.PluginStateReader         { return t }
 func (t *fakeTask) PluginStateWriter() core.PluginStateWriter         { return t }
 func (t *fakeTask) TaskExecutionMetadata() core.TaskExecutionMetadata { return fakeMetadata{t} }
-func (t *fakeTask) Node() v1alpha1.ExecutableNode                     { return t.spec }
-func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus         { return t.status }
-func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader       { return &t.nodeState }
-func (t *fakeTask) GetStateVersion() uint8                            { return 1 }
-func (t *fakeTask) Reset() error                                      { return nil }
+func (t *fakeTask) Node() v1alpha1.ExecutableNode {
+	return cmp.Or[v1alpha1.ExecutableNode](t.opaqueSpec, t.spec)
+}
+func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus   { return t.status }
+func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader { return &t.nodeState }
+func (t *fakeTask) GetStateVersion() uint8                      { return 1 }
+func (t *fakeTask) Reset() error                                { return nil }
 
 func (t *fakeTask) Get(state any) (uint8, error) {
 	if len(t.state.PluginState) == 0 {

@@ -11,8 +11,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
 
 // badPolicyCode is the error code of a task whose policy cannot be read.
@@ -27,71 +29,89 @@ func launch(ctx context.Context, r *round) (step, error) {
 		return s, nil
 	case err != nil:
 		s.transition = waiting("Waiting for the metadata store, which holds this element's size")
+		s.undecided = true
 		return s, nil
 	case left > 0:
 		s.transition, s.wakeAfter = waiting(fmt.Sprintf("Waiting %s before the retry after an OOM", idl.FormatDuration(delay))), left
 		return s, nil
 	}
 
-	started, err := create(ctx, r, s, false)
-	launched := started.workload.Spec().Launched()
-	if err == nil && started.transition.Info().Phase().IsFailure() && launched.Origin == facts.Learnt {
-		// Nothing was created, so the same round can try again.
-		s = s.noted("the cluster refused the learnt size of " + launched.Sizes[facts.Primary].String() + ", so the task starts as declared")
-		started, err = create(ctx, r, s, true)
-		launched = started.workload.Spec().Launched()
+	if r.observes() {
+		result, err := r.plugin.stock.Launch(ctx, r.node.Task, nil)
+		s.transition, s.workload = result.Transition, r.view(result.Object)
+		return s, err
 	}
-	switch phase := started.transition.Info(); {
-	case phase.Phase().IsFailure():
-		started.outcome = verdict.Refused(s.attempt, launched, phase.Err().GetMessage())
+	offer, err := offerUntilAdmitted(ctx, r, s.attempt)
+	s.transition, s.workload, s.launched = offer.Transition, r.view(offer.Object), offer.plan.Launched
+	s = s.noted(offer.notes...).noted(offer.plan.Notes...)
+
+	switch phase := s.transition.Info(); {
+	case offer.Refusal != nil && !offer.Refusal.ForNow:
+		s.outcome = verdict.Refused(s.attempt, s.launched, *offer.Refusal)
+	case offer.Refusal != nil || phase.Phase() == core.PhaseWaitingForResources:
+		if offer.Refusal != nil {
+			s.transition = waiting("Waiting for room in the ResourceQuota: " + offer.Refusal.Message)
+		}
+		s.outcome, s.wakeAfter = verdict.Unfinished(s.attempt, s.launched, wall.Wait{Message: s.transition.Info().Reason()})
 	case phase.Phase() == core.PhaseQueued:
 		// If the launch is a repeated one, the pod from the first time stands. The history may have
 		// given that another size.
-		if launched.Declared > 0 && started.workload.Spec().Object.GetUID() == "" {
+		if s.launched.Declared.Limit > 0 && offer.Object.GetUID() == "" {
 			if existing := r.plugin.findPod(ctx, r.node.Task); existing != nil {
-				started.workload = r.view(existing)
-				launched = started.workload.Spec().Launched()
+				s.workload = r.view(existing)
+				s.launched = s.workload.Spec().Launched()
 			}
 		}
-		started.reason = report.StartReason(launched)
+		s.reason = report.StartReason(s.launched)
 	}
-	return started, err
+	return s, err
 }
 
 func waiting(reason string) core.Transition {
 	return core.DoTransition(core.PhaseInfoWaitingForResourcesInfo(core.DefaultPhaseVersion, reason, nil))
 }
 
-// create has the stock plugin create the pod or job, at the size that the plan gives.
-func create(ctx context.Context, r *round, s step, refused bool) (step, error) {
-	var notes []string
-	result, err := r.plugin.stock.Launch(ctx, r.node.Task, func(task core.TaskExecutionContext) (client.Object, error) {
+// offer is a pod or job that the API server was asked to create, and its answer.
+type offer struct {
+	stock.Result
+	plan  plan.Plan
+	notes []string
+}
+
+// offerUntilAdmitted has the stock plugin create the pod or job. While the API server refuses its size,
+// it offers the next one that is worth trying.
+func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (last offer, err error) {
+	var known plan.Launch
+	sized := func(task core.TaskExecutionContext) (client.Object, bool, error) {
 		build := func(conf plugin.OnOOMConf) (client.Object, error) {
 			if r.acts() {
 				return r.plugin.stock.Wrapped.BuildResource(ctx, plugin.WithOnOOMConf(task, conf))
 			}
 			return r.plugin.stock.Wrapped.BuildResource(ctx, task)
 		}
-		object, err := build(plan.AsDeclared(s.attempt))
-		if err != nil || r.observes() {
-			return object, err
+		object, err := build(plan.AsDeclared(attempt))
+		if err != nil {
+			return nil, false, err
 		}
-		var known plan.Launch
-		known, notes = launchFacts(ctx, r, s.attempt, r.view(object).Spec().Sizes())
-		known.Refused = refused
-		decided := plan.Start(known)
+		if known.Declared == nil {
+			known, last.notes = launchFacts(ctx, r, attempt, r.view(object).Spec().Declared())
+		}
 		// The wrapped plugin may size its own pod, or derive something from the size.
-		if decided.Origin != facts.Declared || decided.OOMs > 0 {
-			if object, err = build(decided.Conf); err != nil {
-				return nil, err
+		if last.plan = plan.Start(known); last.plan.Resized() || last.plan.OOMs > 0 {
+			if object, err = build(last.plan.Conf); err != nil {
+				return nil, false, err
 			}
 		}
 		object = r.plugin.kind.Editable(object)
-		r.view(object).Spec().Apply(decided)
-		return object, nil
-	})
-	s.transition, s.workload = result.Transition, r.view(result.Object)
-	return s.noted(notes...), err
+		r.view(object).Spec().Apply(last.plan)
+		return object, last.plan.Resized(), nil
+	}
+	for again := true; again; known, again = plan.AfterRefusal(known, last.plan, *last.Refusal) {
+		if last.Result, err = r.plugin.stock.Launch(ctx, r.node.Task, sized); err != nil || last.Refusal == nil || last.Refusal.ForNow {
+			break
+		}
+	}
+	return last, err
 }
 
 // launchFacts adds what earlier executions know. The notes say what does not apply.

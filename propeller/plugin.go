@@ -31,6 +31,7 @@ type oomPlugin struct {
 	records  records.Keeper
 	// memory is nil for jobs, which do not learn.
 	memory  *learning.Memory
+	waits   workload.Waits
 	metrics *report.Metrics
 	alarms  workqueue.TypedDelayingInterface[types.NamespacedName]
 

@@ -7,10 +7,15 @@ import (
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 )
@@ -188,4 +193,44 @@ func TestTextFromATaskNeverBreaksAnEvent(t *testing.T) {
 		_, err := proto.Marshal(message)
 		assert.NoError(t, err)
 	}
+}
+
+func TestAFlyteThatAllowsNoBudgetSaysSoAndSpendsTheTasksRetries(t *testing.T) {
+	r := oomRig(t)
+	task := r.task("retries=3", false)
+	task.opaqueSpec, task.spec.RetryStrategy.MinAttempts = struct{ *v1alpha1.NodeSpec }{task.spec}, ptr.To(2)
+	assert.Equal(t, []string{"only 0 of the policy's retries=3 can be used, since this version or configuration of Flyte allows no extra attempt"},
+		reportIn(r.round(task)).Notes)
+
+	r.round(r.killed(task))
+	assert.Equal(t, "200Mi", plugin.SizeOf(r.container(task).Resources).String())
+	r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
+	assert.Contains(t, reportIn(r.round(task)).Reason, "no retries are left")
+	assert.Equal(t, 2, *task.spec.RetryStrategy.MinAttempts)
+}
+
+func TestTwoUsesOfASubworkflowDoNotShareExtraAttempts(t *testing.T) {
+	r := oomRig(t)
+	killed, healthy := r.task("retries=3", false), r.task("retries=3", false)
+	healthy.spec = killed.spec
+	for range 2 {
+		r.round(r.killed(killed))
+		assert.Equal(t, 4+int(killed.status.Attempts), *killed.spec.RetryStrategy.MinAttempts)
+		r.round(healthy)
+		assert.Equal(t, 4, *healthy.spec.RetryStrategy.MinAttempts)
+	}
+}
+
+func TestObserveModeDoesNotPromiseMemoryToAnInjectedContainer(t *testing.T) {
+	r := oomRig(t)
+	observing, err := config.Parse(map[string]any{"mode": "observe"})
+	require.NoError(t, err)
+	r.plugin.(*oomPlugin).policies = newPolicies(observing)
+	task := r.task("retries=3", false)
+	r.round(task)
+	r.setPod(task, v1.PodFailed, exited(0, "Completed"))
+	pod := r.kube.pods[task.name]
+	pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: "istio-proxy", Resources: r.container(task).Resources})
+	pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, v1.ContainerStatus{Name: "istio-proxy", State: exited(137, "OOMKilled")})
+	assert.Contains(t, reportIn(r.round(task)).Reason, "container istio-proxy ran out of memory, but a webhook or an operator added it")
 }

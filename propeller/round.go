@@ -39,7 +39,7 @@ func (r *round) gather(ctx context.Context, before uint32) (step, error) {
 	}
 	s := step{workload: workload.Gone{}, attempt: facts.Attempt{
 		Number: r.node.Attempt, Policy: r.policy, Ceiling: sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platformLimit),
-		UnschedulableTimeout: r.settings.UnschedulableTimeout, Retries: r.node.Retries(), Now: r.now,
+		UnschedulableTimeout: r.settings.UnschedulableTimeout, Terms: r.node.Terms(r.now), Now: r.now,
 	}}
 	if !r.acts() {
 		return s, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
@@ -24,11 +25,14 @@ func watch(ctx context.Context, r *round) (step, error) {
 
 	// A job's record may also hold kills from this very attempt.
 	before := r.node.Attempt
-	if !r.plugin.kind.IsPod() && (phase.IsFailure() || len(work.Survived(workload.Clues{Policy: r.policy})) > 0) {
+	if !r.plugin.kind.IsPod() && (phase.IsFailure() || len(work.Survived(ctx, workload.Clues{Policy: r.policy})) > 0) {
 		before++
 	}
 	s, err := r.gather(ctx, before)
 	s.workload, s.transition, s.undecided = work, result.Transition, err != nil
+	if spec := work.Spec(); spec.Stamp().Origin != facts.Declared {
+		s.launched, s.wait = spec.Launched(), r.plugin.waits.Of(work.Pods(ctx), r.now)
+	}
 	switch {
 	case s.undecided || !idl.Enabled(r.policy):
 		return s, nil
@@ -45,19 +49,15 @@ func whileRunning(ctx context.Context, r *round, s step) step {
 	if s.workload.Stranded() {
 		// Stock Flyte would wait for ever. That is ours to end if memory may be the cause.
 		diagnosis, _ := s.workload.Diagnose(ctx, s.clues())
-		if r.acts() && (len(diagnosis.Kills) > 0 || s.workload.Spec().Launched().BelowDeclared()) {
+		if r.acts() && (len(diagnosis.Kills) > 0 || s.launched.BelowDeclared()) {
 			s.transition = core.DoTransition(core.PhaseInfoRetryableFailureWithCleanup("PrimaryContainerFailed",
 				"the primary container failed while another container went on running", s.transition.Info().Info()))
 			return afterFailure(ctx, r, s)
 		}
 	}
-	kills := s.workload.Survived(s.clues())
-	if len(kills) == 0 && s.workload.Spec().Stamp().Origin == facts.Declared {
-		return s
-	}
-	launched := s.workload.Spec().Launched()
-	if s.outcome, s.wakeAfter = verdict.Pending(s.attempt, launched, s.workload.Pods(ctx)); s.outcome.Verdict == nil {
-		s.outcome.Record = verdict.Survived(s.attempt, launched, kills)
+	s.outcome, s.wakeAfter = verdict.Unfinished(s.attempt, s.launched, s.wait)
+	if kills := s.workload.Survived(ctx, s.clues()); len(kills) > 0 && s.outcome.Verdict == nil {
+		s.outcome.Record = verdict.Survived(s.attempt, s.workload.Spec().Launched(), kills)
 	}
 	return s
 }
@@ -84,11 +84,21 @@ func afterFailure(ctx context.Context, r *round, s step) step {
 }
 
 func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, stock verdict.Verdict) step {
-	failure := verdict.Failure{Attempt: s.attempt, Launched: s.workload.Spec().Launched(), Diagnosis: diagnosis, Stock: stock}
-	if history, learns := r.history(failure.Launched.Declared); learns && len(diagnosis.Kills) > 0 {
+	failure := verdict.Failure{Attempt: s.attempt, Launched: s.workload.Spec().Launched(), Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
+	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
 		failure.History = history.Recall(ctx)
 	}
-	s.outcome = verdict.Judge(failure)
+	// A pod that we did not launch has no stamp to tell its own containers from injected ones.
+	if slices.ContainsFunc(diagnosis.Kills, func(kill diagnose.Kill) bool { return kill.ID.Name != "" }) && !stamp.On(s.workload.Spec().Primary()) {
+		if built, err := r.plugin.stock.Wrapped.BuildResource(ctx, r.node.Task); err == nil {
+			failure.Launched.Sizes = r.view(built).Spec().Declared()
+		}
+	}
+	if r.observes() {
+		s.outcome = verdict.Forecast(failure)
+	} else {
+		s.outcome = verdict.Judge(failure)
+	}
 	return s
 }
 

@@ -62,7 +62,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, err
 	}
 	p := &oomPlugin{
-		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(),
+		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: workload.NewWaits(),
 		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
 	if p.stock, err = stock.Load(ctx, setup, entry, kube); err != nil {

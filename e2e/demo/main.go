@@ -25,8 +25,8 @@ type scenario struct {
 }
 
 var scenarios = []scenario{
-	{"without", "With no policy", "", []string{"100Mi", "100Mi", "100Mi", "100Mi"}, core.WorkflowExecution_FAILED},
-	{"with", "With the policy factor=2,limit=1Gi", "factor=2,limit=1Gi", []string{"100Mi", "200Mi", "400Mi"}, core.WorkflowExecution_SUCCEEDED},
+	{"without", "With no policy", "", []string{"100Mi"}, core.WorkflowExecution_FAILED},
+	{"with", "With the policy retries=3,limit=1Gi", "retries=3,limit=1Gi", []string{"100Mi", "200Mi", "400Mi"}, core.WorkflowExecution_SUCCEEDED},
 }
 
 func main() {
@@ -57,7 +57,7 @@ func run() (err error) {
 	if err := site.StartPropeller(ctx); err != nil {
 		return err
 	}
-	fmt.Println("The task needs about 300Mi, declares 100Mi and has 3 retries.")
+	fmt.Println("The task needs about 300Mi, declares 100Mi and has no retries.")
 	fmt.Println("A stand-in for the kubelet and the kernel runs it as a real process and kills it above its limit.")
 	for _, s := range scenarios {
 		if err := s.play(ctx, site); err != nil {
@@ -68,7 +68,7 @@ func run() (err error) {
 }
 
 func (s scenario) play(ctx context.Context, site *cluster.Site) error {
-	task := flow.Task{Memory: "100Mi", Retries: 3, Policy: s.policy, Command: []string{site.Binary("hog"), "300"}}
+	task := flow.Task{Memory: "100Mi", Policy: s.policy, Command: []string{site.Binary("hog"), "300"}}
 	if err := site.Launch(ctx, cluster.Run{Name: s.name, Workflow: task.Workflow()}); err != nil {
 		return err
 	}

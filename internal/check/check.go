@@ -42,7 +42,7 @@ func Check(subject Subject) Result {
 			operator = parsed
 		}
 	}
-	settings := operator.For(subject.Scope.Project, subject.Scope.Domain)
+	settings := operator.At(subject.Scope)
 	layer, err := idl.ParsePolicy(subject.Policy)
 	result.addProblems(err)
 	if layer != nil && !settings.AllowUserPolicy {
@@ -98,17 +98,18 @@ func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling sizing.C
 	if policy.GetMaxDelay() != nil && policy.GetDelay().AsDuration() == 0 {
 		r.warn("max-delay has no effect without delay")
 	}
-	if subject.Retries == 0 {
-		r.warn("with no retries the task never grows; set retries, or ask an operator for propeller.node-config.default-max-attempts")
+	retries := subject.Retries + int(policy.GetRetries())
+	if subject.Retries == 0 && retries == 0 {
+		r.warn("with no retries the task never grows; add retries=3 to the policy")
 	}
-	if subject.Retries <= 0 || subject.Memory == 0 || limit == 0 {
+	if subject.Retries < 0 || retries == 0 || subject.Memory == 0 || limit == 0 {
 		return
 	}
 	reached := subject.Memory
-	for i := 0; i < subject.Retries && reached < ceiling.Bytes; i++ {
+	for i := 0; i < retries && reached < ceiling.Bytes; i++ {
 		reached = flytek8s.MultiplyBytes(reached, idl.Factor(policy))
 	}
 	if reached < ceiling.Bytes {
-		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", subject.Retries, idl.FormatMemory(reached), ceiling)
+		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", retries, idl.FormatMemory(reached), ceiling)
 	}
 }

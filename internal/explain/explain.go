@@ -3,11 +3,15 @@ package explain
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
@@ -38,7 +42,12 @@ func Explain(pod *v1.Pod, taskError *core.ExecutionError, policy *idl.Policy, ce
 	case !diagnose.Failed(attempt):
 		decision = sizing.Decision{Action: sizing.Keep, Reason: "the attempt has not failed"}
 	default:
-		decision = sizing.Decide(sizing.Failure{Diagnosis: diagnose.Diagnose(attempt, policy), Factor: idl.Factor(policy), Ceiling: ceiling})
+		outcome := verdict.Judge(verdict.Failure{
+			Attempt:   facts.Attempt{Policy: policy, Ceiling: ceiling, Terms: facts.Endless},
+			Launched:  facts.Launched{Stamp: facts.Stamp{Origin: facts.Declared}, Sizes: stamp.Sizes("", attempt.Primary, &pod.Spec)},
+			Diagnosis: diagnose.Diagnose(attempt, policy),
+		})
+		decision = sizing.Decision{Action: outcome.Action, Reason: strings.TrimPrefix(outcome.Reason, verdict.Unchanged), Growths: outcome.Growths}
 	}
 	explanation := Explanation{Action: decision.Action, Reason: decision.Reason, Containers: []Container{}}
 	for _, growth := range decision.Growths {

@@ -8,8 +8,13 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin"
+	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
@@ -52,8 +57,7 @@ func Replay(runs []Run, options Options) Scores {
 		}
 		t := tasks[run.Task]
 		t.reveal(run.SubmitMs, !options.Recorded)
-		learner := &sizing.Learner{Declared: run.Requested, Fit: true, History: t.history}
-		observations := learnt.play(run, learner.Start(), learner)
+		observations := learnt.play(run, run.Requested, &facts.History{Observations: t.history})
 		if !options.WithoutPeaks {
 			observations[len(observations)-1].Peak = run.Peak
 		}
@@ -105,23 +109,30 @@ type tally struct {
 	runs, kills  int
 }
 
-// play runs attempts until one is large enough, and returns them all.
-func (t *tally) play(run Run, size int64, learner *sizing.Learner) []sizing.Observation {
-	var attempts []sizing.Observation
-	for size < run.Peak {
-		t.kills++
-		t.held += float64(size) * float64(run.RuntimeMs) / 2
-		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size})
-		size = sizing.Decide(sizing.Failure{
-			Diagnosis: diagnose.Diagnosis{Kills: []diagnose.Kill{{Evidence: diagnose.OOMKilled, Size: plugin.Size{Limit: size}}}},
-			Factor:    idl.DefaultFactor, Ceiling: sizing.LowestCeiling(0, 0, 0),
-			Learner: learner, LearntStart: len(attempts) == 1 && size != run.Requested,
-		}).Growths[0].Next.Limit
+var fit = &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}
+
+// play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
+func (t *tally) play(run Run, declared int64, history *facts.History) (attempts []sizing.Observation) {
+	launch := plan.Launch{
+		Attempt:  facts.Attempt{Policy: fit, Ceiling: sizing.LowestCeiling(0, 0, 0), Terms: facts.Endless},
+		Declared: facts.Sizes{facts.Primary: {Request: declared, Limit: declared}}, History: history,
 	}
-	t.runs++
-	t.held += float64(size) * float64(run.RuntimeMs)
-	t.needed += float64(run.Peak) * float64(run.RuntimeMs)
-	return append(attempts, sizing.Observation{Outcome: sizing.Succeeded, Size: size})
+	for t.runs++; ; launch.Number++ {
+		launched := plan.Start(launch).Launched
+		size := launched.Sizes[facts.Primary]
+		if size.Limit >= run.Peak {
+			t.held += float64(size.Limit) * float64(run.RuntimeMs)
+			t.needed += float64(run.Peak) * float64(run.RuntimeMs)
+			return append(attempts, sizing.Observation{Outcome: sizing.Succeeded, Size: size.Limit})
+		}
+		t.kills++
+		t.held += float64(size.Limit) * float64(run.RuntimeMs) / 2
+		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size.Limit})
+		launch.Record = *verdict.Judge(verdict.Failure{
+			Attempt: launch.Attempt, Launched: launched, History: ptr.Deref(history, facts.History{}),
+			Diagnosis: diagnose.Diagnosis{Kills: []diagnose.Kill{{Evidence: diagnose.OOMKilled, Size: size}}},
+		}).Record
+	}
 }
 
 func (t *tally) score() Score {

@@ -56,6 +56,13 @@ func isNativeSidecar(container *v1.Container) bool {
 	return container.RestartPolicy != nil && *container.RestartPolicy == v1.ContainerRestartPolicyAlways
 }
 
+// wasRestarted reports whether a container has run again since its last bad end, or does so by design.
+func wasRestarted(container *v1.Container, status *v1.ContainerStatus) bool {
+	ended := status.State.Terminated
+	ranAgain := status.State.Running != nil || (ended != nil && !isOOMKilled(ended))
+	return isNativeSidecar(container) || (ranAgain && status.LastTerminationState.Terminated != nil)
+}
+
 // disruption names what took the pod away, or returns "".
 func disruption(pod *v1.Pod) string {
 	// The kubelet and the node controller set a reason only when they end or refuse a pod.

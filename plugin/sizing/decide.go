@@ -32,7 +32,7 @@ type Failure struct {
 	Diagnosis diagnose.Diagnosis
 	Factor    float32
 	Ceiling   Ceiling
-	// LastTry means that the task has none of its own retries left.
+	// LastTry means that no retry is left for an OOM.
 	LastTry bool
 	// Tried is the sizes that earlier attempts died at, oldest first.
 	Tried []string
@@ -78,7 +78,7 @@ func Decide(failure Failure) Decision {
 		default:
 			growths = append(growths, Growth{kill, failure.next(kill)})
 		}
-		conclusive = conclusive || kill.Evidence.Conclusive()
+		conclusive = conclusive || kill.Conclusive()
 	}
 	switch {
 	case len(growths) == 0 && len(full) == 0:

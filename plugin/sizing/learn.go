@@ -17,6 +17,8 @@ const (
 	// Suspect is a failure below the declared size with no proof of an OOM. It can move a start back
 	// towards the declared size, never past it.
 	Suspect Outcome = "suspect"
+	// Unplaced is a learnt size that the cluster did not start.
+	Unplaced Outcome = "unplaced"
 )
 
 // Observation is one finished attempt. Sizes are bytes.
@@ -61,8 +63,34 @@ func (l Learner) Start() int64 {
 		return l.Declared
 	}
 	start := max(proven, min(suspected, l.Declared))
+	if start > l.Declared {
+		return l.placeable(start)
+	}
 	if !l.Fit {
-		return max(start, l.Declared)
+		return l.Declared
+	}
+	return start
+}
+
+// placeable keeps a start below the sizes that the cluster did not start, unless it has run one since.
+func (l Learner) placeable(start int64) int64 {
+	var ranSince int64
+	blocked := int64(math.MaxInt64)
+	for _, o := range slices.Backward(l.History) {
+		if o.Outcome != Unplaced {
+			ranSince = max(ranSince, o.Size)
+		} else if o.Size > ranSince {
+			blocked = min(blocked, o.Size)
+		}
+	}
+	if start < blocked {
+		return start
+	}
+	start = l.Declared
+	for _, o := range l.History {
+		if o.Outcome == Succeeded && o.Size < blocked {
+			start = max(start, o.Size)
+		}
 	}
 	return start
 }
@@ -95,7 +123,7 @@ func (l Learner) estimate(countSuspects bool) int64 {
 			if len(l.History)-i <= peakWindow {
 				recentPeak = laterPeak
 			}
-		case (o.Outcome == Killed || countSuspects) && mebibytes(o.Size) > laterPeak:
+		case (o.Outcome == Killed || (o.Outcome == Suspect && countSuspects)) && mebibytes(o.Size) > laterPeak:
 			unexplainedKill = max(unexplainedKill, mebibytes(o.Size))
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
+// Describe says what was killed, and what the retry gets.
+func Describe(growths []Growth) string { return growReason(growths, Failure{}) }
+
 func growReason(growths []Growth, failure Failure) string {
 	var kills []diagnose.Kill
 	var sizes []string
@@ -22,7 +25,7 @@ func growReason(growths []Growth, failure Failure) string {
 	next := strings.Join(sizes, " and ")
 	if failure.LastTry {
 		return describeKills(kills) + "; no retries are left (" + triedList(failure.Tried, kills[0]) +
-			"). More retries would have grown further, next to " + next + ": raise retries, or declare more memory"
+			"). More retries would have grown further, next to " + next + ": raise retries, on the task or in its OOM policy, or declare more memory"
 	}
 	return describeKills(kills) + "; retrying with " + next
 }

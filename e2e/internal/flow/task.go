@@ -4,6 +4,9 @@ package flow
 
 import (
 	"cmp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 
@@ -14,9 +17,12 @@ import (
 type Task struct {
 	// Name defaults to "task", Type to "container" and Memory, both request and limit, to 100Mi.
 	Name, Type, Memory string
-	Retries            uint32
-	Policy             string
-	Command            []string
+	// Request defaults to Memory.
+	Request string
+	Retries uint32
+	Timeout time.Duration
+	Policy  string
+	Command []string
 	// Edit has the last word on the template.
 	Edit func(*core.TaskTemplate)
 }
@@ -40,6 +46,12 @@ func (t Task) Template() *core.TaskTemplate {
 		Target: &core.TaskTemplate_Container{Container: &core.Container{
 			Image: "example/task:1", Command: command, Resources: Resources(cmp.Or(t.Memory, "100Mi")),
 		}},
+	}
+	if t.Request != "" {
+		template.GetContainer().Resources.Requests = Resources(t.Request).GetRequests()
+	}
+	if t.Timeout > 0 {
+		template.Metadata.Timeout = durationpb.New(t.Timeout)
 	}
 	if t.Policy != "" {
 		template.Metadata.Metadata = &core.K8SObjectMetadata{Annotations: map[string]string{idl.PolicyKey: t.Policy}}

@@ -29,7 +29,7 @@ func (t Task) Step() Step {
 	template := t.Template()
 	return Step{
 		Node: &core.Node{
-			Metadata: &core.NodeMetadata{Name: template.GetId().GetName(), Retries: template.GetMetadata().GetRetries()},
+			Metadata: &core.NodeMetadata{Name: template.GetId().GetName(), Retries: template.GetMetadata().GetRetries(), Timeout: template.GetMetadata().GetTimeout()},
 			Target:   &core.Node_TaskNode{TaskNode: &core.TaskNode{Reference: &core.TaskNode_ReferenceId{ReferenceId: template.GetId()}}},
 		},
 		tasks: []*core.TaskTemplate{template},

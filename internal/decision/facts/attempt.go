@@ -18,17 +18,9 @@ type Attempt struct {
 	Ceiling sizing.Ceiling
 	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
 	UnschedulableTimeout time.Duration
-	Retries              Retries
+	Terms                Terms
 	Record               Record
 	Now                  time.Time
-}
-
-// Retries is how many retries Flyte still allows after this attempt.
-type Retries struct {
-	// Own are the task's, which user failures spend.
-	Own int
-	// System are those for failures that Flyte blames on the cluster.
-	System int
 }
 
 // Learns reports whether the policy asks to start from what earlier runs needed.

@@ -1,6 +1,7 @@
 package facts
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -13,12 +14,34 @@ import (
 // Record is what a task remembers from one attempt to the next; record.proto describes the fields.
 // Copies share their maps and slices, so replace those and never change them.
 type Record struct {
-	OOMs, LastAttempt uint32
-	Sizes             Sizes
-	Tried             []string
-	KilledAt          time.Time
-	Guessed           bool
-	Seen              []diagnose.Kill
+	OOMs, LastAttempt  uint32
+	Sizes              Sizes
+	Tried              []string
+	KilledAt           time.Time
+	Guessed            bool
+	Seen               []diagnose.Kill
+	Paid               Paid
+	TryAgain, Unproven bool
+	Fallback, Died     Sizes
+}
+
+// Empty reports whether no attempt has left anything.
+func (r Record) Empty() bool { return r.OOMs == 0 && len(r.Sizes) == 0 && len(r.Paid.FreeTries) == 0 }
+
+// FallenBack returns the record with the guessed sizes given up. If no kill has proved a need for more,
+// the declared sizes become the next fallback.
+func (r Record) FallenBack() Record {
+	fallback := r.Fallback
+	r.Fallback, r.Died, r.KilledAt = nil, nil, time.Time{}
+	for id, size := range fallback {
+		r.Sizes = r.Sizes.With(id, size)
+	}
+	for id, size := range r.Sizes {
+		if r.Unproven && size != (plugin.Size{}) {
+			r.Fallback = r.Fallback.With(id, plugin.Size{})
+		}
+	}
+	return r
 }
 
 // Counted reports whether an earlier round has already counted the attempt's OOM.
@@ -40,13 +63,21 @@ func (r Record) TriedBefore(attempt uint32) []string {
 func RecordFrom(stored *idl.Record) Record {
 	record := Record{
 		OOMs: stored.GetOomCount(), LastAttempt: stored.GetLastAttempt(), Sizes: sizesFrom(stored.GetSizes()),
-		Tried: stored.GetTried(), Guessed: stored.GetGuessed(),
+		Tried: stored.GetTried(), Guessed: stored.GetGuessed(), TryAgain: stored.GetTryAgain(), Unproven: stored.GetUnproven(),
+		Fallback: sizesFrom(stored.GetFallback()), Died: sizesFrom(stored.GetDied()),
+		Paid: Paid{
+			FreeTries: stored.GetFreeTries(), Budgeted: stored.GetBudgeted(), Withdrawn: stored.GetWithdrawn(),
+			Time: time.Duration(stored.GetRefundedSeconds()) * time.Second,
+		},
+	}
+	if record.Died == nil {
+		record.Died = record.impliedDeath()
 	}
 	if at := stored.GetKilledAtMs(); at != 0 {
 		record.KilledAt = time.UnixMilli(at)
 	}
 	for _, seen := range stored.GetSeen() {
-		kill := diagnose.Kill{Evidence: diagnose.OOMKilled, Usage: seen.GetUsageBytes()}
+		kill := diagnose.Kill{Evidence: diagnose.OOMKilled, Usage: seen.GetUsageBytes(), Survived: seen.GetSurvived()}
 		// Evidence labels a metric, so an edited record must not add values.
 		switch evidence := diagnose.Evidence(seen.GetEvidence()); evidence {
 		case diagnose.StartKill, diagnose.Eviction, diagnose.Exception:
@@ -61,16 +92,31 @@ func RecordFrom(stored *idl.Record) Record {
 
 // Stored undoes RecordFrom.
 func (r Record) Stored() *idl.Record {
-	stored := &idl.Record{OomCount: r.OOMs, LastAttempt: r.LastAttempt, Sizes: storedSizes(r.Sizes), Tried: r.Tried, Guessed: r.Guessed}
+	stored := &idl.Record{
+		OomCount: r.OOMs, LastAttempt: r.LastAttempt, Sizes: storedSizes(r.Sizes), Tried: r.Tried, Guessed: r.Guessed,
+		TryAgain: r.TryAgain, Unproven: r.Unproven, Fallback: storedSizes(r.Fallback),
+		FreeTries: r.Paid.FreeTries, Budgeted: r.Paid.Budgeted, Withdrawn: r.Paid.Withdrawn, RefundedSeconds: uint32(r.Paid.Time.Seconds()),
+	}
+	if !maps.Equal(r.Died, r.impliedDeath()) {
+		stored.Died = storedSizes(r.Died)
+	}
 	if !r.KilledAt.IsZero() {
 		stored.KilledAtMs = r.KilledAt.UnixMilli()
 	}
 	for _, kill := range r.Seen {
 		stored.Seen = append(stored.Seen, &flyteoomv1.Kill{
-			Size: storedSize(kill.ID, kill.Size), Evidence: string(kill.Evidence), UsageBytes: kill.Usage,
+			Size: storedSize(kill.ID, kill.Size), Evidence: string(kill.Evidence), UsageBytes: kill.Usage, Survived: kill.Survived,
 		})
 	}
 	return stored
+}
+
+// impliedDeath is the value of Died that need not be stored.
+func (r Record) impliedDeath() Sizes {
+	if len(r.Sizes) != 1 || len(r.Tried) == 0 {
+		return nil
+	}
+	return Sizes{r.Sizes.IDs()[0]: {Limit: idl.MemoryBytes(r.Tried[len(r.Tried)-1])}}
 }
 
 func sizesFrom(stored []*flyteoomv1.ContainerSize) Sizes {

@@ -30,6 +30,13 @@ func (s Sizes) With(id plugin.ContainerID, size plugin.Size) Sizes {
 	return changed
 }
 
+// Without returns a copy that lacks one container.
+func (s Sizes) Without(id plugin.ContainerID) Sizes {
+	changed := maps.Clone(s)
+	delete(changed, id)
+	return changed
+}
+
 // String gives "4Gi", or "4Gi (container cache 512Mi)", or "master 1Gi, worker 4Gi".
 func (s Sizes) String() string {
 	var primaries, others []string

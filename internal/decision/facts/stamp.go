@@ -1,5 +1,7 @@
 package facts
 
+import "github.com/flyte-oom/flyte-oom/plugin"
+
 // Origin is where the size of an attempt came from.
 type Origin string
 
@@ -19,20 +21,22 @@ type Stamp struct {
 	Origin Origin
 	// Runs is the number of runs that a learnt size rests on.
 	Runs int
-	// Declared is the primary container's declared limit in bytes. It is zero unless the task learns.
-	Declared int64
+	// Declared is the primary container's declared size. It is zero unless the task learns.
+	Declared plugin.Size
 }
 
 // Launched is the pod or job of an attempt.
 type Launched struct {
 	Stamp
+	// Sizes leaves out the containers that a webhook has injected.
 	Sizes Sizes
 }
 
 // BelowDeclared reports whether learning gave the primary container less than it declares.
-func (l Launched) BelowDeclared() bool { return l.Sizes[Primary].Bytes() < l.Declared }
+func (l Launched) BelowDeclared() bool { return l.Sizes[Primary].Bytes() < l.Declared.Limit }
 
-// Grown reports whether the size follows a kill, in this execution or in the one that it recovers.
-func (l Launched) Grown() bool {
-	return l.Origin == Grown || l.Origin == Guessed || l.Origin == Recovered
-}
+// FreeTry reports whether learning chose the size. Such an attempt costs the task nothing if it fails.
+func (l Launched) FreeTry() bool { return l.Origin == Learnt || l.BelowDeclared() }
+
+// Resized reports whether we chose the size.
+func (l Launched) Resized() bool { return l.Origin != Declared && l.Origin != "" }

@@ -1,10 +1,12 @@
-// Package plan decides when an attempt starts, and with how much memory. It does no I/O and reads no clock.
+// Package plan decides when an attempt starts, with how much memory, and how much of Flyte's patience
+// it gets. It does no I/O and reads no clock.
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -25,8 +27,11 @@ type Launch struct {
 	Recovered map[string]string
 	// History is nil unless the task learns.
 	History *facts.History
-	// Refused means that the cluster has just refused the learnt size.
-	Refused bool
+
+	// What AfterRefusal has found out about the cluster.
+	learntRefused bool
+	admitted      facts.Sizes
+	notes         []string
 }
 
 // Plan is how an attempt starts.
@@ -34,6 +39,8 @@ type Plan struct {
 	facts.Launched
 	// Conf makes the sizes out of the declared ones.
 	Conf plugin.OnOOMConf
+	// Notes tell the user what did not go as the policy says.
+	Notes []string
 }
 
 // AsDeclared is the configuration of a first attempt that nothing is known about.
@@ -46,94 +53,120 @@ func AsDeclared(attempt facts.Attempt) plugin.OnOOMConf {
 }
 
 // Start takes each container's size from the record, else from the recovered execution or the history.
-func Start(launch Launch) Plan {
-	plan := Plan{Conf: AsDeclared(launch.Attempt)}
-	plan.OOMs, plan.Conf.OOMCount = launch.Record.OOMs, launch.Record.OOMs
-	plan.Conf.AllowBelowDeclared = launch.mayStartBelowDeclared()
-
-	wanted := launch.recovered()
-	for id, size := range launch.Record.Sizes {
-		if !plan.Conf.AllowBelowDeclared {
-			// Otherwise a size may be on its way back to a declared one above the ceiling.
-			size = plugin.Size{Request: min(size.Request, launch.Ceiling.Bytes), Limit: min(size.Limit, launch.Ceiling.Bytes)}
-		}
-		wanted = wanted.With(id, size)
-	}
-	learnt, isLearnt := launch.learnt(wanted)
-	if isLearnt {
-		wanted = wanted.With(facts.Primary, learnt)
-	}
-	if launch.History != nil {
-		plan.Declared = launch.Declared[facts.Primary].Limit
-	}
-	plan.Conf.Sizes, plan.Sizes = wanted, launch.Declared
-	for id, size := range launch.Declared {
-		if _, found := wanted[id]; found {
-			plan.Sizes = plan.Sizes.With(id, applied(plan.Conf, id, size))
-		}
+func Start(l Launch) Plan {
+	plan := Plan{Conf: AsDeclared(l.Attempt), Notes: slices.Concat(l.notes, l.budgetNotes())}
+	plan.OOMs, plan.Conf.OOMCount = l.Record.OOMs, l.Record.OOMs
+	if l.History != nil {
+		plan.Declared = l.Declared[facts.Primary]
 	}
 
-	switch recorded := len(launch.Record.Sizes) > 0; {
-	case maps.Equal(plan.Sizes, launch.Declared):
+	wanted := l.recovered()
+	for _, known := range []facts.Sizes{l.Record.Sizes, l.admitted} {
+		for id, size := range known {
+			wanted = wanted.With(id, plugin.Size{Request: min(size.Request, l.Ceiling.Bytes), Limit: min(size.Limit, l.Ceiling.Bytes)})
+		}
+	}
+	try := l.freeTry(wanted)
+	if try.note != "" {
+		plan.Notes = append(plan.Notes, try.note)
+	}
+	if try.learnt {
+		wanted = wanted.With(facts.Primary, try.size)
+	}
+	plan.Conf.Sizes, plan.Conf.AllowBelowDeclared, plan.Sizes = wanted, try.belowDeclared, l.Declared
+	for id := range wanted {
+		if declared, exists := l.Declared[id]; exists {
+			plan.Sizes = plan.Sizes.With(id, applied(plan.Conf, id, declared))
+		}
+	}
+
+	switch recorded := len(l.Record.Sizes) > 0; {
+	case maps.Equal(plan.Sizes, l.Declared):
 		plan.Origin = facts.Declared
-	case recorded && launch.Record.Guessed:
+	case try.learnt:
+		plan.Origin, plan.Runs = facts.Learnt, l.History.Runs
+	case recorded && l.Record.Guessed:
 		plan.Origin = facts.Guessed
 	case recorded:
 		plan.Origin = facts.Grown
-	case isLearnt:
-		plan.Origin, plan.Runs = facts.Learnt, launch.History.Runs
 	default:
 		plan.Origin = facts.Recovered
 	}
 	return plan
 }
 
-// mayStartBelowDeclared holds for a first attempt and for the OOM retries that follow it, as long as
-// a retry is to spare. After any other failure, a timeout included, the declared size is the floor.
-func (l Launch) mayStartBelowDeclared() bool {
-	onlyOOMs := l.Record.OOMs == l.Number && l.Record.LastAttempt+1 == l.Number && len(l.Record.Sizes) > 0
-	return l.Fits() && l.History != nil && l.Retries.Own > 0 && (l.Number == 0 || onlyOOMs)
+// freeTry is learning's say in an attempt.
+type freeTry struct {
+	// learnt is false for a later try, whose size is in the record.
+	learnt        bool
+	size          plugin.Size
+	belowDeclared bool
+	note          string
 }
 
-// recovered starts containers above the size that killed them in the execution being recovered.
-func (l Launch) recovered() (sizes facts.Sizes) {
-	for id, declared := range l.Declared {
-		at, wasKilled := l.Recovered[idl.ContainerKey(id.Group, id.Name)]
-		if !wasKilled || declared.Bytes() == 0 {
-			continue
-		}
-		bytes := idl.MemoryBytes(at)
-		if bytes == 0 {
-			bytes = declared.Bytes()
-		}
-		next := min(flytek8s.MultiplyBytes(bytes, idl.Factor(l.Policy)), l.Ceiling.Bytes)
-		sizes = sizes.With(id, sizing.Resize(declared, max(next, declared.Bytes())))
-	}
-	return sizes
-}
-
-// learnt sizes the primary container from its history, unless something better is known.
-func (l Launch) learnt(known facts.Sizes) (plugin.Size, bool) {
-	if _, recorded := l.Record.Sizes[facts.Primary]; l.History == nil || recorded || l.Refused {
-		return plugin.Size{}, false
+// freeTry lets learning choose the primary container's size, if the plugin can pay for a failure.
+func (l Launch) freeTry(known facts.Sizes) freeTry {
+	continues := l.Record.TryAgain && slices.Contains(l.Record.Paid.FreeTries, l.Number-1)
+	if l.History == nil || l.learntRefused || (!l.Record.Empty() && !continues) {
+		return freeTry{}
 	}
 	declared := l.Declared[facts.Primary]
-	start := min(l.Learner(declared.Limit, *l.History).Start(), max(l.Ceiling.Bytes, declared.Limit))
-	return sizing.Resize(declared, start), start != declared.Limit && start > known[facts.Primary].Bytes()
+	hasRoom := l.FreeTries(declared, len(l.Declared)) > 0
+	// After a failure that was no free try, the declared size is the floor.
+	mayGoBelow := l.Fits() && (l.Number == 0 || continues)
+	if _, isKnown := known[facts.Primary]; isKnown {
+		return freeTry{belowDeclared: continues && mayGoBelow && hasRoom}
+	}
+
+	start := l.Learner(declared.Limit, *l.History).Start()
+	if start > l.Ceiling.Bytes {
+		start = max(l.Ceiling.Bytes, declared.Limit)
+	}
+	skipped := "the task starts as declared and not with the learnt " + idl.FormatMemory(start) + ", since "
+	switch below := start < declared.Limit; {
+	case start == declared.Limit || (below && !mayGoBelow):
+		return freeTry{}
+	case !hasRoom:
+		return freeTry{note: skipped + l.whyNoRoom()}
+	case below && !l.MayRunAgain():
+		return freeTry{note: skipped + "it may not run twice; set retries, on the task or in its OOM policy"}
+	default:
+		return freeTry{learnt: true, size: sizing.Resize(declared, start), belowDeclared: below}
+	}
 }
 
-// Delay returns the policy's wait after the last OOM, and how much of it is left.
-func Delay(attempt facts.Attempt) (delay, left time.Duration) {
-	record := attempt.Record
-	if record.KilledAt.IsZero() || record.LastAttempt+1 != attempt.Number {
-		return 0, 0
+func (l Launch) whyNoRoom() string {
+	if l.Terms.Spare == 0 {
+		return "this version or configuration of Flyte allows no extra attempt"
 	}
-	delay = sizing.Delay(attempt.Policy, record.OOMs)
-	waited := attempt.Now.Sub(record.KilledAt)
-	if waited < -time.Minute {
-		return delay, 0 // No clock is that far off: the record was edited.
+	return fmt.Sprintf("Flyte's attempt counter for this map element has room for only %d more than the task's own retries", l.Terms.Spare)
+}
+
+func (l Launch) budgetNotes() []string {
+	budget := int(l.Policy.GetRetries())
+	if budget <= l.Terms.Spare || !idl.Enabled(l.Policy) {
+		return nil
 	}
-	return delay, max(delay-max(waited, 0), 0)
+	return []string{fmt.Sprintf("only %d of the policy's retries=%d can be used, since %s", l.Terms.Spare, budget, l.whyNoRoom())}
+}
+
+// killedBefore returns the size in bytes that killed each container in the execution being recovered.
+func (l Launch) killedBefore() (killed facts.Sizes) {
+	for id, declared := range l.Declared {
+		if at, wasKilled := l.Recovered[idl.ContainerKey(id.Group, id.Name)]; wasKilled && declared.Bytes() > 0 {
+			killed = killed.With(id, plugin.Size{Limit: cmp.Or(idl.MemoryBytes(at), declared.Bytes())})
+		}
+	}
+	return killed
+}
+
+// recovered starts those containers above the size that killed them.
+func (l Launch) recovered() (sizes facts.Sizes) {
+	for id, killed := range l.killedBefore() {
+		next := min(flytek8s.MultiplyBytes(killed.Bytes(), idl.Factor(l.Policy)), l.Ceiling.Bytes)
+		sizes = sizes.With(id, sizing.Resize(l.Declared[id], max(next, l.Declared[id].Bytes())))
+	}
+	return sizes
 }
 
 func applied(conf plugin.OnOOMConf, id plugin.ContainerID, declared plugin.Size) plugin.Size {

@@ -11,6 +11,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
@@ -28,7 +29,7 @@ func launch(t *testing.T, policy string, edit func(*plan.Launch)) plan.Launch {
 	parsed, err := idl.ParsePolicy(policy)
 	require.NoError(t, err)
 	l := plan.Launch{Declared: primary(1024), Attempt: facts.Attempt{
-		Policy: parsed, Ceiling: sizing.LowestCeiling(4096*idl.Mi, 0, 0), Retries: facts.Retries{Own: 3}, Now: time.Unix(1000, 0),
+		Policy: parsed, Ceiling: sizing.LowestCeiling(4096*idl.Mi, 0, 0), Terms: facts.Terms{Allowance: facts.Allowance{Attempts: 4}, SystemRetries: 3, Spare: facts.Unlimited}, Now: time.Unix(1000, 0),
 	}}
 	edit(&l)
 	return l
@@ -55,12 +56,14 @@ func TestStart(t *testing.T) {
 		"raise":                      {"learn=raise", func(l *plan.Launch) { l.History = peaked(2000) }, "learnt 2092Mi"},
 		"raise never lowers":         {"learn=raise", func(l *plan.Launch) { l.History = peaked(300) }, "declared 1Gi"},
 		"fit":                        {"learn=fit", func(l *plan.Launch) { l.History = peaked(300) }, "learnt 341Mi"},
-		"fit with no retry":          {"learn=fit", func(l *plan.Launch) { l.History, l.Retries.Own = peaked(300), 0 }, "declared 1Gi"},
+		"fit with no retry":          {"learn=fit", func(l *plan.Launch) { l.History, l.Terms.Attempts = peaked(300), 1 }, "declared 1Gi"},
 		"fit after another failure":  {"learn=fit", func(l *plan.Launch) { l.History, l.Number = peaked(300), 1 }, "declared 1Gi"},
 		"a recovery over a smaller learnt size": {
 			"learn=fit", func(l *plan.Launch) { l.History, l.Recovered = peaked(300), map[string]string{"": "1Gi"} }, "recovered 2Gi",
 		},
-		"a refused learnt size": {"learn=raise", func(l *plan.Launch) { l.History, l.Refused = peaked(2000), true }, "declared 1Gi"},
+		"fit with only a budget":           {"learn=fit,retries=1", func(l *plan.Launch) { l.History, l.Terms.Attempts = peaked(300), 1 }, "learnt 341Mi"},
+		"an element with a spare attempt":  {"learn=raise", func(l *plan.Launch) { l.History, l.Terms.Spare = peaked(2000), 1 }, "learnt 2092Mi"},
+		"an element whose budget needs it": {"learn=raise,retries=1", func(l *plan.Launch) { l.History, l.Terms.Spare = peaked(2000), 1 }, "declared 1Gi"},
 	} {
 		started := plan.Start(launch(t, c.policy, c.edit))
 		assert.Equal(t, c.want, fmt.Sprint(started.Origin, " ", started.Sizes), name)
@@ -79,4 +82,51 @@ func TestDelay(t *testing.T) {
 		}).Attempt)
 		assert.Equal(t, want, left, ago)
 	}
+}
+
+func TestAfterRefusal(t *testing.T) {
+	const (
+		containerMax = "maximum memory usage per Container is %s, but limit is 2Gi"
+		quota        = "exceeded quota: q, requested: %[1]s=2148Mi, used: %[1]s=0, limited: %[1]s=%[2]s"
+	)
+	grown := func(l *plan.Launch) {
+		afterOOM(l, 2048)
+		l.Record.Died = primary(1024)
+	}
+	guessed := func(l *plan.Launch) {
+		grown(l)
+		l.Record.Fallback = primary(1024)
+	}
+	for name, c := range map[string]struct {
+		edit          func(*plan.Launch)
+		message, want string
+	}{
+		"a LimitRange above the kill": {grown, fmt.Sprintf(containerMax, "1500Mi"), "1500Mi/1500Mi"},
+		"a LimitRange at the kill":    {grown, fmt.Sprintf(containerMax, "1Gi"), ""},
+		"a LimitRange for the pod":    {grown, "[maximum memory usage per Pod is 1600Mi, but limit is 2252341248]", "1500Mi/1500Mi"},
+		"a quota on limits":           {grown, fmt.Sprintf(quota, "limits.memory", "1600Mi"), "1500Mi/1500Mi"},
+		"a quota on plain memory":     {grown, fmt.Sprintf(quota, "memory", "1600Mi"), "1500Mi/1500Mi"},
+		"a webhook":                   {grown, "denied", ""},
+		"a webhook after a guess":     {guessed, "denied", "1Gi/1Gi"},
+		"a learnt size":               {func(l *plan.Launch) { l.History = peaked(2000) }, fmt.Sprintf(containerMax, "1500Mi"), "1Gi/1Gi"},
+		"a recovered size": {
+			func(l *plan.Launch) { l.Recovered = map[string]string{"": ""} }, fmt.Sprintf(containerMax, "1500Mi"), "1500Mi/1500Mi",
+		},
+		"the declared size": {func(*plan.Launch) {}, fmt.Sprintf(containerMax, "500Mi"), ""},
+	} {
+		first, got := launch(t, "learn=raise", c.edit), ""
+		if next, again := plan.AfterRefusal(first, plan.Start(first), wall.ReadRefusal(c.message)); again {
+			size := plan.Start(next).Sizes[facts.Primary]
+			got = idl.FormatMemory(size.Request) + "/" + idl.FormatMemory(size.Limit)
+		}
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestAnEditedRecordBuysNoMoreThanThePolicyAllows(t *testing.T) {
+	all := make([]uint32, 1000)
+	l := launch(t, "retries=2", func(l *plan.Launch) { l.Record.Paid = facts.Paid{Budgeted: all, FreeTries: all} })
+	assert.Equal(t, 4+2+facts.MostFreeTries, plan.Grant(l.Attempt, facts.Launched{}, wall.Wait{}).Attempts)
+	l.Terms.Spare = 1
+	assert.Equal(t, 5, plan.Grant(l.Attempt, facts.Launched{}, wall.Wait{}).Attempts)
 }

@@ -1,20 +1,25 @@
 package verdict
 
 import (
-	"math"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
+
+// Unchanged starts the reason of a failure that changes no size.
+const Unchanged = "Memory stays as it is: "
 
 // Failure is an attempt that has failed.
 type Failure struct {
 	facts.Attempt
 	Launched  facts.Launched
+	Wait      wall.Wait
 	Diagnosis diagnose.Diagnosis
 	// Stock is what Flyte would do without a policy.
 	Stock Verdict
@@ -24,89 +29,117 @@ type Failure struct {
 
 // Judge decides a failed attempt.
 func Judge(f Failure) Outcome {
-	decision := f.decide()
-	outcome := Outcome{
-		Action: decision.Action, Reason: decision.Reason, Kills: f.Diagnosis.Kills, Growths: decision.Growths, Lesson: f.lesson(),
+	f.Diagnosis = withinReach(f.Diagnosis, f.Launched.Sizes)
+	var outcome Outcome
+	switch neverStarted := f.Wait.Started.IsZero() && len(f.Diagnosis.Kills) == 0; {
+	case neverStarted && (f.mayFallBack() || (f.Launched.FreeTry() && !f.Launched.BelowDeclared())):
+		return f.withdraw("it did not start")
+	case f.isFree():
+		outcome = f.afterFreeTry()
+	default:
+		outcome = f.afterOwnAttempt()
 	}
-	// An OOM counts even when no size changes.
-	if len(outcome.Kills) > 0 {
-		outcome.Record = f.recordAfter(decision.Growths)
-	}
-	switch decision.Action {
-	case sizing.Keep:
-		outcome.Verdict, outcome.Reason = f.keep(decision.Reason)
-	case sizing.Stop:
-		outcome.Verdict, outcome.StoppedBy = f.Stock.replaced(OOMCode, decision.Reason, false), string(f.Ceiling.Source)
-	case sizing.Grow:
-		if outcome.Verdict = f.Stock.replaced(OOMCode, decision.Reason, true); f.Retries.Own == 0 {
-			outcome.StoppedBy = "retries"
-		}
-	}
+	outcome.Kills, outcome.Lesson = f.Diagnosis.Kills, f.lesson()
 	return outcome
 }
 
 // Survived returns the record after kills in a job that still runs, or nil if it has them already.
 // The operator may delete the pods, and the new sizes matter only if the job then fails or times out.
 func Survived(attempt facts.Attempt, launched facts.Launched, kills []diagnose.Kill) *facts.Record {
-	if len(kills) == 0 || kills[0].Evidence == diagnose.Sigkill ||
-		(attempt.Record.Counted(attempt.Number) && len(attempt.Record.Seen) == len(kills)) {
+	f := Failure{Attempt: attempt, Launched: launched, Diagnosis: withinReach(diagnose.Diagnosis{Kills: kills}, launched.Sizes)}
+	kills = f.Diagnosis.Kills
+	sameKill := func(a, b diagnose.Kill) bool { return a.ID == b.ID && a.Survived == b.Survived }
+	if len(kills) == 0 || kills[0].Evidence == diagnose.Sigkill || (f.Record.Counted(f.Number) && slices.EqualFunc(f.Record.Seen, kills, sameKill)) {
 		return nil
 	}
-	f := Failure{Attempt: attempt, Launched: launched, Diagnosis: diagnose.Diagnosis{Kills: kills}}
-	record := f.recordAfter(f.decide().Growths)
+	record := f.counted()
+	if f.Room() > 0 {
+		record = f.grown(record, f.decide(f.Diagnosis, true).Growths, false)
+	}
 	record.Seen = kills
-	return record
-}
-
-func (f Failure) decide() sizing.Decision {
-	failure := sizing.Failure{
-		Diagnosis: f.Diagnosis, Factor: idl.Factor(f.Policy), Ceiling: f.Ceiling,
-		LastTry: f.Retries.Own == 0, NextIsLastTry: f.Retries.Own == 1, Tried: f.Record.TriedBefore(f.Number),
-	}
-	if f.Launched.Declared > 0 {
-		learner := f.Learner(f.Launched.Declared, f.History)
-		failure.Learner, failure.LearntStart = &learner, f.Launched.Origin == facts.Learnt
-	}
-	return sizing.Decide(failure)
-}
-
-// keep handles a failure that changes no size. Flyte's verdict stands, with two exceptions.
-func (f Failure) keep(reason string) (*Verdict, string) {
-	switch {
-	case f.Launched.BelowDeclared():
-		// A killed child can look like any error, so the task gets the size that it asked for.
-		reason = "Failed at " + f.Launched.Sizes[facts.Primary].String() + ", below the declared size; retrying with " + idl.FormatMemory(f.Launched.Declared)
-		if f.Stock.retried(f.Retries) {
-			return nil, reason
-		}
-		return f.Stock.replaced(f.Stock.Err.GetCode(), reason, true), reason
-	case f.Policy.GetOnlyOom() && f.Diagnosis.OwnFailure && f.Stock.Retry:
-		reason = "Not retried, since the policy has only-oom=true: " + reason
-		return f.Stock.replaced(f.Stock.Err.GetCode(), reason, false), reason
-	case len(f.Diagnosis.Kills) > 0:
-		return nil, reason
-	default:
-		return nil, "Memory stays as it is: " + reason
-	}
-}
-
-// recordAfter counts this attempt's OOM, once however often the round is repeated.
-func (f Failure) recordAfter(growths []sizing.Growth) *facts.Record {
-	record := f.Record
-	if !record.Counted(f.Number) {
-		// The pod knows the count too, in case the record was lost.
-		record.OOMs, record.LastAttempt = min(max(record.OOMs, f.Launched.OOMs), math.MaxUint32-1)+1, f.Number
-		if size := f.Diagnosis.Kills[0].Size.String(); size != "" {
-			record.Tried = append(slices.Clone(record.Tried), size)
-		}
-	}
-	record.Seen, record.KilledAt = nil, time.Time{}
-	if f.Policy.GetDelay().AsDuration() > 0 && len(growths) > 0 {
-		record.KilledAt = f.Now
-	}
-	for _, growth := range growths {
-		record.Sizes = record.Sizes.With(growth.ID, growth.Next)
-		record.Guessed = record.Guessed || growth.Evidence == diagnose.Sigkill
-	}
 	return &record
+}
+
+// afterOwnAttempt decides an attempt that the task would also have had without learning.
+func (f Failure) afterOwnAttempt() Outcome {
+	if len(f.Diagnosis.Kills) == 0 {
+		return f.keep()
+	}
+	proven := slices.ContainsFunc(f.Diagnosis.Kills, diagnose.Kill.Conclusive)
+	// Growth on a guess must not cost a run that stock would go on with, so it needs room for a way back.
+	wayBack := 0
+	if !proven && f.Stock.retried(f.Attempt) {
+		wayBack = 1
+	}
+	onSystemRetry := f.Stock.isSystemRetry(f.Attempt)
+	onBudget := !onSystemRetry && f.Budget() > 0 && f.Room() > wayBack
+	mayRetry := onSystemRetry || onBudget || f.OwnRetries() > 0
+
+	record := f.counted()
+	decision := f.decide(f.Diagnosis, mayRetry)
+	outcome := Outcome{Action: decision.Action, Reason: decision.Reason, Record: &record}
+	switch {
+	case decision.Action == sizing.Keep:
+	case decision.Action == sizing.Stop && onSystemRetry:
+		outcome.Action, outcome.Reason = sizing.Keep, decision.Reason+". Flyte blames the cluster, so it retries at the same size"
+	case decision.Action == sizing.Stop:
+		outcome.Verdict, outcome.StoppedBy = f.Stock.replaced(OOMCode, decision.Reason, false), string(f.Ceiling.Source)
+	case f.Room() < wayBack:
+		outcome.Action, outcome.Reason = sizing.Keep, Unchanged+"the evidence is a guess, and Flyte leaves no attempt to take it back with"
+	default:
+		record = f.grown(record, decision.Growths, proven)
+		outcome.Growths, outcome.Verdict = decision.Growths, f.Stock.replaced(OOMCode, decision.Reason, true)
+		switch {
+		case onSystemRetry:
+			outcome.Verdict.Err.Kind = f.Stock.Err.GetKind()
+		case onBudget:
+			record.Paid.Budgeted = f.plusThis(record.Paid.Budgeted)
+		case !mayRetry:
+			outcome.StoppedBy = "retries"
+		}
+	}
+	record.Paid.Time = f.refunded(f.Now.Sub(f.Terms.Started) + handover)
+	return outcome
+}
+
+func (f Failure) decide(diagnosis diagnose.Diagnosis, mayRetry bool) sizing.Decision {
+	return sizing.Decide(sizing.Failure{
+		Diagnosis: diagnosis, Factor: idl.Factor(f.Policy), Ceiling: f.Ceiling, LastTry: !mayRetry, Tried: f.Record.TriedBefore(f.Number),
+	})
+}
+
+// keep handles a failure with no sign of an OOM.
+func (f Failure) keep() Outcome {
+	outcome := Outcome{Action: sizing.Keep, Reason: Unchanged + f.Diagnosis.Reason}
+	if f.givesUp() {
+		outcome.Reason = "Not retried, since the policy has only-oom=true: " + f.Diagnosis.Reason
+		outcome.Verdict = f.Stock.replaced(f.Stock.Err.GetCode(), outcome.Reason, false)
+	}
+	if record := f.Record; f.Launched.Resized() && f.Terms.Deadline > 0 {
+		record.Paid.Time = f.refunded(plan.Waited(f.Attempt, f.Wait))
+		outcome.Record = &record
+	}
+	return outcome
+}
+
+func (f Failure) givesUp() bool {
+	return f.Policy.GetOnlyOom() && f.Diagnosis.OwnFailure && f.Stock.Retry
+}
+
+// withinReach drops the kills of containers that a webhook has injected. They are not in the pod that we
+// build, so we cannot size them.
+func withinReach(diagnosis diagnose.Diagnosis, ours facts.Sizes) diagnose.Diagnosis {
+	var injected []string
+	diagnosis.Kills = slices.DeleteFunc(slices.Clone(diagnosis.Kills), func(kill diagnose.Kill) bool {
+		_, sizable := ours[kill.ID]
+		if !sizable {
+			injected = append(injected, strings.TrimSpace(kill.ID.Group+" container "+kill.ID.Name))
+		}
+		return !sizable
+	})
+	if len(injected) > 0 && len(diagnosis.Kills) == 0 {
+		diagnosis.Reason = strings.Join(injected, " and ") + " ran out of memory, but a webhook or an operator added it to the pod, " +
+			"so flyte-oom cannot size it; raise its memory where it is injected"
+	}
+	return diagnosis
 }

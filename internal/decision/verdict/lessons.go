@@ -5,30 +5,24 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
-// Exit is an attempt whose pod ended cleanly, with no error file.
-type Exit struct {
+// Success is an attempt that has written its outputs.
+type Success struct {
 	facts.Attempt
 	Launched facts.Launched
-	// WroteOutputs is false if Flyte is about to fail the attempt for the lack of them.
-	WroteOutputs bool
 	// Peak is the memory that the task reported, or zero.
 	Peak int64
 }
 
-// Exited decides what is remembered of a clean exit.
-func Exited(e Exit) Outcome {
-	return Outcome{Lesson: e.lesson(), Rescued: e.WroteOutputs && e.Launched.OOMs > 0}
-}
-
-func (e Exit) lesson() *sizing.Observation {
-	switch {
-	case !e.WroteOutputs && e.Launched.BelowDeclared():
-		return observation(e.Attempt, e.Launched, sizing.Suspect, 0)
-	case e.WroteOutputs && (e.Peak > 0 || e.Launched.Origin != facts.Guessed):
-		return observation(e.Attempt, e.Launched, sizing.Succeeded, e.Peak)
-	default:
-		return nil
+// Succeeded decides what is remembered of a success.
+func Succeeded(s Success) Outcome {
+	outcome := Outcome{Rescued: s.Launched.OOMs > 0, Lesson: observation(s.Attempt, s.Launched, sizing.Succeeded, s.Peak)}
+	// A guess may have raised the size for nothing, so only a peak can show that it was needed.
+	if lesson := outcome.Lesson; lesson != nil && s.Launched.Origin == facts.Guessed {
+		if lesson.Size = max(min(lesson.Size, s.Launched.Declared.Limit), lesson.Peak); lesson.Peak == 0 {
+			outcome.Lesson = nil
+		}
 	}
+	return outcome
 }
 
 func (f Failure) lesson() *sizing.Observation {
@@ -37,7 +31,7 @@ func (f Failure) lesson() *sizing.Observation {
 		return nil
 	}
 	for _, kill := range kills {
-		if kill.ID == facts.Primary && kill.Evidence.Conclusive() {
+		if kill.ID == facts.Primary && kill.Conclusive() {
 			return observation(f.Attempt, f.Launched, sizing.Killed, 0)
 		}
 	}
@@ -52,7 +46,7 @@ func observation(attempt facts.Attempt, launched facts.Launched, outcome sizing.
 	size, ceiling := launched.Sizes[facts.Primary].Bytes(), attempt.Ceiling.Bytes
 	// The task reports its own peak, so it counts for no more than the limit.
 	peak = min(peak, size)
-	if launched.Declared <= 0 || !attempt.Learns() || (size > ceiling && (peak == 0 || peak > ceiling)) {
+	if launched.Declared.Limit <= 0 || !attempt.Learns() || (size > ceiling && (peak == 0 || peak > ceiling)) {
 		return nil
 	}
 	return &sizing.Observation{Outcome: outcome, Size: min(size, ceiling), Peak: peak}

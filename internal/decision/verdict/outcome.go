@@ -28,6 +28,7 @@ type Outcome struct {
 	// Verdict is nil if Flyte's own stands.
 	Verdict *Verdict
 	Action  sizing.Action
+	// Reason is also set for an attempt that waits for a node.
 	Reason  string
 	Kills   []diagnose.Kill
 	Growths []sizing.Growth
@@ -52,10 +53,15 @@ func (v Verdict) replaced(code, reason string, retry bool) *Verdict {
 	return &Verdict{Err: err, Retry: retry}
 }
 
+// isSystemRetry reports whether Flyte makes another attempt, and spends a system retry on it.
+func (v Verdict) isSystemRetry(attempt facts.Attempt) bool {
+	return v.Retry && v.Err.GetKind() == core.ExecutionError_SYSTEM && attempt.HasSystemRetry()
+}
+
 // retried reports whether Flyte makes another attempt after this verdict.
-func (v Verdict) retried(left facts.Retries) bool {
-	if v.Err.GetKind() == core.ExecutionError_SYSTEM {
-		return v.Retry && left.System > 0
+func (v Verdict) retried(attempt facts.Attempt) bool {
+	if v.Err.GetKind() == core.ExecutionError_SYSTEM && !attempt.Terms.Shared {
+		return v.isSystemRetry(attempt)
 	}
-	return v.Retry && left.Own > 0
+	return v.Retry && attempt.OwnRetries() > 0
 }

@@ -1,94 +1,155 @@
 package verdict
 
 import (
+	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
-// wall is something in the cluster that keeps a grown pod from running.
-type wall struct {
-	// name labels the metric.
-	name string
-	// obstacle and remedy go into the message.
-	obstacle, remedy string
-}
-
-var (
-	limitRangePattern = regexp.MustCompile(`maximum memory usage per (Container|Pod)|memory max limit to request ratio`)
-	quotaPattern      = regexp.MustCompile(`exceeded quota.*requested:[^ ]* [^ ]*memory=`)
+// How long a learnt start may wait for a node, and then for its images.
+const (
+	learntPatience       = 5 * time.Minute
+	learntPlacedPatience = 15 * time.Minute
 )
 
-// Refused decides a launch that the API server has refused with the given message.
-func Refused(attempt facts.Attempt, launched facts.Launched, message string) Outcome {
+// Refused ends a grown attempt that the API server admits at no size worth trying.
+func Refused(attempt facts.Attempt, launched facts.Launched, refusal wall.Refusal) Outcome {
+	f := Failure{Attempt: attempt, Launched: launched}
 	switch {
-	case !launched.Grown():
+	case !launched.Resized():
 		return Outcome{}
-	case limitRangePattern.MatchString(message):
-		return wall{"limit-range", "a LimitRange refuses that size: " + message, "raise the LimitRange"}.stop(attempt, launched)
-	case quotaPattern.MatchString(message):
-		return wall{"resource-quota", "a ResourceQuota can never hold that size: " + message, "raise the ResourceQuota"}.stop(attempt, launched)
+	case refusal.Kind == wall.LimitRange:
+		return f.stop(refusal.Kind, "a LimitRange refuses that size: "+refusal.Message, "raise the LimitRange")
+	case refusal.Kind == wall.Quota:
+		return f.stop(refusal.Kind, "a ResourceQuota can never hold that size: "+refusal.Message, "raise the ResourceQuota")
 	default:
-		return Outcome{}
+		return f.stop(refusal.Kind, "the cluster refuses that pod: "+refusal.Message, "allow that size")
 	}
 }
 
-// Pending ends an attempt that we made too large for every node. Until then, it says when to look again.
-func Pending(attempt facts.Attempt, launched facts.Launched, pods []diagnose.Attempt) (outcome Outcome, again time.Duration) {
-	timeout := attempt.UnschedulableTimeout
-	learntLarger := launched.Origin == facts.Learnt && !launched.BelowDeclared()
-	since, message := lackingMemory(pods)
-	if timeout == 0 || message == "" || (!learntLarger && !launched.Grown()) {
+// Unfinished looks at an attempt that waits or runs at a size of our choosing. It ends one that has not
+// started in time, or has outrun its timeout. For any other, it says when to look again, or zero.
+func Unfinished(attempt facts.Attempt, launched facts.Launched, wait wall.Wait) (outcome Outcome, again time.Duration) {
+	f := Failure{Attempt: attempt, Launched: launched, Wait: wait}
+	if !launched.Resized() {
 		return Outcome{}, 0
 	}
-	if left := timeout - attempt.Now.Sub(since); left > 0 {
-		return Outcome{}, left
-	}
-	obstacle := fmt.Sprintf("no node could hold that size for %s (plugins.oom.unschedulable-timeout): %s", idl.FormatDuration(timeout), message)
-	if !learntLarger {
-		return wall{"unschedulable", obstacle, "add larger nodes"}.stop(attempt, launched), 0
-	}
-	// An entry with no size keeps the history out of the next launch.
-	record := attempt.Record
-	record.Sizes = record.Sizes.With(facts.Primary, plugin.Size{})
-	reason := fmt.Sprintf("The learnt size is %s, but %s Retrying as declared", launched.Sizes[facts.Primary], obstacle)
-	// It is not the task's fault, so it spends a system retry.
-	err := &core.ExecutionError{Code: "LearntSizeUnschedulable", Message: reason + ".", Kind: core.ExecutionError_SYSTEM}
-	return Outcome{Verdict: &Verdict{Err: err, Retry: true}, Action: sizing.Keep, Reason: reason, Record: &record}, 0
-}
-
-// lackingMemory returns the scheduler's complaint about a pod that fits on no node.
-func lackingMemory(pods []diagnose.Attempt) (since time.Time, message string) {
-	for _, attempt := range pods {
-		for _, condition := range attempt.Pod.Status.Conditions {
-			unschedulable := condition.Type == v1.PodScheduled && condition.Status == v1.ConditionFalse
-			if unschedulable && strings.Contains(condition.Message, "Insufficient memory") {
-				if since = condition.LastTransitionTime.Time; since.IsZero() {
-					since = attempt.Pod.CreationTimestamp.Time
-				}
-				return since, condition.Message
-			}
+	if wait.Started.IsZero() && !launched.BelowDeclared() {
+		if outcome, again = f.pending(); outcome.Verdict != nil {
+			return outcome, 0
 		}
 	}
-	return time.Time{}, ""
+	// Flyte's own timeout would end the attempt without telling us, and we could not pay for it.
+	timeout := f.Terms.Timeout
+	if launched.FreeTry() {
+		timeout = shortest(timeout, f.Terms.Deadline)
+	}
+	if timeout == 0 {
+		return outcome, again
+	}
+	if left := timeout + plan.Waited(attempt, wait) - f.Now.Sub(f.Terms.Started); left > 0 {
+		return outcome, shortest(again, left)
+	}
+	message := fmt.Sprintf("task execution timeout [%s] expired", timeout)
+	f.Stock = Verdict{Err: &core.ExecutionError{Code: "TimeoutExpired", Message: message, Kind: core.ExecutionError_USER}, Retry: true}
+	f.Diagnosis = diagnose.Diagnosis{Reason: "the attempt timed out"}
+	outcome = Judge(f)
+	outcome.Verdict = cmp.Or(outcome.Verdict, &f.Stock)
+	return outcome, 0
 }
 
-func (w wall) stop(attempt facts.Attempt, launched facts.Launched) Outcome {
-	cause := "OOMKilled in the recovered execution"
-	if tried := attempt.Record.TriedBefore(attempt.Number); len(tried) > 0 {
-		cause = "OOMKilled at " + strings.Join(tried, ", ")
+func (f Failure) pending() (Outcome, time.Duration) {
+	said := ""
+	if f.Wait.Message != "" {
+		said = ": " + f.Wait.Message
 	}
+	if f.Launched.FreeTry() || f.mayFallBack() {
+		patience := f.patienceBeforeFallback()
+		if left := patience - f.Now.Sub(f.Terms.Started); left > 0 {
+			return Outcome{}, left
+		}
+		return f.withdraw("it has not started for " + idl.FormatDuration(patience) + said), 0
+	}
+
+	waiting := fmt.Sprintf("%s; the retry needs %s, and has no node yet", f.cause(), f.Launched.Sizes)
+	timeout := f.UnschedulableTimeout
+	switch left := timeout - f.Now.Sub(f.Wait.Since); {
+	case f.Wait.Placed || (f.Wait.Message == "" && !f.Wait.Unplaceable):
+		return Outcome{}, 0
+	case timeout == 0 || !f.Wait.Unplaceable:
+		return Outcome{Reason: waiting + ". If no node can ever hold that size, it waits until it is aborted or times out"}, 0
+	case left > 0:
+		return Outcome{Reason: waiting + ". It fails if it has none after " + idl.FormatDuration(timeout)}, left
+	default:
+		obstacle := "no node could hold that size for " + idl.FormatDuration(timeout) + " (plugins.oom.unschedulable-timeout)" + said
+		return f.stop(wall.Unschedulable, obstacle, "add larger nodes"), 0
+	}
+}
+
+func (f Failure) mayFallBack() bool {
+	return f.Launched.Resized() && len(f.Record.Fallback) > 0 && f.Room() > 0
+}
+
+func (f Failure) patienceBeforeFallback() time.Duration {
+	switch {
+	case !f.Launched.FreeTry():
+		return plan.Patience(f.Attempt)
+	case f.Wait.Placed:
+		return shortest(learntPlacedPatience, f.Terms.Timeout/2, f.Terms.Deadline/2)
+	default:
+		return shortest(learntPatience, f.UnschedulableTimeout, f.Terms.Timeout/2, f.Terms.Deadline/2)
+	}
+}
+
+// withdraw gives up a learnt or guessed size that the cluster did not start. Nothing has run, and it
+// costs the task nothing.
+func (f Failure) withdraw(why string) Outcome {
+	record, outcome := f.Record, Outcome{Action: sizing.Keep}
+	code, what, next := "LearntSizeUnschedulable", "learnt", "as declared"
+	if f.Launched.FreeTry() {
+		record.TryAgain, record.Paid.FreeTries = false, f.plusThis(record.Paid.FreeTries)
+		outcome.Lesson = observation(f.Attempt, f.Launched, sizing.Unplaced, 0)
+	} else {
+		code, what, next = "GuessedSizeUnschedulable", "guessed", "at the size before"
+		record = record.FallenBack()
+		record.Paid.Withdrawn = f.plusThis(record.Paid.Withdrawn)
+	}
+	record.Paid.Time = f.refunded(f.Now.Sub(f.Terms.Started) + handover)
+	outcome.Reason = fmt.Sprintf("The %s size is %s, but %s. Retrying %s, at no cost to the task's retries",
+		what, f.Launched.Sizes, strings.TrimSuffix(why, "."), next)
+	outcome.Verdict, outcome.Record = f.Stock.replaced(code, outcome.Reason, true), &record
+	return outcome
+}
+
+func (f Failure) cause() string {
+	if tried := f.Record.TriedBefore(f.Number); len(tried) > 0 {
+		return "OOMKilled at " + strings.Join(tried, ", ")
+	}
+	return "OOMKilled in the recovered execution"
+}
+
+func (f Failure) stop(kind wall.Kind, obstacle, remedy string) Outcome {
 	reason := fmt.Sprintf("%s; the retry needs %s, but %s. Ask an operator to %s, or lower the policy's limit or factor",
-		cause, launched.Sizes, strings.TrimSuffix(w.obstacle, "."), w.remedy)
-	return Outcome{Verdict: Verdict{}.replaced(OOMCode, reason, false), Action: sizing.Stop, Reason: reason, StoppedBy: w.name}
+		f.cause(), f.Launched.Sizes, strings.TrimSuffix(obstacle, "."), remedy)
+	return Outcome{Verdict: Verdict{}.replaced(OOMCode, reason, false), Action: sizing.Stop, Reason: reason, StoppedBy: string(kind)}
+}
+
+// shortest skips zeros, which mean no bound.
+func shortest(bounds ...time.Duration) (least time.Duration) {
+	for _, bound := range bounds {
+		if bound > 0 && (least == 0 || bound < least) {
+			least = bound
+		}
+	}
+	return least
 }

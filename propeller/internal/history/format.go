@@ -66,7 +66,7 @@ func decode(content []byte) ([]Entry, error) {
 		return nil, errors.New("the history is unreadable")
 	}
 	return slices.DeleteFunc(f.Entries, func(e Entry) bool {
-		known := e.Outcome == sizing.Succeeded || e.Outcome == sizing.Killed || e.Outcome == sizing.Suspect
+		known := slices.Contains([]sizing.Outcome{sizing.Succeeded, sizing.Killed, sizing.Suspect, sizing.Unplaced}, e.Outcome)
 		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
 	}), nil
 }

@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
@@ -147,4 +148,9 @@ func (r Round) AttemptID() string {
 		id += "/" + string(r.Spec.Object.GetUID())
 	}
 	return id
+}
+
+// runID is the same in every attempt of one task.
+func (r Round) runID() string {
+	return string(r.Node.Task.TaskExecutionMetadata().GetOwnerReference().UID) + path.Dir(r.Node.OutputDir().String())
 }

@@ -63,7 +63,10 @@ func (m *Metrics) Count(r Round) {
 	case outcome.Rescued:
 		add(m.rescued, 1)
 	case outcome.StoppedBy != "":
-		add(m.stops, 1, outcome.StoppedBy)
+		// In observe mode the task goes on, and its next attempt would count the same stop.
+		if seen, _ := m.counted.ContainsOrAdd(r.runID(), struct{}{}); !seen {
+			add(m.stops, 1, outcome.StoppedBy)
+		}
 	case len(outcome.Growths) > 0:
 		add(m.growths, 1)
 		for _, growth := range outcome.Growths {

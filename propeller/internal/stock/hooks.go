@@ -2,6 +2,13 @@ package stock
 
 import (
 	"context"
+	"errors"
+
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
@@ -10,8 +17,10 @@ import (
 
 // call travels in the context.Context, since the manager hides what is added to a task's context.
 type call struct {
-	build  Build
-	object client.Object
+	build   Build
+	object  client.Object
+	resized bool
+	refusal *wall.Refusal
 }
 
 type callKey struct{}
@@ -23,12 +32,18 @@ type hooks struct {
 
 func (h hooks) BuildResource(ctx context.Context, task core.TaskExecutionContext) (client.Object, error) {
 	c, _ := ctx.Value(callKey{}).(*call)
-	if c == nil || c.build == nil {
+	if c == nil {
 		return h.Plugin.BuildResource(ctx, task)
 	}
-	object, err := c.build(task)
+	if c.build == nil {
+		c.build = func(task core.TaskExecutionContext) (client.Object, bool, error) {
+			object, err := h.Plugin.BuildResource(ctx, task)
+			return object, false, err
+		}
+	}
+	object, resized, err := c.build(task)
 	if err == nil {
-		c.object = object
+		c.object, c.resized = object, resized
 	}
 	return object, err
 }
@@ -55,6 +70,21 @@ func (h hookedClient) Get(ctx context.Context, key client.ObjectKey, object clie
 	err := h.Client.Get(ctx, key, object, options...)
 	if c, ok := ctx.Value(callKey{}).(*call); ok && err == nil {
 		c.object = object
+	}
+	return err
+}
+
+func (h hookedClient) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
+	err := h.Client.Create(ctx, object, options...)
+	c, ok := ctx.Value(callKey{}).(*call)
+	refused := (apierrors.IsForbidden(err) && !backoff.IsEtcdError(err)) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+	if !ok || !c.resized || !refused {
+		return err
+	}
+	refusal := wall.ReadRefusal(err.Error())
+	if c.refusal = &refusal; refusal.Kind == wall.Quota && !refusal.ForNow {
+		// Flyte would back off from the whole namespace, and hold up the smaller pod that we offer next.
+		return apierrors.NewForbidden(schema.GroupResource{}, object.GetName(), errors.New("larger than the ResourceQuota"))
 	}
 	return err
 }

@@ -37,6 +37,7 @@ type Outputs struct {
 
 	isError, exists answer[bool]
 	judged          answer[io.ExecutionError]
+	outputsMissing  bool
 }
 
 type answer[T any] struct {
@@ -66,12 +67,22 @@ func (o *Outputs) Exists(ctx context.Context) (bool, error) {
 // ReadError implements io.OutputReader.
 func (o *Outputs) ReadError(ctx context.Context) (io.ExecutionError, error) {
 	return o.judged.get(ctx, func(ctx context.Context) (io.ExecutionError, error) {
+		if o.outputsMissing {
+			missing := &idlcore.ExecutionError{Code: "OutputsNotFound", Message: "The task ended without writing its outputs"}
+			return o.Judge(ctx, io.ExecutionError{ExecutionError: missing, IsRecoverable: true})
+		}
 		content, err := o.OutputReader.ReadError(ctx)
 		if err != nil || content.ExecutionError == nil {
 			return content, err
 		}
 		return o.Judge(ctx, content)
 	})
+}
+
+// FailForMissingOutputs makes an error of that, which Judge gets to see. Flyte would fail the attempt too,
+// but without asking.
+func (o *Outputs) FailForMissingOutputs() {
+	o.isError, o.outputsMissing = answer[bool]{true, true}, true
 }
 
 // Complete reports whether the task has written all that Flyte expects of a success.

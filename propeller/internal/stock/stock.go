@@ -14,6 +14,8 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 )
 
 // Plugin behaves exactly as on stock Flyte through the methods of core.Plugin.
@@ -40,21 +42,23 @@ func Load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, k
 	return Plugin{loaded, wrapped}, err
 }
 
-// Build makes the pod or job in place of the wrapped plugin.
-type Build func(task core.TaskExecutionContext) (client.Object, error)
+// Build makes the pod or job in place of the wrapped plugin. resized means not as declared.
+type Build func(task core.TaskExecutionContext) (object client.Object, resized bool, err error)
 
 // Result is one call of the manager's Handle.
 type Result struct {
 	Transition core.Transition
 	// Object is the pod or job that was built or found, or nil.
 	Object client.Object
+	// Refusal is set if the API server did not admit a resized object.
+	Refusal *wall.Refusal
 }
 
-// Launch has the manager create what build makes.
+// Launch has the manager create what build makes, or what the wrapped plugin makes if build is nil.
 func (p Plugin) Launch(ctx context.Context, task core.TaskExecutionContext, build Build) (Result, error) {
 	c := &call{build: build}
 	transition, err := p.Handle(context.WithValue(ctx, callKey{}, c), task)
-	return Result{transition, c.object}, err
+	return Result{transition, c.object, c.refusal}, err
 }
 
 // Watch has the manager look at the pod or job that it has created.

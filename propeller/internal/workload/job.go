@@ -59,10 +59,9 @@ func (j job) inGroups(pods []jobPod) (attempts []diagnose.Attempt) {
 }
 
 func (j job) Diagnose(ctx context.Context, clues Clues) (diagnosis diagnose.Diagnosis, note string) {
-	pods := j.Pods(ctx)
-	diagnoses := diagnoseEach(pods, clues)
+	diagnoses := j.diagnoseEach(ctx, clues)
 	if clues.ErrorFile != nil {
-		author, certain := j.authorOf(clues.ErrorFile, pods)
+		author, certain := j.authorOf(clues.ErrorFile, j.Pods(ctx))
 		if raised := diagnose.Diagnose(author, clues.Policy); certain || len(raised.Kills) == 0 {
 			diagnoses = append(diagnoses, raised)
 		} else {
@@ -72,19 +71,35 @@ func (j job) Diagnose(ctx context.Context, clues Clues) (diagnosis diagnose.Diag
 	return diagnose.Combine(diagnoses), note
 }
 
-func (j job) Survived(clues Clues) []diagnose.Kill {
-	failed := j.inGroups(j.watch.failedPods(j.spec.Object))
-	if len(failed) == 0 {
+func (j job) Survived(ctx context.Context, clues Clues) []diagnose.Kill {
+	if len(j.watch.failedPods(j.spec.Object)) == 0 {
 		return nil
 	}
-	return diagnose.Combine(diagnoseEach(failed, clues)).Kills
+	return diagnose.Combine(j.diagnoseEach(ctx, clues)).Kills
 }
 
-func diagnoseEach(pods []diagnose.Attempt, clues Clues) []diagnose.Diagnosis {
-	diagnoses := []diagnose.Diagnosis{{Kills: clues.Seen}}
-	for _, pod := range pods {
-		diagnoses = append(diagnoses, diagnose.Diagnose(pod, clues.Policy))
+func (j job) diagnoseEach(ctx context.Context, clues Clues) []diagnose.Diagnosis {
+	live := j.watch.livePods(ctx, j.spec.Object)
+	current := make(map[string]*v1.Pod, len(live))
+	for _, pod := range live {
+		current[pod.Name] = pod.Pod
 	}
+	seen, diagnoses := slices.Clone(clues.Seen), []diagnose.Diagnosis{{}}
+	for _, pod := range j.inGroups(append(j.watch.failedPods(j.spec.Object), live...)) {
+		diagnosis, now := diagnose.Diagnose(pod, clues.Policy), current[pod.Pod.Name]
+		for i := range diagnosis.Kills {
+			kill := &diagnosis.Kills[i]
+			noted := slices.IndexFunc(seen, func(k diagnose.Kill) bool { return k.ID == kill.ID })
+			// The operator has put a new pod in its place, or had when an earlier round looked.
+			replaced := now != nil && now.UID != pod.Pod.UID
+			kill.Survived = kill.Survived || replaced || (now == nil && noted >= 0 && seen[noted].Survived)
+			if noted >= 0 && kill.Survived {
+				seen[noted].Survived = true
+			}
+		}
+		diagnoses = append(diagnoses, diagnosis)
+	}
+	diagnoses[0].Kills = seen
 	return diagnoses
 }
 

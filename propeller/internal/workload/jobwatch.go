@@ -202,7 +202,7 @@ func essentials(pod *v1.Pod) *v1.Pod {
 		for i, c := range containers {
 			stripped[i] = v1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, EnvFrom: c.EnvFrom}
 			for _, variable := range c.Env {
-				if variable.Name == envFailOnError || slices.Contains(stampVariables, variable.Name) {
+				if variable.Name == envFailOnError {
 					stripped[i].Env = append(stripped[i].Env, variable)
 				}
 			}
@@ -213,7 +213,7 @@ func essentials(pod *v1.Pod) *v1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
-		Spec:   v1.PodSpec{Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
+		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
 		Status: pod.Status,
 	}
 }

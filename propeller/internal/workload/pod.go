@@ -53,7 +53,7 @@ func (s single) Diagnose(_ context.Context, clues Clues) (diagnose.Diagnosis, st
 	return diagnose.Diagnose(s.attempt, clues.Policy), ""
 }
 
-func (single) Survived(Clues) []diagnose.Kill { return nil }
+func (single) Survived(context.Context, Clues) []diagnose.Kill { return nil }
 
 func (s single) Stranded() bool {
 	// With one container, stock Flyte sees the failure by itself, at the latest when the pod fails.

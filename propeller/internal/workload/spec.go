@@ -2,12 +2,14 @@ package workload
 
 import (
 	"iter"
+	"maps"
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 )
@@ -33,8 +35,17 @@ type Spec struct {
 	Groups []Group
 }
 
-// Sizes returns the memory of each container.
+// Sizes returns the memory of each container that we can size.
 func (s Spec) Sizes() facts.Sizes {
+	sizes := facts.Sizes{}
+	for _, group := range s.Groups {
+		maps.Copy(sizes, stamp.Sizes(group.Name, group.Primary, group.Template))
+	}
+	return sizes
+}
+
+// Declared returns the memory of each container in an object that was just built.
+func (s Spec) Declared() facts.Sizes {
 	sizes := facts.Sizes{}
 	for _, group := range s.Groups {
 		for id, container := range group.Containers() {
@@ -45,7 +56,7 @@ func (s Spec) Sizes() facts.Sizes {
 }
 
 // Stamp returns what Apply wrote. An object that stock Flyte launched counts as declared.
-func (s Spec) Stamp() facts.Stamp { return readStamp(s.Primary()) }
+func (s Spec) Stamp() facts.Stamp { return stamp.Read(s.Primary()) }
 
 // Launched returns the sizes and the stamp.
 func (s Spec) Launched() facts.Launched { return facts.Launched{Stamp: s.Stamp(), Sizes: s.Sizes()} }
@@ -67,7 +78,7 @@ func (s Spec) Apply(p plan.Plan) {
 	for _, group := range s.Groups {
 		flytek8s.ApplyToPodSpec(p.Conf, group.Name, group.Primary, group.Template)
 		for id, container := range group.Containers() {
-			writeStamp(p.Stamp, container, id.Name == "")
+			stamp.Write(p.Stamp, container, id.Name == "")
 		}
 	}
 }

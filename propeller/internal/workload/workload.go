@@ -31,8 +31,8 @@ type Workload interface {
 	Pods(ctx context.Context) []diagnose.Attempt
 	// Diagnose examines a workload that has failed. The note, if any, is for the task's event.
 	Diagnose(ctx context.Context, clues Clues) (diagnosis diagnose.Diagnosis, note string)
-	// Survived returns the kills in a workload that runs on in spite of them. It makes no call.
-	Survived(clues Clues) []diagnose.Kill
+	// Survived returns the kills in a workload that runs on in spite of them.
+	Survived(ctx context.Context, clues Clues) []diagnose.Kill
 	// Stranded reports whether the task has failed while a sidecar keeps its pod running.
 	Stranded() bool
 	// Settling returns how long a workload that has failed with no kill may still turn out to have one.
@@ -63,7 +63,7 @@ func (Gone) Diagnose(context.Context, Clues) (diagnose.Diagnosis, string) {
 }
 
 // Survived implements Workload.
-func (Gone) Survived(Clues) []diagnose.Kill { return nil }
+func (Gone) Survived(context.Context, Clues) []diagnose.Kill { return nil }
 
 // Stranded implements Workload.
 func (Gone) Stranded() bool { return false }

@@ -83,7 +83,7 @@ type RetryStrategy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What to do when an attempt runs out of memory.
 	OnOom *RetryOnOOM `protobuf:"bytes,1,opt,name=on_oom,json=onOom,proto3" json:"on_oom,omitempty"`
-	// Number of retries. OOM retries spend these too.
+	// Number of the task's own retries. An OOM spends these once on_oom.retries are gone.
 	Retries       uint32 `protobuf:"varint,5,opt,name=retries,proto3" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -153,7 +153,9 @@ type RetryOnOOM struct {
 	// Whether a task starts from what earlier runs needed.
 	Learn *Learn `protobuf:"varint,9,opt,name=learn,proto3,enum=flyteoom.v1.Learn,oneof" json:"learn,omitempty"`
 	// False switches off an inherited policy. True in any layer that leaves it out.
-	Enabled       *bool `protobuf:"varint,10,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
+	Enabled *bool `protobuf:"varint,10,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
+	// Attempts that only an OOM can spend, ahead of the task's own retries: at most 10. Default 0.
+	Retries       *uint32 `protobuf:"varint,11,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +253,13 @@ func (x *RetryOnOOM) GetEnabled() bool {
 	return false
 }
 
+func (x *RetryOnOOM) GetRetries() uint32 {
+	if x != nil && x.Retries != nil {
+		return *x.Retries
+	}
+	return 0
+}
+
 // ExceptionNames wraps a list so that "empty" differs from "not set".
 type ExceptionNames struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -303,7 +312,7 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x18flyteoom/v1/policy.proto\x12\vflyteoom.v1\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\rRetryStrategy\x12.\n" +
 	"\x06on_oom\x18\x01 \x01(\v2\x17.flyteoom.v1.RetryOnOOMR\x05onOom\x12\x18\n" +
-	"\aretries\x18\x05 \x01(\rR\aretries\"\xc1\x03\n" +
+	"\aretries\x18\x05 \x01(\rR\aretries\"\xec\x03\n" +
 	"\n" +
 	"RetryOnOOM\x12\x1b\n" +
 	"\x06factor\x18\x01 \x01(\x02H\x00R\x06factor\x88\x01\x01\x12\x19\n" +
@@ -317,7 +326,8 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\tmax_delay\x18\b \x01(\v2\x19.google.protobuf.DurationR\bmaxDelay\x12-\n" +
 	"\x05learn\x18\t \x01(\x0e2\x12.flyteoom.v1.LearnH\x04R\x05learn\x88\x01\x01\x12\x1d\n" +
 	"\aenabled\x18\n" +
-	" \x01(\bH\x05R\aenabled\x88\x01\x01B\t\n" +
+	" \x01(\bH\x05R\aenabled\x88\x01\x01\x12\x1d\n" +
+	"\aretries\x18\v \x01(\rH\x06R\aretries\x88\x01\x01B\t\n" +
 	"\a_factorB\b\n" +
 	"\x06_limitB\n" +
 	"\n" +
@@ -325,7 +335,9 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\t_only_oomB\b\n" +
 	"\x06_learnB\n" +
 	"\n" +
-	"\b_enabledJ\x04\b\x03\x10\x04\"&\n" +
+	"\b_enabledB\n" +
+	"\n" +
+	"\b_retriesJ\x04\b\x03\x10\x04\"&\n" +
 	"\x0eExceptionNames\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names*M\n" +
 	"\x05Learn\x12\x15\n" +

@@ -37,12 +37,29 @@ type Record struct {
 	Tried []string `protobuf:"bytes,5,rep,name=tried,proto3" json:"tried,omitempty"`
 	// When the last OOM was counted, in Unix milliseconds. Set only under a policy with a delay.
 	KilledAtMs int64 `protobuf:"varint,6,opt,name=killed_at_ms,json=at,proto3" json:"killed_at_ms,omitempty"`
-	// Whether a size rests on an unexplained SIGKILL.
+	// Whether a size rests on a guess: evidence, such as an eviction, that does not prove a need for more.
 	Guessed bool `protobuf:"varint,7,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	// Kills in a job that is still running. Its operator may delete the pods before the job fails.
-	Seen          []*Kill `protobuf:"bytes,8,rep,name=seen,proto3" json:"seen,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Seen []*Kill `protobuf:"bytes,8,rep,name=seen,proto3" json:"seen,omitempty"`
+	// Attempts at a learnt size that failed. Like those in the next two lists, they cost the task no retry.
+	FreeTries []uint32 `protobuf:"varint,9,rep,packed,name=free_tries,json=free,proto3" json:"free_tries,omitempty"`
+	// Attempts that ran out of memory and spent one of the policy's retries.
+	Budgeted []uint32 `protobuf:"varint,10,rep,packed,name=budgeted,json=spent,proto3" json:"budgeted,omitempty"`
+	// Attempts at a guessed size that never started.
+	Withdrawn []uint32 `protobuf:"varint,11,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	// Whether the next attempt is another free try.
+	TryAgain bool `protobuf:"varint,12,opt,name=try_again,json=again,proto3" json:"try_again,omitempty"`
+	// Sizes to go back to if the cluster cannot run the guessed ones.
+	Fallback []*ContainerSize `protobuf:"bytes,13,rep,name=fallback,json=back,proto3" json:"fallback,omitempty"`
+	// Whether all sizes rest on guesses, so that the declared ones may still be enough.
+	Unproven bool `protobuf:"varint,14,opt,name=unproven,proto3" json:"unproven,omitempty"`
+	// The containers that grew last, at the size that they died at. Left out if that is the only one in
+	// sizes, and it died at the last size in tried.
+	Died []*ContainerSize `protobuf:"bytes,15,rep,name=died,proto3" json:"died,omitempty"`
+	// Time that does not count against the node's deadline.
+	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -131,6 +148,62 @@ func (x *Record) GetSeen() []*Kill {
 	return nil
 }
 
+func (x *Record) GetFreeTries() []uint32 {
+	if x != nil {
+		return x.FreeTries
+	}
+	return nil
+}
+
+func (x *Record) GetBudgeted() []uint32 {
+	if x != nil {
+		return x.Budgeted
+	}
+	return nil
+}
+
+func (x *Record) GetWithdrawn() []uint32 {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return nil
+}
+
+func (x *Record) GetTryAgain() bool {
+	if x != nil {
+		return x.TryAgain
+	}
+	return false
+}
+
+func (x *Record) GetFallback() []*ContainerSize {
+	if x != nil {
+		return x.Fallback
+	}
+	return nil
+}
+
+func (x *Record) GetUnproven() bool {
+	if x != nil {
+		return x.Unproven
+	}
+	return false
+}
+
+func (x *Record) GetDied() []*ContainerSize {
+	if x != nil {
+		return x.Died
+	}
+	return nil
+}
+
+func (x *Record) GetRefundedSeconds() uint32 {
+	if x != nil {
+		return x.RefundedSeconds
+	}
+	return 0
+}
+
 // ContainerSize is the memory of one container.
 type ContainerSize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -212,7 +285,9 @@ type Kill struct {
 	// The kind of evidence.
 	Evidence string `protobuf:"bytes,2,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	// Bytes in use, as reported by an eviction.
-	UsageBytes    int64 `protobuf:"varint,3,opt,name=usage_bytes,json=usage,proto3" json:"usage_bytes,omitempty"`
+	UsageBytes int64 `protobuf:"varint,3,opt,name=usage_bytes,json=usage,proto3" json:"usage_bytes,omitempty"`
+	// Whether the job has run on with a new pod or container in its place.
+	Survived      bool `protobuf:"varint,4,opt,name=survived,proto3" json:"survived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,11 +343,18 @@ func (x *Kill) GetUsageBytes() int64 {
 	return 0
 }
 
+func (x *Kill) GetSurvived() bool {
+	if x != nil {
+		return x.Survived
+	}
+	return false
+}
+
 var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xf7\x01\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x82\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -281,16 +363,27 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\x05tried\x18\x05 \x03(\tR\x05tried\x12\x18\n" +
 	"\fkilled_at_ms\x18\x06 \x01(\x03R\x02at\x12\x18\n" +
 	"\aguessed\x18\a \x01(\bR\aguessed\x12%\n" +
-	"\x04seen\x18\b \x03(\v2\x11.flyteoom.v1.KillR\x04seen\"s\n" +
+	"\x04seen\x18\b \x03(\v2\x11.flyteoom.v1.KillR\x04seen\x12\x18\n" +
+	"\n" +
+	"free_tries\x18\t \x03(\rR\x04free\x12\x17\n" +
+	"\bbudgeted\x18\n" +
+	" \x03(\rR\x05spent\x12\x1c\n" +
+	"\twithdrawn\x18\v \x03(\rR\twithdrawn\x12\x18\n" +
+	"\ttry_again\x18\f \x01(\bR\x05again\x122\n" +
+	"\bfallback\x18\r \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04back\x12\x1a\n" +
+	"\bunproven\x18\x0e \x01(\bR\bunproven\x12.\n" +
+	"\x04died\x18\x0f \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04died\x12\x1e\n" +
+	"\x10refunded_seconds\x18\x10 \x01(\rR\x04time\"s\n" +
 	"\rContainerSize\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x18\n" +
 	"\arequest\x18\x03 \x01(\tR\arequest\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\tR\x05limit\"n\n" +
+	"\x05limit\x18\x04 \x01(\tR\x05limit\"\x8a\x01\n" +
 	"\x04Kill\x12.\n" +
 	"\x04size\x18\x01 \x01(\v2\x1a.flyteoom.v1.ContainerSizeR\x04size\x12\x1a\n" +
 	"\bevidence\x18\x02 \x01(\tR\bevidence\x12\x1a\n" +
-	"\vusage_bytes\x18\x03 \x01(\x03R\x05usageB?Z=github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1;flyteoomv1b\x06proto3"
+	"\vusage_bytes\x18\x03 \x01(\x03R\x05usage\x12\x1a\n" +
+	"\bsurvived\x18\x04 \x01(\bR\bsurvivedB?Z=github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1;flyteoomv1b\x06proto3"
 
 var (
 	file_flyteoom_v1_record_proto_rawDescOnce sync.Once
@@ -313,12 +406,14 @@ var file_flyteoom_v1_record_proto_goTypes = []any{
 var file_flyteoom_v1_record_proto_depIdxs = []int32{
 	1, // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
 	2, // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
-	1, // 2: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1, // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
+	1, // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
+	1, // 4: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_record_proto_init() }

@@ -1,0 +1,88 @@
+package wall
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Wait is how far a pod or a job has come towards running. The zero value has no pod yet.
+type Wait struct {
+	// Started is when it began to run, or zero.
+	Started time.Time
+	// Placed means that it has a node, and waits only for images or volumes.
+	Placed bool
+	// Message is the scheduler's, or the quota's.
+	Message string
+	// Unplaceable means that its size may be why it has no node. That is not so while it is held in a
+	// queue or waits for a GPU.
+	Unplaceable bool
+	// Since is when it was first seen to be Unplaceable. The pod's own timestamps will not do: the
+	// scheduler keeps those of a scheduling gate.
+	Since time.Time
+}
+
+var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
+
+// ReadWait leaves Since to the caller.
+func ReadWait(pod *v1.Pod) Wait {
+	wait := Wait{Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
+	gated := len(pod.Spec.SchedulingGates) > 0
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == v1.PodScheduled {
+			wait.Placed, wait.Message = wait.Placed || condition.Status == v1.ConditionTrue, condition.Message
+			gated = gated || condition.Reason == v1.PodReasonSchedulingGated
+		}
+	}
+	switch {
+	case wait.Placed || gated || deviceShortagePattern.MatchString(wait.Message):
+	case strings.Contains(wait.Message, "Insufficient memory"):
+		wait.Unplaceable = true
+	default:
+		// A pool at zero nodes, or Fargate, gives no word of memory. Nor does a pool that is out of GPUs,
+		// or a batch scheduler's queue, and those may be worth any wait.
+		wait.Unplaceable = !asksForDevices(pod) && !hasBatchScheduler(pod)
+	}
+	return wait
+}
+
+func firstStart(pod *v1.Pod) (first time.Time) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, state := range []v1.ContainerState{status.State, status.LastTerminationState} {
+			var at time.Time
+			if state.Running != nil {
+				at = state.Running.StartedAt.Time
+			} else if state.Terminated != nil {
+				at = state.Terminated.StartedAt.Time
+			}
+			if at.Unix() > 0 && (first.IsZero() || at.Before(first)) {
+				first = at
+			}
+		}
+	}
+	// The kubelet forgets the times of a container that it has lost, as after an eviction.
+	lost := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s v1.ContainerStatus) bool { return s.State.Terminated != nil })
+	if first.IsZero() && (lost || pod.Status.Phase == v1.PodRunning || pod.Status.Reason == "Evicted") {
+		return pod.CreationTimestamp.Time
+	}
+	return first
+}
+
+func asksForDevices(pod *v1.Pod) bool {
+	for _, container := range pod.Spec.Containers {
+		for name := range container.Resources.Limits {
+			if strings.Contains(string(name), "/") {
+				return true
+			}
+		}
+	}
+	return len(pod.Spec.ResourceClaims) > 0
+}
+
+func hasBatchScheduler(pod *v1.Pod) bool {
+	name := pod.Spec.SchedulerName
+	return name != "" && name != v1.DefaultSchedulerName && name != "fargate-scheduler" && !strings.HasPrefix(name, "gke.io/")
+}

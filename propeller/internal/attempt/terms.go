@@ -1,0 +1,121 @@
+package attempt
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+)
+
+// declaredKey holds a node's declared limits while Grant has raised them. It sits in the node's spec, beside
+// the raised ones: Flyte saves that for some nodes, drops it for others, and shares it between two uses of
+// a subworkflow, and this way both always go together.
+const declaredKey = "flyte-oom/declared"
+
+// limits are the fields of a node's spec that Grant changes.
+type limits struct {
+	Retry    *v1alpha1.RetryStrategy `json:"retry,omitempty"`
+	Timeout  *metav1.Duration        `json:"timeout,omitempty"`
+	Deadline *metav1.Duration        `json:"deadline,omitempty"`
+}
+
+// Terms returns what stock Flyte allows the node. It mirrors the node executor; GetMaxAttempts in the
+// plugin API does not.
+func (n Node) Terms(now time.Time) facts.Terms {
+	cfg := controllerconfig.GetConfig().NodeConfig
+	declared, _ := n.declared()
+	terms := facts.Terms{
+		Allowance: n.allowance(declared), Started: now,
+		SystemRetries: int(cfg.MaxNodeRetriesOnSystemFailures), SystemFailures: int(n.status.GetSystemFailures()), Shared: cfg.IgnoreRetryCause,
+	}
+	if started := n.status.GetLastAttemptStartedAt(); started != nil {
+		terms.Started = started.Time
+	}
+	switch _, editable := n.spec.(*v1alpha1.NodeSpec); {
+	case !editable:
+	case n.IsElement:
+		terms.Spare = facts.ElementSpare(terms, declared.attempts() > 0)
+	default:
+		terms.Spare = facts.Unlimited
+	}
+	return terms
+}
+
+// Grant changes what Flyte allows the node. The executor reads that after Handle, in the same round.
+func (n Node) Grant(granted facts.Allowance) {
+	spec, editable := n.spec.(*v1alpha1.NodeSpec)
+	declared, raised := n.declared()
+	stock := n.allowance(declared)
+	if !editable || (granted == stock && !raised) {
+		return
+	}
+	// An element's spec is a shallow copy of the map's, so nothing that it points to may change.
+	config := spec.Config.DeepCopy()
+	if config == nil {
+		config = &v1.ConfigMap{}
+	}
+	spec.RetryStrategy, spec.ExecutionDeadline, spec.ActiveDeadline, spec.Config = declared.Retry, declared.Timeout, declared.Deadline, config
+	if granted == stock {
+		delete(config.Annotations, declaredKey)
+		return
+	}
+	encoded, _ := json.Marshal(declared) // Numbers and durations cannot fail.
+	metav1.SetMetaDataAnnotation(&config.ObjectMeta, declaredKey, string(encoded))
+	if granted.Attempts != stock.Attempts {
+		spec.RetryStrategy = &v1alpha1.RetryStrategy{MinAttempts: &granted.Attempts}
+	}
+	if granted.Timeout != stock.Timeout {
+		spec.ExecutionDeadline = &metav1.Duration{Duration: granted.Timeout}
+	}
+	if granted.Deadline != stock.Deadline {
+		spec.ActiveDeadline = &metav1.Duration{Duration: granted.Deadline}
+	}
+}
+
+// declared also reports whether the spec now holds other limits.
+func (n Node) declared() (declared limits, raised bool) {
+	if config := n.spec.GetConfig(); config != nil && json.Unmarshal([]byte(config.Annotations[declaredKey]), &declared) == nil {
+		return declared, true
+	}
+	duration := func(value *time.Duration) *metav1.Duration {
+		if value == nil {
+			return nil
+		}
+		return &metav1.Duration{Duration: *value}
+	}
+	return limits{n.spec.GetRetryStrategy(), duration(n.spec.GetExecutionDeadline()), duration(n.spec.GetActiveDeadline())}, false
+}
+
+// attempts is zero where propeller's default applies, which it also does for a value of 1.
+func (l limits) attempts() int {
+	if l.Retry == nil || l.Retry.MinAttempts == nil || *l.Retry.MinAttempts == 1 {
+		return 0
+	}
+	return *l.Retry.MinAttempts
+}
+
+// allowance fills in propeller's defaults.
+func (n Node) allowance(declared limits) facts.Allowance {
+	cfg := controllerconfig.GetConfig().NodeConfig
+	allowance := facts.Allowance{
+		Attempts: max(cmp.Or(declared.attempts(), int(cfg.DefaultMaxAttempts)), 1),
+		Timeout:  cfg.DefaultDeadlines.DefaultNodeExecutionDeadline.Duration,
+		Deadline: cfg.DefaultDeadlines.DefaultNodeActiveDeadline.Duration,
+	}
+	if declared.Timeout != nil && declared.Timeout.Duration > 0 {
+		allowance.Timeout = declared.Timeout.Duration
+	}
+	if declared.Deadline != nil && declared.Deadline.Duration > 0 {
+		allowance.Deadline = declared.Deadline.Duration
+	}
+	if n.IsElement {
+		allowance.Deadline = 0 // Flyte forgets when an element was queued.
+	}
+	return allowance
+}

@@ -1,0 +1,58 @@
+package workload
+
+import (
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// Waits remembers since when each pod has been unplaceable. A restart of propeller starts that time anew,
+// which only makes a pod wait longer.
+type Waits struct {
+	since *lru.Cache[types.UID, time.Time]
+}
+
+// NewWaits returns one that has seen no pod.
+func NewWaits() Waits {
+	since, _ := lru.New[types.UID, time.Time](1 << 16) // It fails only for a size below one.
+	return Waits{since}
+}
+
+// Of returns the wait of the pod that is furthest from running.
+func (w Waits) Of(pods []diagnose.Attempt, now time.Time) (furthest wall.Wait) {
+	ran := map[string]bool{}
+	for i, pod := range pods {
+		// The copy of a pod that failed comes first. Its replacement may wait, but the job has started.
+		if ran[pod.Pod.Name] {
+			continue
+		}
+		wait := wall.ReadWait(pod.Pod)
+		ran[pod.Pod.Name] = !wait.Started.IsZero()
+		if !wait.Unplaceable {
+			w.since.Remove(pod.Pod.UID)
+		} else if since, known, _ := w.since.PeekOrAdd(pod.Pod.UID, now); known {
+			wait.Since = since
+		} else {
+			wait.Since = now
+		}
+		if i == 0 || furtherFromRunning(wait, furthest) {
+			furthest = wait
+		}
+	}
+	return furthest
+}
+
+func furtherFromRunning(a, b wall.Wait) bool {
+	switch {
+	case a.Unplaceable || b.Unplaceable:
+		return a.Unplaceable && (!b.Unplaceable || a.Since.Before(b.Since))
+	case a.Started.IsZero() || b.Started.IsZero():
+		return a.Started.IsZero() && (!b.Started.IsZero() || !a.Placed)
+	default:
+		return a.Started.Before(b.Started)
+	}
+}
