@@ -62,6 +62,19 @@ def test_override_carries_stock_overrides():
     assert node.task_node.overrides.extended_resources.shared_memory.size_limit == "1Gi"
 
 
+def test_oom_retries_leave_those_of_a_node_and_a_map_alone():
+    rescue = RetryStrategy(on_oom=OnOOM(retries=2))
+
+    @workflow
+    def rescued():
+        override(plain, retry_strategy=rescue)(x=1)
+
+    (node,) = template(rescued).nodes
+    assert (node.metadata.name, node.metadata.retries.retries) == ("plain [oom: retries=2]", 0)
+    mapped = map_task(plain, retry_strategy=rescue)
+    assert (policy(mapped), template(mapped).metadata.retries.retries) == ("retries=2", 0)
+
+
 def test_override_is_laid_over_a_policy_in_the_given_name():
     @workflow
     def named():
@@ -88,8 +101,6 @@ def test_override_works_in_a_branch_and_on_a_reference_task():
         (lambda: LaunchPlan.get_or_create(inner), {}, "launch plan"),
         (lambda: flytekit.map_task(align), {}, "flyte_oom.map_task"),
         (lambda: awaited, {}, "async"),
-        (lambda: plain, {}, "no retries"),
-        (lambda: align, {"retries": 0}, "no retries"),
         (lambda: align, {"requests": Resources(mem="65Gi")}, "below the memory request"),
         (lambda: align, {"resources": Resources(mem="65Gi")}, "below the memory request"),
     ],
@@ -155,8 +166,7 @@ def test_map_without_a_strategy_equals_the_stock_map():
 
 def test_map_keeps_the_policy_when_given_metadata():
     assert policy(map_task(align, metadata=TaskMetadata(retries=1))) == "factor=3,limit=8Gi"
-    with pytest.raises(PolicyError, match="no retries"):
-        map_task(align, metadata=TaskMetadata())
+    assert policy(map_task(align, metadata=TaskMetadata())) == "factor=3,limit=8Gi"
 
 
 def test_stock_map_that_drops_the_policy_is_not_registered():

@@ -56,11 +56,12 @@ def test_python_values_take_the_canonical_order():
         only_oom=False,
         sigkill=True,
         exceptions=[OverflowError, json.JSONDecodeError, "std::bad_alloc"],
+        retries=0,
         limit=2**30,
         factor=1.1,
     )
     assert str(policy) == (
-        "factor=1.1,limit=1073741824,"
+        "factor=1.1,limit=1073741824,retries=0,"
         "exceptions=OverflowError|json.decoder.JSONDecodeError|std::bad_alloc,"
         "sigkill=true,only-oom=false,delay=1.5s,max-delay=10m,learn=fit,enabled=true"
     )
@@ -72,6 +73,8 @@ def test_python_values_take_the_canonical_order():
     [
         ({"factor": True}, "above 1"),
         ({"factor": 1e300}, "at most 10"),
+        ({"retries": True}, "0 to 10"),
+        ({"retries": 3.0}, "0 to 10"),
         ({"limit": "16GB"}, "did you mean 16Gi"),
         ({"exceptions": [int]}, "not an exception class"),
         ({"exceptions": [MemoryError()]}, "not an exception class"),
@@ -105,7 +108,7 @@ def test_odd_text_is_refused(text, mention):
         OnOOM.parse(text)
 
 
-@pytest.mark.parametrize("retries", [0, -1, 1.5, True])
-def test_strategy_needs_a_retry(retries):
+@pytest.mark.parametrize("retries", [-1, 1.5, True])
+def test_strategy_needs_a_whole_number_of_retries(retries):
     with pytest.raises(PolicyError, match="retries"):
         RetryStrategy(retries=retries, on_oom=OnOOM())

@@ -21,7 +21,6 @@ from flyte_oom import (
 from flyte_oom._arguments import TaskArguments
 
 GROW = RetryStrategy(retries=3, on_oom=OnOOM(factor=2, limit="16Gi"))
-INHERIT_RETRIES = RetryStrategy(on_oom=OnOOM())
 
 
 def double(x: int) -> int:
@@ -88,6 +87,13 @@ def test_max_delay_layered_below_delay_is_written_as_a_policy_that_the_plugin_ac
     assert policy(made) == "delay=1m,max-delay=1m"
 
 
+@pytest.mark.parametrize("retries", [None, 0])
+@pytest.mark.parametrize("text", ["retries=3", "factor=3", "retries=0"])
+def test_task_with_no_retries_of_its_own_can_have_a_policy(retries, text):
+    made = task(retry_strategy=RetryStrategy(retries, OnOOM.parse(text)))(double)
+    assert (policy(made), template(made).metadata.retries.retries) == (text, 0)
+
+
 def test_policy_can_be_switched_off_without_retries():
     off = RetryStrategy(retries=0, on_oom=OnOOM(enabled=False))
     assert policy(task(retry_strategy=off)(double)) == "enabled=false"
@@ -96,7 +102,6 @@ def test_policy_can_be_switched_off_without_retries():
 @pytest.mark.parametrize(
     ("arguments", "mention"),
     [
-        ({"retry_strategy": INHERIT_RETRIES}, "no retries"),
         ({"retry_strategy": GROW, "retries": 1}, "contradicts"),
         ({"retry_strategy": GROW, "requests": Resources(mem="17Gi")}, "below the memory request"),
         ({"retry_strategy": GROW, "limits": Resources(mem="17Gi")}, "below the memory request"),

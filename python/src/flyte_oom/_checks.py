@@ -13,13 +13,6 @@ from flyte_oom._policy import OnOOM, PolicyError
 _REPLICA_GROUPS = ("master", "worker", "chief", "ps", "evaluator", "launcher")
 
 
-def check_retries(name: str, policy: OnOOM, retries: int) -> None:
-    if policy.enabled is not False and retries < 1:
-        raise PolicyError(
-            f"{name}: on_oom has no effect with no retries; set RetryStrategy(retries=...)"
-        )
-
-
 def check_limit(task: Any, policy: OnOOM, resources: Any = None) -> None:
     """Refuse a limit below a memory request. A node's resources replace the task's."""
     if policy.enabled is False or policy.limit is None:

@@ -9,7 +9,6 @@ from flytekit import PythonFunctionTask, PythonInstanceTask, TaskMetadata
 from flytekit.core.context_manager import FlyteEntities
 from flytekit.core.reference_entity import ReferenceEntity
 
-from flyte_oom._checks import check_retries
 from flyte_oom._map_checks import check_collision
 from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept
@@ -48,7 +47,7 @@ def map_task(
             )
         return stock(target)
 
-    metadata = _inherit(element, metadata, strategy)
+    metadata = _inherit(element, metadata)
     if resolver := lay_over(metadata, element, strategy):
         # On a copy, so that the task's other uses keep their own exceptions.
         element = copy.copy(element)
@@ -71,7 +70,7 @@ def _has_own_template(element: Any) -> bool:
     return local and not isinstance(element, ReferenceEntity)
 
 
-def _inherit(element: Any, given: TaskMetadata | None, strategy: RetryStrategy) -> TaskMetadata:
+def _inherit(element: Any, given: TaskMetadata | None) -> TaskMetadata:
     """Return new metadata for a map, which keeps the task's policy even if it replaces the rest."""
     metadata = copy.copy(element.metadata if given is None else given)
     inherited = from_annotations(element.metadata.annotations)
@@ -79,6 +78,4 @@ def _inherit(element: Any, given: TaskMetadata | None, strategy: RetryStrategy) 
         own = from_annotations(given.annotations)
         policy = merge(inherited, own) if own else inherited
         metadata.annotations = {**(given.annotations or {}), ANNOTATION: write_layer(policy)}
-        if strategy.retries is None and strategy.on_oom is None:
-            check_retries(element.name, policy, given.retries)
     return metadata

@@ -17,7 +17,7 @@ from flytekit.core.resources import ResourceSpec
 from flytekit.remote import FlyteTask
 
 from flyte_oom import _node_name
-from flyte_oom._checks import check_limit, check_retries
+from flyte_oom._checks import check_limit
 from flyte_oom._policy import OnOOM, PolicyError, from_annotations, merge
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 
@@ -79,13 +79,9 @@ def _check_can_carry(task: Any) -> None:
 
 
 def _check_has_effect(task: Any, policy: OnOOM, overrides: dict[str, Any]) -> None:
-    retries = overrides["retries"]
     # The settings of a task that was registered elsewhere are not known here.
     if not isinstance(task, ReferenceEntity | FlyteTask):
         policy = merge(from_annotations(task.metadata.annotations), policy)
-        retries = task.metadata.retries if retries is None else retries
-    if retries is not None:
-        check_retries(task.name, policy, retries)
     if overrides.get("resources"):
         resources = ResourceSpec.from_multiple_resource(overrides["resources"])
     else:

@@ -22,6 +22,7 @@ ANNOTATION = "flyte-oom/policy"
 _READERS: dict[str, Callable[[object], object]] = {
     "factor": _values.factor,
     "limit": _values.limit,
+    "retries": _values.retries,
     "exceptions": _values.exceptions,
     "sigkill": _values.boolean,
     "only_oom": _values.boolean,
@@ -44,6 +45,8 @@ class OnOOM:
     Attributes:
         factor: Multiplies memory on each retry; above 1 and at most 10.
         limit: The most memory that one container may grow to, such as "16Gi".
+        retries: Extra attempts, from 0 to 10, that only running out of memory can spend. Once
+            they are gone, it spends the task's own retries.
         exceptions: Classes or names that count as out of memory, beside MemoryError.
         sigkill: Count an unexplained SIGKILL as out of memory.
         only_oom: Do not retry the task's other failures.
@@ -55,6 +58,7 @@ class OnOOM:
 
     factor: float | None = None
     limit: str | int | None = None
+    retries: int | None = None
     exceptions: Sequence[type[Exception] | str] | None = None
     sigkill: bool | None = None
     only_oom: bool | None = None

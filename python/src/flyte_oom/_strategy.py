@@ -12,7 +12,8 @@ class RetryStrategy:
     """How often a task is retried, and how its memory grows.
 
     Attributes:
-        retries: Retries for all of the task's own failures. None keeps what the task has.
+        retries: Flyte's usual retries, which any of the task's own failures can spend. None keeps
+            what the task has. For retries that are kept for memory, see OnOOM.retries.
         on_oom: What to do when the task runs out of memory.
     """
 
@@ -24,8 +25,6 @@ class RetryStrategy:
             raise PolicyError(f"retries={self.retries!r}: must be a whole number, 0 or more")
         if not isinstance(self.on_oom, OnOOM | None):
             raise TypeError(f"on_oom={self.on_oom!r}: pass OnOOM(...) or OnOOM.parse(text)")
-        if self.on_oom and self.on_oom.enabled is not False and self.retries == 0:
-            raise PolicyError("on_oom has no effect with retries=0; allow at least one retry")
         object.__setattr__(self, "_pending", True)
 
     def __del__(self) -> None:

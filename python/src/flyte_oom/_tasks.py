@@ -14,7 +14,7 @@ from flytekit.core.reference_entity import ReferenceEntity
 from typing_extensions import Unpack
 
 from flyte_oom._arguments import TaskArguments
-from flyte_oom._checks import check_limit, check_retries
+from flyte_oom._checks import check_limit
 from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 from flyte_oom.resolver import Resolver
@@ -104,16 +104,15 @@ def apply_strategy(target: Any, strategy: RetryStrategy) -> None:
 
 def lay_over(metadata: Any, target: Any, strategy: RetryStrategy) -> Resolver | None:
     """Write a strategy into metadata, and return the resolver that the task then needs."""
-    retries = metadata.retries if strategy.retries is None else strategy.retries
     policy = from_annotations(metadata.annotations)
     if strategy.on_oom:
         policy = merge(policy, strategy.on_oom)
-        check_retries(target.name, policy, retries)
     if policy:
         check_limit(target, policy)
         # A new dictionary: the caller may have given the old one to other tasks too.
         metadata.annotations = {**(metadata.annotations or {}), ANNOTATION: write_layer(policy)}
-    metadata.retries = retries
+    if strategy.retries is not None:
+        metadata.retries = strategy.retries
     if policy and isinstance(target, PythonAutoContainerTask):
         return Resolver(target, policy)
     return None

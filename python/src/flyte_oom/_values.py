@@ -56,6 +56,17 @@ def limit(value: object) -> str:
     raise ValueError("must be at least 1Mi")
 
 
+def retries(value: object) -> int:
+    return _whole_number(value, 0, 10, "a whole number")
+
+
+def _whole_number(value: object, least: int, most: int, kind: str) -> int:
+    digits = re.fullmatch("0*([0-9]{1,9})", trim(str(value)))
+    if not digits or not least <= int(digits[1]) <= most:
+        raise ValueError(f"must be {kind} from {least} to {most}")
+    return int(digits[1])
+
+
 def exceptions(value: object) -> tuple[str, ...]:
     if not isinstance(value, Iterable):
         raise ValueError("must be a list of exception classes or names")
