@@ -15,7 +15,7 @@ from ballast import hold
 FULL_DATA_MEBIBYTES = 4000
 START = Resources(cpu="500m", mem="300Mi")
 # Small steps cost more attempts and give a closer answer.
-PROBE = RetryStrategy(retries=6, on_oom=OnOOM(factor=1.5, limit="4Gi", only_oom=True))
+PROBE = RetryStrategy(on_oom=OnOOM(factor=1.5, limit="4Gi", retries=6))
 
 
 @task(requests=START, limits=START, retry_strategy=PROBE)

@@ -6,7 +6,7 @@ from flytekit import Resources, workflow
 from ballast import MEBIBYTE, hold
 
 SMALL = Resources(cpu="500m", mem="300Mi")
-DOUBLE = RetryStrategy(retries=3, on_oom=OnOOM(factor=2, limit="2Gi"))
+DOUBLE = RetryStrategy(on_oom=OnOOM(factor=2, limit="2Gi", retries=3))
 
 
 class IndexTooLargeError(MemoryError):

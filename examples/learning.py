@@ -11,7 +11,7 @@ GENEROUS = Resources(cpu="500m", mem="2Gi")
 @task(
     requests=GENEROUS,
     limits=GENEROUS,
-    retry_strategy=RetryStrategy(retries=3, on_oom=OnOOM(learn="fit")),
+    retry_strategy=RetryStrategy(on_oom=OnOOM(learn="fit", retries=3)),
 )
 def summarise(mebibytes: int) -> int:
     return hold(mebibytes)

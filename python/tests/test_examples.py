@@ -15,8 +15,8 @@ def test_examples_are_packaged_with_their_policies(tmp_path):
     tasks = [TaskSpec.FromString(file).template for file in files]
     policies = {task.id.name: task.metadata.metadata.annotations[ANNOTATION] for task in tasks}
     assert all(policies.values())
-    assert policies["growing.load"] == "factor=2,limit=2Gi"
-    assert policies["learning.summarise"] == "learn=fit"
+    assert policies["growing.load"] == "factor=2,limit=2Gi,retries=3"
+    assert policies["learning.summarise"] == "retries=3,learn=fit"
 
 
 def test_example_runs_locally():
