@@ -130,3 +130,11 @@ func TestAnEditedRecordBuysNoMoreThanThePolicyAllows(t *testing.T) {
 	l.Terms.Spare = 1
 	assert.Equal(t, 5, plan.Grant(l.Attempt, facts.Launched{}, wall.Wait{}).Attempts)
 }
+
+func TestADelayCostsNoTimeEvenAtTheDeclaredSize(t *testing.T) {
+	l := launch(t, "delay=4m", func(l *plan.Launch) {
+		afterOOM(l, 2048)
+		l.Record.KilledAt, l.Terms.Timeout = l.Now.Add(-5*time.Minute), time.Hour
+	})
+	assert.Equal(t, 64*time.Minute, plan.Grant(l.Attempt, facts.Launched{}, wall.Wait{}).Timeout)
+}

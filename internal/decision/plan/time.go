@@ -50,8 +50,10 @@ func Grant(attempt facts.Attempt, launched facts.Launched, wait wall.Wait) facts
 	granted := attempt.Terms.Allowance
 	granted.Attempts += attempt.Extra()
 
-	var waited, held time.Duration
-	if _, delayLeft := Delay(attempt); delayLeft > 0 || launched.Resized() {
+	// A delay is ours even if the cluster then admits only the declared size.
+	waited, delayLeft := Delay(attempt)
+	var held time.Duration
+	if delayLeft > 0 || launched.Resized() {
 		waited, held = Waited(attempt, wait), headStart
 	}
 	if granted.Timeout > 0 {

@@ -98,7 +98,7 @@ func (f Failure) afterOwnAttempt() Outcome {
 			outcome.StoppedBy = "retries"
 		}
 	}
-	record.Paid.Time = f.refunded(f.Now.Sub(f.Terms.Started) + handover)
+	record.Paid.Time = f.refunded(f.Now.Sub(f.Terms.Started) + handover + sizing.Delay(f.Policy, record.OOMs))
 	return outcome
 }
 
