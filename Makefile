@@ -58,3 +58,9 @@ clean:
 
 .tools/%/installed: scripts/install-tools
 	scripts/install-tools $*
+
+.tools/node/installed: e2e/guest/fetch-debian e2e/guest/apt.conf
+
+.tools/node/guest/disk: .tools/node/installed e2e/guest/build e2e/guest/parts.sh \
+		$(shell find e2e/guest/images e2e/guest/initrd e2e/guest/root -type f)
+	e2e/guest/build
