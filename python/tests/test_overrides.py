@@ -75,6 +75,14 @@ def test_oom_retries_leave_those_of_a_node_and_a_map_alone():
     assert (policy(mapped), template(mapped).metadata.retries.retries) == ("retries=2", 0)
 
 
+def test_node_name_carries_a_message_that_needs_json():
+    @workflow
+    def matched():
+        override(align, retry_strategy=RetryStrategy(on_oom=OnOOM(messages="[a], b")))(x=1)
+
+    assert template(matched).nodes[0].metadata.name == 'align [oom: {"messages":["[a], b"]}]'
+
+
 def test_override_is_laid_over_a_policy_in_the_given_name():
     @workflow
     def named():

@@ -47,6 +47,16 @@ def test_duration_is_written_as_go_writes_it(text):
     assert str(OnOOM(delay=text)) == f"delay={text}"
 
 
+def test_one_string_is_one_message_and_one_number_one_exit_code():
+    policy = OnOOM(messages="a|b", exit_codes=134)
+    assert policy == OnOOM(messages=["a|b"], exit_codes=[134])
+    assert OnOOM.parse(str(policy)) == policy
+
+
+def test_empty_lists_clear_inherited_ones():
+    assert str(OnOOM(messages=[], exit_codes=[])) == "messages=,exit-codes="
+
+
 def test_python_values_take_the_canonical_order():
     policy = OnOOM(
         enabled=True,
@@ -75,6 +85,12 @@ def test_python_values_take_the_canonical_order():
         ({"factor": 1e300}, "at most 10"),
         ({"retries": True}, "0 to 10"),
         ({"retries": 3.0}, "0 to 10"),
+        ({"messages": [MemoryError]}, "not text"),
+        ({"messages": b"heap"}, "not text"),
+        ({"messages": " "}, "empty"),
+        ({"messages": "a\nb"}, "one line"),
+        ({"exit_codes": [True]}, "1 to 255"),
+        ({"exit_codes": 0}, "1 to 255"),
         ({"limit": "16GB"}, "did you mean 16Gi"),
         ({"exceptions": [int]}, "not an exception class"),
         ({"exceptions": [MemoryError()]}, "not an exception class"),

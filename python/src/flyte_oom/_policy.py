@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import copy
 import difflib
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Literal
 
 from flyte_oom import _duration, _syntax, _values
-from flyte_oom._text import trim
+from flyte_oom._text import split_list, trim
 
 ANNOTATION = "flyte-oom/policy"
 
@@ -24,6 +26,8 @@ _READERS: dict[str, Callable[[object], object]] = {
     "limit": _values.limit,
     "retries": _values.retries,
     "exceptions": _values.exceptions,
+    "messages": _values.messages,
+    "exit_codes": _values.exit_codes,
     "sigkill": _values.boolean,
     "only_oom": _values.boolean,
     "delay": _values.delay,
@@ -31,7 +35,9 @@ _READERS: dict[str, Callable[[object], object]] = {
     "learn": _values.learn,
     "enabled": _values.boolean,
 }
-_LIST_FIELDS = ("exceptions",)
+_LIST_FIELDS = ("exceptions", "messages", "exit_codes")
+# These mean something in key=value text, so a message that holds one needs JSON.
+_NEEDS_JSON = re.compile("""[,|#"']""")
 
 
 class PolicyError(ValueError):
@@ -47,7 +53,11 @@ class OnOOM:
         limit: The most memory that one container may grow to, such as "16Gi".
         retries: Extra attempts, from 0 to 10, that only running out of memory can spend. Once
             they are gone, it spends the task's own retries.
-        exceptions: Classes or names that count as out of memory, beside MemoryError.
+        exceptions: Classes or names that count as out of memory, beside MemoryError and those of
+            DuckDB and Ray.
+        messages: A failure counts as out of memory if its error, or the end of its log, contains
+            one of these. They are plain text, and case matters.
+        exit_codes: A container that exits with one of these counts as out of memory.
         sigkill: Count an unexplained SIGKILL as out of memory.
         only_oom: Do not retry the task's other failures.
         delay: Wait this long before an out-of-memory retry, doubling each time.
@@ -60,6 +70,8 @@ class OnOOM:
     limit: str | int | None = None
     retries: int | None = None
     exceptions: Sequence[type[Exception] | str] | None = None
+    messages: Sequence[str] | str | None = None
+    exit_codes: Sequence[int] | int | None = None
     sigkill: bool | None = None
     only_oom: bool | None = None
     delay: timedelta | str | None = None
@@ -92,6 +104,8 @@ class OnOOM:
             elif value is None or (isinstance(value, list) and field not in _LIST_FIELDS):
                 or_list = " or a list of them" if field in _LIST_FIELDS else ""
                 problems.append(f"{_key(field)}: must be a plain value{or_list}")
+            elif field == "messages" and isinstance(value, str):
+                given[field] = split_list(value)
             else:
                 given[field] = value
         values, bad_values = _read(given)
@@ -100,8 +114,11 @@ class OnOOM:
 
     def __str__(self) -> str:
         """Return the canonical text, which is what the plugin is sent."""
-        pairs = (f"{_key(field)}={_values.to_text(v)}" for field, v in self._given().items())
-        return ",".join(pairs) or "enabled=true"
+        values = {_key(field): _values.to_text(value) for field, value in self._given().items()}
+        if any(map(_NEEDS_JSON.search, self.messages or ())):
+            document = {**values, "messages": self.messages}
+            return json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+        return ",".join(f"{key}={value}" for key, value in values.items()) or "enabled=true"
 
     def _given(self) -> dict[str, Any]:
         return {field: v for field in _READERS if (v := getattr(self, field)) is not None}

@@ -1,4 +1,4 @@
-"""Trims text exactly as the plugin does, so that both read a policy the same way."""
+"""Trims and splits text exactly as the plugin does, so that both read a policy the same way."""
 
 # Unicode's white space. str.strip() would also take four control characters.
 _SPACE = (
@@ -16,3 +16,8 @@ def unquote(text: str) -> str:
     text = trim(text)
     quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
     return trim(text[1:-1]) if quoted else text
+
+
+def split_list(text: str) -> list[str]:
+    """Split "a|b" into its entries. Blank text is the empty list."""
+    return text.split("|") if trim(text) else []

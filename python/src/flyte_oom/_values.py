@@ -10,12 +10,15 @@ import struct
 from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
+from typing import Any
 
 from flyte_oom import _duration, _quantity
-from flyte_oom._text import trim, unquote
+from flyte_oom._text import split_list, trim, unquote
 
 _DECIMAL = re.compile(r"\+?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# Control characters, line breaks, and what a YAML reader would refuse.
+_NOT_ONE_LINE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _LONGEST_DELAY = _duration.to_nanoseconds("24h")
 
 
@@ -97,6 +100,33 @@ def _not_an_exception(item: object) -> ValueError:
     return ValueError(f"{item!r} is not an exception class or a name such as pkg.TooBigError")
 
 
+def messages(value: object) -> tuple[str, ...]:
+    # In Python, one string is one message, even if it holds a |.
+    texts = _entries([value] if isinstance(value, str) and value else value)
+    for text in texts:
+        if not isinstance(text, str):
+            raise ValueError(f"{text!r} is not text; write a part of the error, in quotes")
+        if _NOT_ONE_LINE.search(text):
+            raise ValueError(f"{text!r} must be one line, with no control characters")
+    if "" in texts:
+        raise ValueError("an empty message would match every failure; remove it")
+    return texts
+
+
+def exit_codes(value: object) -> tuple[int, ...]:
+    codes = _entries(value)
+    if "" in codes:
+        raise ValueError("an entry is empty; write exit codes such as 128|134")
+    return tuple(_whole_number(code, 1, 255, "exit codes") for code in codes)
+
+
+def _entries(value: object) -> tuple[Any, ...]:
+    if isinstance(value, str):
+        value = split_list(value)
+    items = value if isinstance(value, Iterable) and not isinstance(value, bytes) else [value]
+    return tuple(trim(item) if isinstance(item, str) else item for item in items)
+
+
 def boolean(value: object) -> bool:
     try:
         return _BOOLEANS[trim(str(value)).lower()]
@@ -131,7 +161,7 @@ def to_text(value: object) -> str:
         case float():
             return repr(value).removesuffix(".0")
         case tuple():
-            return "|".join(value)
+            return "|".join(map(str, value))
         case timedelta():
             return _duration.to_text(_duration.to_nanoseconds(value))
         case _:
