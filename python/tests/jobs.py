@@ -26,6 +26,10 @@ STRATEGY = RetryStrategy(retries=2, on_oom=OnOOM(exceptions=[CacheError]))
 def _raise(kind: str):
     if kind == "recoverable":
         raise FlyteRecoverableException("again") from MemoryError()
+    if kind == "huge":
+        raise MemoryError("Unable to allocate 8.53 PiB")
+    if kind == "wrapped":
+        raise RuntimeError("cannot load") from MemoryError("Unable to allocate 8.53 PiB")
     if kind == "gpu":
         raise MemoryError("std::bad_alloc: out_of_memory: CUDA error")
     raise {"listed": CacheFullError, "other": ValueError, "ignore": IgnoreOutputs}[kind]("no room")

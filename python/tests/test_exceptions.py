@@ -1,12 +1,14 @@
 import builtins
+import re
 from types import SimpleNamespace
 
 import pytest
 from flytekit.core.type_engine import TypeTransformerFailedError
 from support import shared_examples
 
-from flyte_oom._exceptions import is_out_of_memory
+from flyte_oom._exceptions import find_out_of_memory
 
+RAY_WRAPPER = "ray.exceptions.RayTaskError"
 # What the libraries' classes derive from, which a traceback does not show.
 BASES = {
     "cupy.cuda.memory.OutOfMemoryError": MemoryError,
@@ -23,10 +25,23 @@ def named(name):
     return type(bare, (BASES.get(name, Exception),), {"__module__": module})
 
 
+def build(name, message):
+    """Make an exception. Ray's wrapper is shaped as in Ray 2.54, from its message's last error."""
+    if not name.startswith(RAY_WRAPPER):
+        return named(name)(message)
+    cause = build(*re.search(r"^([\w.]+): (.*)", message, re.MULTILINE | re.DOTALL).groups())
+    kind = named(RAY_WRAPPER)
+    if name != RAY_WRAPPER:
+        kind = type(name.rpartition(".")[2], (kind, type(cause)), {"__module__": kind.__module__})
+    error = kind(message)
+    error.cause = cause
+    return error
+
+
 @pytest.mark.parametrize("case", shared_examples("exceptions.json"), ids=str)
 def test_shared_exception_counts_as_it_does_in_the_plugin(case):
-    error = named(case["name"])(case["message"])
-    assert is_out_of_memory(error, case.get("listed", [])) is case["counts"]
+    error = build(case["name"], case["message"])
+    assert bool(find_out_of_memory(error, case.get("listed", []))) is case["counts"]
 
 
 BaseError = type("BaseError", (Exception,), {"__module__": "lib"})
@@ -81,9 +96,9 @@ CASES = {
 
 @pytest.mark.parametrize(("error", "names", "expected"), CASES.values(), ids=CASES)
 def test_match(error, names, expected):
-    assert is_out_of_memory(error, names) is expected
+    assert bool(find_out_of_memory(error, names)) is expected
 
 
 def test_cycle_of_causes_ends():
     error = ValueError()
-    assert not is_out_of_memory(chain(error, error), [])
+    assert not find_out_of_memory(chain(error, error), [])

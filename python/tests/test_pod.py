@@ -37,6 +37,15 @@ def test_error_file(tmp_path, task, kind, code, retry):
     assert not message.exists()
 
 
+@pytest.mark.parametrize("kind", ["huge", "wrapped"])
+def test_error_keeps_the_size_of_the_failed_allocation(tmp_path, kind):
+    error = run_pod(jobs.fail, tmp_path, {"kind": kind}).error
+    trace, summary = error.message.split("\nMessage:\n")
+    assert error.code == OOM
+    assert "MemoryError: Unable to allocate 8.53 PiB" in trace
+    assert "MemoryError: Unable to allocate 8.53 PiB" in summary
+
+
 def test_map_element_matches_the_maps_exceptions(tmp_path):
     mapped = map_task(jobs.fail_plain, retry_strategy=jobs.STRATEGY)
     index = {"BATCH_JOB_ARRAY_INDEX_VAR_NAME": "INDEX", "INDEX": "1"}

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 
 from flytekit.core.type_engine import TypeTransformerFailedError
 
+# DuckDB and Ray size themselves from the container, and raise before the kernel would kill them.
+_DEFAULT_NAMES = ("builtins.MemoryError", "duckdb.OutOfMemoryException", "ray.OutOfMemoryError")
 _GPU_PACKAGES = {"cudf", "cupy", "cupy_backends", "pycuda", "pyopencl", "rmm", "torch"}
 # RAPIDS and Arrow raise the built-in classes for GPU memory too, so only the message tells.
 _GPU_WORD = re.compile(
@@ -16,12 +18,14 @@ _GPU_WORD = re.compile(
 _PATH = re.compile(r"""(?:^|[\s'"(=:])/\S*""", re.ASCII)
 
 
-def is_out_of_memory(error: BaseException, names: Collection[str]) -> bool:
-    """Tell whether the error or a direct cause is a MemoryError or derives from a listed name."""
-    return any(
-        _matches(type(link), message_of(link), names) or _elastic_worker_matches(link, names)
-        for link in _causes(error)
-    )
+def find_out_of_memory(error: BaseException, names: Collection[str]) -> BaseException | None:
+    """Return the error, or the nearest of its direct causes, that counts as out of memory."""
+    for link in _causes(error):
+        # Ray's wrapper also derives from the class of what it wraps, but has another message.
+        kind = _ray_wrapper(link) or type(link)
+        if _matches(kind, message_of(link), names) or _elastic_worker_matches(link, names):
+            return link
+    return None
 
 
 def message_of(error: BaseException) -> str:
@@ -34,13 +38,23 @@ def message_of(error: BaseException) -> str:
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
     seen = set()
-    link: BaseException | None = error
-    while link is not None and id(link) not in seen:
+    waiting: list[object] = [error]
+    while waiting:
+        link = waiting.pop()
+        if not isinstance(link, BaseException) or id(link) in seen:
+            continue
         seen.add(id(link))
         yield link
         # flytekit's type engine often wraps an error without "from".
         wrapped = link.__context__ if isinstance(link, TypeTransformerFailedError) else None
-        link = link.__cause__ or wrapped
+        waiting.append(link.__cause__ or wrapped)
+        if _ray_wrapper(link):
+            waiting.append(getattr(link, "cause", None))
+
+
+def _ray_wrapper(error: BaseException) -> type | None:
+    """Return Ray's class for an error from a remote task, if this error is one."""
+    return next((k for k in type(error).__mro__ if _is_called(k, "ray.RayTaskError")), None)
 
 
 def _matches(kind: type, message: str, names: Collection[str]) -> bool:
@@ -49,8 +63,8 @@ def _matches(kind: type, message: str, names: Collection[str]) -> bool:
         # More host memory does not help a full GPU. Such an error counts only if it is listed,
         # and not through a built-in base class such as RuntimeError.
         lineage = tuple(base for base in lineage if base is kind or base.__module__ != "builtins")
-    elif MemoryError in lineage:
-        return True
+    else:
+        names = [*_DEFAULT_NAMES, *names]
     return any(_is_called(base, name) for base in lineage for name in names)
 
 
@@ -61,8 +75,17 @@ def _is_about_a_gpu(kind: type, message: str) -> bool:
 
 
 def _is_called(kind: type, name: str) -> bool:
-    """Match a whole class name, with none, some or all of the modules before it."""
-    return name == kind.__name__ or f".{kind.__module__}.{kind.__qualname__}".endswith(f".{name}")
+    """Tell whether a user who writes this name means this class."""
+    if f".{kind.__module__}.{kind.__qualname__}".endswith(f".{name}") or name == kind.__name__:
+        return True
+    # A library often defines a class in an inner or a native module, and exports it from the
+    # top: users write duckdb.OutOfMemoryException for _duckdb.OutOfMemoryException.
+    modules, _, last = name.rpartition(".")
+    return last == kind.__name__ and _package(modules) == _package(kind.__module__)
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0].lstrip("_")
 
 
 def _elastic_worker_matches(error: BaseException, names: Collection[str]) -> bool:

@@ -14,7 +14,7 @@ from flytekit.models.dynamic_job import DynamicJobSpec
 
 from flyte_oom import _node_name, _syntax
 from flyte_oom._attempt import COUNT_VARIABLE
-from flyte_oom._exceptions import is_out_of_memory, message_of
+from flyte_oom._exceptions import find_out_of_memory, message_of
 from flyte_oom._peak import PeakReporter
 from flyte_oom._policy import ANNOTATION
 
@@ -79,11 +79,14 @@ class GuardedTask(PythonInstanceTask):
                 raise
 
     def _replace(self, error: Exception) -> Exception | None:
-        if not is_out_of_memory(error, self._exceptions):
+        cause = find_out_of_memory(error, self._exceptions)
+        if cause is None:
             return None
         recoverable = isinstance(error, FlyteRecoverableException)
         kind = RecoverableOutOfMemory if recoverable else OutOfMemory
-        return kind(f"{type(error).__name__}: {message_of(error)}")
+        # Keep the original text: the plugin reads the size of a failed allocation from it.
+        links = [error] if cause is error else [error, cause]
+        return kind("\nCaused by ".join(f"{type(e).__name__}: {message_of(e)}" for e in links))
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
