@@ -3,7 +3,6 @@ package idl
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -29,25 +28,37 @@ const (
 
 // policyKey ties a key of the text form to its proto field.
 type policyKey struct {
-	name   string
-	parse  func(policy *Policy, value string) error
-	format func(policy *Policy) (value string, set bool)
+	name      string
+	parse     func(policy *Policy, written entry) error
+	format    func(policy *Policy) (written entry, set bool)
+	takesList bool
 }
 
 // policyKeys is in canonical order.
 var policyKeys = []policyKey{
-	{"factor", parseFactor, func(p *Policy) (string, bool) { return FormatFactor(p.GetFactor()), p.Factor != nil }},
-	{"limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }},
-	{"retries", parseRetries, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetRetries()), p.Retries != nil }},
-	{"exceptions", parseExceptions, func(p *Policy) (string, bool) {
-		return strings.Join(p.GetExceptions().GetNames(), "|"), p.GetExceptions() != nil
-	}},
+	plainKey("factor", parseFactor, func(p *Policy) (string, bool) { return FormatFactor(p.GetFactor()), p.Factor != nil }),
+	plainKey("limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }),
+	plainKey("retries", parseRetries, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetRetries()), p.Retries != nil }),
+	listKey("exceptions", parseExceptions, func(p *Policy) ([]string, bool) { return p.GetExceptions().GetNames(), p.GetExceptions() != nil }),
+	listKey("messages", parseMessages, func(p *Policy) ([]string, bool) { return p.GetMessages().GetValues(), p.GetMessages() != nil }),
+	listKey("exit-codes", parseExitCodes, formatExitCodes),
 	boolKey("sigkill", func(p *Policy) **bool { return &p.Sigkill }),
 	boolKey("only-oom", func(p *Policy) **bool { return &p.OnlyOom }),
 	delayKey("delay", func(p *Policy) **durationpb.Duration { return &p.Delay }),
 	delayKey("max-delay", func(p *Policy) **durationpb.Duration { return &p.MaxDelay }),
-	{"learn", parseLearn, formatLearn},
+	plainKey("learn", parseLearn, formatLearn),
 	boolKey("enabled", func(p *Policy) **bool { return &p.Enabled }),
+}
+
+func plainKey(name string, parse func(*Policy, string) error, format func(*Policy) (string, bool)) policyKey {
+	return policyKey{
+		name:  name,
+		parse: func(policy *Policy, written entry) error { return parse(policy, written.value) },
+		format: func(policy *Policy) (entry, bool) {
+			value, set := format(policy)
+			return entry{key: name, value: value}, set
+		},
+	}
 }
 
 func parseFactor(policy *Policy, value string) error {
@@ -73,23 +84,6 @@ func parseRetries(policy *Policy, value string) error {
 		return fmt.Errorf("must be a whole number from 0 to %d", mostRetries)
 	}
 	policy.Retries = proto.Uint32(uint32(retries))
-	return nil
-}
-
-var exceptionNamePattern = regexp.MustCompile(`^[\pL_][\pL\pN_$]*((\.|::)[\pL_][\pL\pN_$]*)*$`)
-
-func parseExceptions(policy *Policy, value string) error {
-	names := &flyteoomv1.ExceptionNames{}
-	for name := range strings.SplitSeq(value, "|") {
-		if name = unquote(name); name == "" {
-			continue
-		}
-		if !exceptionNamePattern.MatchString(name) {
-			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError", shorten(name))
-		}
-		names.Names = append(names.Names, name)
-	}
-	policy.Exceptions = names
 	return nil
 }
 
@@ -124,7 +118,7 @@ func boolKey(name string, field func(*Policy) **bool) policyKey {
 		value := *field(policy)
 		return strconv.FormatBool(value != nil && *value), value != nil
 	}
-	return policyKey{name, parse, format}
+	return plainKey(name, parse, format)
 }
 
 func delayKey(name string, field func(*Policy) **durationpb.Duration) policyKey {
@@ -143,5 +137,5 @@ func delayKey(name string, field func(*Policy) **durationpb.Duration) policyKey 
 		value := *field(policy)
 		return FormatDuration(value.AsDuration()), value != nil
 	}
-	return policyKey{name, parse, format}
+	return plainKey(name, parse, format)
 }

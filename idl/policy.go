@@ -1,11 +1,13 @@
 package idl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // MaxPolicyBytes is the longest policy text that ParsePolicy reads.
@@ -28,19 +30,33 @@ func ParsePolicy(text string) (*Policy, error) {
 	return policy, nil
 }
 
-// FormatPolicy writes the canonical text form. Nil gives "".
+// FormatPolicy writes the canonical text form. That is JSON if a message holds a character that has a
+// meaning in "key=value". Nil gives "".
 func FormatPolicy(policy *Policy) string {
 	if policy == nil {
 		return ""
 	}
+	asJSON := slices.ContainsFunc(policy.GetMessages().GetValues(), func(text string) bool { return strings.ContainsAny(text, `,|#"'`) })
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 	var pairs []string
 	for _, e := range toEntries(policy) {
-		pairs = append(pairs, e.key+"="+e.value)
+		switch {
+		case !asJSON:
+			pairs = append(pairs, e.key+"="+e.value)
+		case e.key == "messages":
+			quoted := make([]string, len(e.items))
+			for i, item := range e.items {
+				quoted[i] = `"` + quote(item) + `"`
+			}
+			pairs = append(pairs, `"messages":[`+strings.Join(quoted, ",")+"]")
+		default:
+			pairs = append(pairs, `"`+e.key+`":"`+quote(e.value)+`"`)
+		}
 	}
-	if len(pairs) == 0 {
-		return "enabled=true"
+	if asJSON {
+		return "{" + strings.Join(pairs, ",") + "}"
 	}
-	return strings.Join(pairs, ",")
+	return cmp.Or(strings.Join(pairs, ","), "enabled=true")
 }
 
 // ValidatePolicy holds a policy that was built in code to the rules of ParsePolicy.
@@ -67,15 +83,10 @@ func MergePolicies(layers ...*Policy) *Policy {
 			merged = &Policy{}
 		}
 		// proto.Merge would append to a list and add up the parts of a duration.
-		if layer.GetExceptions() != nil {
-			merged.Exceptions = nil
-		}
-		if layer.GetDelay() != nil {
-			merged.Delay = nil
-		}
-		if layer.GetMaxDelay() != nil {
-			merged.MaxDelay = nil
-		}
+		layer.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+			merged.ProtoReflect().Clear(field)
+			return true
+		})
 		merged.Enabled = nil
 		proto.Merge(merged, layer)
 	}
@@ -98,8 +109,8 @@ func Factor(policy *Policy) float32 {
 func toEntries(policy *Policy) []entry {
 	var entries []entry
 	for _, key := range policyKeys {
-		if value, set := key.format(policy); set {
-			entries = append(entries, entry{key.name, value})
+		if written, set := key.format(policy); set {
+			entries = append(entries, written)
 		}
 	}
 	return entries
@@ -124,7 +135,7 @@ func fromEntries(entries []entry) (*Policy, Problems) {
 		case seen[name]:
 			problems = append(problems, Problem{name, e.value, "the key is set twice; keep one"})
 		default:
-			if err := policyKeys[index].parse(policy, e.value); err != nil {
+			if err := policyKeys[index].parse(policy, e); err != nil {
 				problems = append(problems, Problem{name, e.value, err.Error()})
 			}
 		}

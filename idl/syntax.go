@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -12,7 +13,19 @@ import (
 )
 
 // entry is a key and its value as they were written.
-type entry struct{ key, value string }
+type entry struct {
+	key, value string
+	// items is set if the value was a list. Each is taken whole, though it may hold a "|".
+	items []string
+}
+
+// list returns the items of a list, or the parts of a plain value.
+func (e entry) list() []string {
+	if e.items != nil || e.value == "" {
+		return e.items
+	}
+	return strings.Split(e.value, "|")
+}
 
 var (
 	commentPattern   = regexp.MustCompile(`(?m)(^|\s)#.*$`)
@@ -50,7 +63,7 @@ func splitPairs(text string) (entries []entry, problems Problems) {
 			})
 			continue
 		}
-		entries = append(entries, entry{key, unquote(value)})
+		entries = append(entries, entry{key: key, value: unquote(value)})
 	}
 	return entries, problems
 }
@@ -78,28 +91,33 @@ func splitYAML(text string) (entries []entry, problems Problems) {
 	}
 	for i := 0; i+1 < len(root.Content); i += 2 {
 		key := root.Content[i].Value
-		value, ok := yamlValue(root.Content[i+1], NormalKey(key) == "exceptions")
+		value, ok := yamlEntry(key, root.Content[i+1])
 		if !ok {
-			problems = append(problems, Problem{key, "...", "must be a plain value; only exceptions takes a list"})
+			problems = append(problems, Problem{key, "...", "must be a plain value; only " + strings.Join(listKeys(), ", ") + " take a list"})
 			continue
 		}
-		entries = append(entries, entry{key, value})
+		entries = append(entries, value)
 	}
 	return entries, problems
 }
 
-func yamlValue(node *yaml.Node, listAllowed bool) (string, bool) {
-	if node.Kind == yaml.SequenceNode && listAllowed {
-		var items []string
-		for _, child := range node.Content {
-			item, ok := yamlValue(child, false)
-			if !ok {
-				return "", false
-			}
-			items = append(items, item)
-		}
-		return strings.Join(items, "|"), true
+func yamlEntry(key string, node *yaml.Node) (entry, bool) {
+	if node.Kind != yaml.SequenceNode || !slices.Contains(listKeys(), NormalKey(key)) {
+		value, ok := yamlScalar(node)
+		return entry{key: key, value: value}, ok
 	}
+	items := []string{}
+	for _, child := range node.Content {
+		item, ok := yamlScalar(child)
+		if !ok {
+			return entry{}, false
+		}
+		items = append(items, item)
+	}
+	return entry{key, strings.Join(items, "|"), items}, true
+}
+
+func yamlScalar(node *yaml.Node) (string, bool) {
 	if node.Tag == "!!null" {
 		return "", true
 	}

@@ -35,6 +35,10 @@ type ContainerID struct {
 	Name string
 }
 
+// WholePod is the Name in a ContainerID for the pod's own resources. They grow when a container with no
+// limit of its own runs out of memory. No container can have this name.
+const WholePod = "(pod)"
+
 // Size is a container's memory in bytes. Zero means not set.
 type Size struct {
 	Request, Limit int64

@@ -114,7 +114,7 @@ func dryRun(s step) step {
 	s.outcome.Verdict, s.outcome.Lesson, s.undecided, s.wakeAfter = nil, nil, false, 0
 	if s.outcome.Action == "" {
 		s.outcome.Reason = ""
-	} else if len(s.outcome.Kills) > 0 || s.launched.Resized() {
+	} else if len(s.outcome.Kills) > 0 || s.outcome.StoppedBy != "" {
 		s.outcome.Reason = "Observe mode, so nothing changes. If enforced: " + s.outcome.Reason
 	}
 	return s

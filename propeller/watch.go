@@ -11,6 +11,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
@@ -23,14 +24,14 @@ func watch(ctx context.Context, r *round) (step, error) {
 	}
 	work, phase := r.view(result.Object), result.Transition.Info().Phase()
 
-	// A job's record may also hold kills from this very attempt.
+	// The record may also hold kills that this very attempt has survived.
 	before := r.node.Attempt
-	if !r.plugin.kind.IsPod() && (phase.IsFailure() || len(work.Survived(ctx, workload.Clues{Policy: r.policy})) > 0) {
+	if work.HasRestarts() || (phase.IsFailure() && !r.plugin.kind.IsPod()) {
 		before++
 	}
 	s, err := r.gather(ctx, before)
 	s.workload, s.transition, s.undecided = work, result.Transition, err != nil
-	if spec := work.Spec(); spec.Stamp().Origin != facts.Declared {
+	if spec := work.Spec(); spec.Stamp().Origin != facts.Declared || wall.StarvedSandbox(spec.Pod()) != "" {
 		s.launched, s.wait = spec.Launched(), r.plugin.waits.Of(work.Pods(ctx), r.now)
 	}
 	switch {
@@ -56,8 +57,8 @@ func whileRunning(ctx context.Context, r *round, s step) step {
 		}
 	}
 	s.outcome, s.wakeAfter = verdict.Unfinished(s.attempt, s.launched, s.wait)
-	if kills := s.workload.Survived(ctx, s.clues()); len(kills) > 0 && s.outcome.Verdict == nil {
-		s.outcome.Record = verdict.Survived(s.attempt, s.workload.Spec().Launched(), kills)
+	if s.workload.HasRestarts() && s.outcome.Verdict == nil {
+		s.outcome.Record = verdict.Survived(s.attempt, s.workload.Spec().Launched(), s.workload.Survived(ctx, s.clues()))
 	}
 	return s
 }
@@ -65,7 +66,7 @@ func whileRunning(ctx context.Context, r *round, s step) step {
 func afterFailure(ctx context.Context, r *round, s step) step {
 	clues := s.clues()
 	diagnosis, note := s.workload.Diagnose(ctx, clues)
-	if len(diagnosis.Kills) == 0 && !diagnosis.Disrupted && slices.ContainsFunc(s.workload.Pods(ctx), workload.MayHaveLeftErrorFile) {
+	if !slices.ContainsFunc(diagnosis.Kills, diagnose.Kill.Conclusive) && !diagnosis.Disrupted && slices.ContainsFunc(s.workload.Pods(ctx), workload.MayHaveLeftErrorFile) {
 		var err error
 		if clues.ErrorFile, err = r.plugin.stock.ErrorFile(ctx, r.node.Task); err != nil {
 			logger.Warnf(ctx, "flyte-oom: cannot read the task's error file: %v", err)

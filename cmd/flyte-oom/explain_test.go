@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -33,7 +34,7 @@ func loadCases(t *testing.T, name string) (cases []failureCase) {
 }
 
 func TestEveryCaseGetsItsAnswer(t *testing.T) {
-	for _, c := range append(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml")...) {
+	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"), loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml")) {
 		t.Run(c.Name, func(t *testing.T) {
 			errorFlags := [][]string{nil}
 			if c.Error != nil {

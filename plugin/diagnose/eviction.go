@@ -6,7 +6,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 )
 
@@ -37,13 +36,18 @@ func evictionKills(attempt Attempt) []Kill {
 	}
 	var kills []Kill
 	for id, container := range flytek8s.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
-		size := plugin.SizeOf(container.Resources)
+		size := sizeOf(attempt.Pod, container)
 		request := size.Request
 		if _, set := container.Resources.Requests[v1.ResourceMemory]; !set {
 			request = size.Limit
 		}
-		if used := usage[container.Name]; used > request {
-			kills = append(kills, Kill{ID: id, Name: container.Name, Size: size, Evidence: Eviction, Usage: used})
+		kill := Kill{ID: id, Name: container.Name, Size: size, Evidence: Eviction, Usage: usage[container.Name]}
+		if size.Bytes() == 0 {
+			kill = inPodLimit(kill, attempt.Pod)
+			request = kill.Size.Request
+		}
+		if kill.Usage > request {
+			kills = addKill(kills, kill)
 		}
 	}
 	return kills

@@ -21,7 +21,7 @@ func TestWhichExceptionsCount(t *testing.T) {
 	require.NoError(t, json.Unmarshal(content, &examples))
 	require.NotEmpty(t, examples)
 	for _, example := range examples {
-		matched := matchException([]raised{{name: example.Name, message: example.Message}}, example.Listed)
-		assert.Equal(t, example.Counts, matched != "", "%+v", example)
+		_, matched := matchException(unwrapped([]raised{{name: example.Name, message: example.Message}}), example.Listed)
+		assert.Equal(t, example.Counts, matched, "%+v", example)
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/plugin"
 )
 
 const (
@@ -88,6 +90,21 @@ func statusOf(pod *v1.Pod, name string) *v1.ContainerStatus {
 	return &v1.ContainerStatus{}
 }
 
+// sizeOf returns the memory that a container really had. After a resize, the spec holds only what was asked for.
+func sizeOf(pod *v1.Pod, container *v1.Container) plugin.Size {
+	size := plugin.SizeOf(container.Resources)
+	if resources := statusOf(pod, container.Name).Resources; resources != nil {
+		actual := plugin.SizeOf(*resources)
+		if size.Request > 0 && actual.Request > 0 {
+			size.Request = actual.Request
+		}
+		if size.Limit > 0 && actual.Limit > 0 {
+			size.Limit = actual.Limit
+		}
+	}
+	return size
+}
+
 // lastFailure is the container's latest exit, if that was not clean.
 func lastFailure(status *v1.ContainerStatus) *v1.ContainerStateTerminated {
 	ended := status.State.Terminated
@@ -144,7 +161,10 @@ func unexplainedSigkill(pod *v1.Pod, container *v1.Container, status *v1.Contain
 	ended := lastFailure(status)
 	if isNativeSidecar(container) {
 		// The kubelet kills it when the pod is done, so only a restart says anything.
-		ended = status.LastTerminationState.Terminated
+		if ended = status.LastTerminationState.Terminated; ended == nil {
+			// The kubelet has emptied the last state, so why it restarted is lost.
+			return status.RestartCount > 0 && pod.DeletionTimestamp == nil
+		}
 	}
 	// The kubelet also reports 137 for a container that it lost track of.
 	return ended != nil && bySigkill(ended) && ended.Reason != "ContainerStatusUnknown" && pod.DeletionTimestamp == nil

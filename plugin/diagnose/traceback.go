@@ -27,13 +27,14 @@ func (r raised) named(name string) bool {
 	return r.name == name || strings.HasSuffix(r.name, "."+name)
 }
 
-// The patterns see no more of a line or a message than this.
+// The patterns see no more of a line, or of the start of a message, than this.
 const longestMessage = 4096
 
 var (
-	exceptionLinePattern = regexp.MustCompile(`^([\pL_][\pL\pN_$.<>]*)(?::\s*(.*))?$`)
-	jvmPattern           = regexp.MustCompile(`^(?:Exception in thread ".*?" |(Caused by: ))?([\pL_][\w$]*(?:\.[\w$]+)+)(?::\s*(.*))?$`)
-	cppPattern           = regexp.MustCompile(`^terminate called after throwing an instance of '([\w:]+)'`)
+	exceptionLinePattern = regexp.MustCompile(`^([\pL_][\pL\pN_$.<>]*(?:\(\w+\))?)(?::\s*(.*))?$`)
+	jvmPattern           = regexp.MustCompile(`^(?:Exception in thread ".*?" |(?:Terminating|Aborting) due to |Exception: |(Caused by: ))?` +
+		`([\pL_][\w$]*(?:\.[\w$]+)+)(?::\s*(.*)| thrown from the UncaughtExceptionHandler.*)?$`)
+	cppNamePattern = regexp.MustCompile(`^[\w:]*`)
 )
 
 // causesInErrorFile returns the exceptions that count in flytekit's error message: the final one
@@ -51,6 +52,7 @@ func causesInErrorFile(text string) []raised {
 	// The summary names the final exception. Whatever looks like a later one is part of its message.
 	for i, exception := range slices.Backward(chain) {
 		if exception.named(final.name) {
+			chain[i].message = final.message
 			return causes(chain[:i+1])
 		}
 	}
@@ -62,8 +64,22 @@ func causesInErrorFile(text string) []raised {
 
 // causesInLog does the same for the last lines of a container's log.
 func causesInLog(text string) []raised {
-	if chain := pythonChain(text, true); len(chain) > 0 {
-		return causes(chain)
+	if found := crashIn(text); len(found) > 0 {
+		return found
+	}
+	text = strings.TrimSpace(text)
+	if exception, ok := parseException(text[strings.LastIndexByte(text, '\n')+1:]); ok {
+		return []raised{exception}
+	}
+	return nil
+}
+
+// crashIn finds the last report of a crash that Python, a JVM or C++ has printed.
+func crashIn(text string) []raised {
+	chain := causes(pythonChain(text, true))
+	// A child process has printed its own report first.
+	if len(chain) > 0 && !chain[0].named("CalledProcessError") {
+		return chain
 	}
 	var found []raised
 	last := ""
@@ -73,13 +89,13 @@ func causesInLog(text string) []raised {
 		}
 		previous := last
 		last = line
-		if match := cppPattern.FindStringSubmatch(line); match != nil {
-			found = []raised{{name: match[1]}}
+		if _, report, ok := strings.Cut(line, "terminate called after throwing an instance of '"); ok {
+			found = []raised{{name: cppNamePattern.FindString(report)}}
 		}
 		// A JVM exception has a known prefix or is followed by its frames.
 		if strings.HasPrefix(line, "at ") && !strings.HasPrefix(previous, "Caused by: ") {
-			line = previous
-		} else if !strings.HasPrefix(line, "Exception in thread ") && !strings.HasPrefix(line, "Caused by: ") {
+			line = strings.TrimPrefix(previous, ": ") // Py4J writes that.
+		} else if line = fromJVMPrefix(line); line == "" {
 			continue
 		}
 		if match := jvmPattern.FindStringSubmatch(line); match != nil {
@@ -89,10 +105,17 @@ func causesInLog(text string) []raised {
 			found = append(found, raised{name: match[2], message: match[3]})
 		}
 	}
-	if exception, ok := parseException(last); ok && len(found) == 0 {
-		return []raised{exception}
+	return append(chain, found...)
+}
+
+// fromJVMPrefix drops what a wrapper has put before a JVM's report. It returns "" if the line has none.
+func fromJVMPrefix(line string) string {
+	for _, prefix := range []string{`Exception in thread "`, "Caused by: ", "Terminating due to ", "Aborting due to ", "Exception: java."} {
+		if at := strings.Index(line, prefix); at >= 0 {
+			return line[at:]
+		}
 	}
-	return found
+	return ""
 }
 
 // causes walks back from the final exception for as long as the earlier one is to blame.
@@ -149,7 +172,7 @@ func pythonChain(text string, isLog bool) []raised {
 			}
 			next, frameIndent = unlinked, -1
 		case len(chain) > 0 && messageStart > 0:
-			chain[len(chain)-1].message = clip(text[min(messageStart, offset):offset])
+			chain[len(chain)-1].message = text[min(messageStart, offset):offset]
 		}
 		previous = content
 	}
@@ -169,13 +192,13 @@ func linkIn(line string) link {
 
 // parseException reads "Name: message" at the start of text.
 func parseException(text string) (raised, bool) {
-	text = clip(text)
-	line, _, _ := strings.Cut(text, "\n")
+	line, _, _ := strings.Cut(clip(text), "\n")
 	match := exceptionLinePattern.FindStringSubmatch(strings.TrimSpace(line))
 	if match == nil {
 		return raised{}, false
 	}
-	return raised{name: match[1], message: match[2] + text[len(line):]}, true
+	_, message, _ := strings.Cut(text, match[1])
+	return raised{name: match[1], message: strings.TrimLeft(message, ": ")}, true
 }
 
 func clip(text string) string { return text[:min(len(text), longestMessage)] }

@@ -55,12 +55,17 @@ var logs = map[string]struct{ text, want string }{
 
 var listed = []string{"TooBig", "java.lang.OutOfMemoryError", "std::bad_alloc"}
 
+func matchedName(causes []raised, listed []string) string {
+	cause, _ := matchException(unwrapped(causes), listed)
+	return plain(cause.name)
+}
+
 func TestExceptionsMatchByWholeName(t *testing.T) {
 	for name, c := range errorFiles {
-		assert.Equal(t, c.want, matchException(causesInErrorFile(c.text), listed), name)
+		assert.Equal(t, c.want, matchedName(causesInErrorFile(c.text), listed), name)
 	}
 	for name, c := range logs {
-		assert.Equal(t, c.want, matchException(causesInLog(c.text), listed), name)
+		assert.Equal(t, c.want, matchedName(causesInLog(c.text), listed), name)
 	}
 }
 
@@ -91,7 +96,7 @@ func FuzzTraceback(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, found := range [][]raised{causesInErrorFile(text), causesInLog(text)} {
-			name := matchException(found, listed)
+			name := matchedName(found, listed)
 			require.True(t, utf8.ValidString(name))
 			require.NotContains(t, name, "\x1b")
 			for _, exception := range found {
@@ -103,11 +108,14 @@ func FuzzTraceback(f *testing.F) {
 
 // BenchmarkTraceback shows linear time: the bytes per second do not fall with the size.
 func BenchmarkTraceback(b *testing.B) {
-	policy := policyOf(b, "sigkill=true")
-	for shape, unit := range map[string]string{"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x"} {
+	policy := policyOf(b, "sigkill=true,messages=no room|heap out of memory,exit-codes=134")
+	for shape, unit := range map[string]string{"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x", "wrapper": "\x1b[0m\tat A.a(A.java:1)\nE   Traceback (most recent call last)\n"} {
 		for _, megabytes := range []int{1, 10} {
 			attempt := attemptWith(b, "")
 			body := errorFile(frames+"A: a\n"+strings.Repeat(unit, megabytes<<20/len(unit)), "A: a")
+			if shape == "wrapper" {
+				body = raising("A: a\n" + strings.Repeat(unit, megabytes<<19/len(unit)))
+			}
 			attempt.Error = &core.ExecutionError{Message: body}
 			b.Run(fmt.Sprintf("%s/%dMB", shape, megabytes), func(b *testing.B) {
 				b.SetBytes(int64(len(body)))

@@ -42,7 +42,8 @@ func ApplyToResources(conf plugin.OnOOMConf, id plugin.ContainerID, declared v1.
 // ApplyToPodSpec resizes the containers of a pod that has not been created yet. group is the pod's
 // replica group, or empty, and primary is the name of its primary container.
 //
-// Pod-level resources rise by as much as the containers do. Volumes are left alone.
+// Pod-level resources rise by as much as the containers do, or to the size that conf holds for plugin.WholePod.
+// Volumes are left alone.
 func ApplyToPodSpec(conf plugin.OnOOMConf, group, primary string, spec *v1.PodSpec) {
 	var added plugin.Size
 	for id, container := range Containers(group, primary, spec) {
@@ -55,19 +56,21 @@ func ApplyToPodSpec(conf plugin.OnOOMConf, group, primary string, spec *v1.PodSp
 		added.Request = add(added.Request, requested(after)-requested(before))
 		added.Limit = add(added.Limit, after.Bytes()-before.Bytes())
 	}
-	if spec.Resources == nil || added == (plugin.Size{}) {
+	if spec.Resources == nil {
 		return
 	}
-	spec.Resources = spec.Resources.DeepCopy()
-	before := plugin.SizeOf(*spec.Resources)
+	resources := spec.Resources.DeepCopy()
+	before := plugin.SizeOf(*resources)
+	wanted := plugin.SizeOf(ApplyToResources(conf, plugin.ContainerID{Group: group, Name: plugin.WholePod}, *resources))
 	after := before
 	if before.Request > 0 {
-		after.Request = add(before.Request, added.Request)
+		after.Request = max(add(before.Request, added.Request), wanted.Request)
 	}
 	if before.Limit > 0 {
-		after.Limit = add(before.Limit, max(added.Limit, added.Request))
+		after.Limit = max(add(before.Limit, max(added.Limit, added.Request)), wanted.Limit)
 	}
-	setMemory(spec.Resources, before, after)
+	setMemory(resources, before, after)
+	spec.Resources = resources
 }
 
 // Containers yields a pod's containers, then its init containers, with the IDs that an OnOOMConf uses.

@@ -73,6 +73,8 @@ func Decide(failure Failure) Decision {
 		switch bytes := kill.Size.Bytes(); {
 		case bytes == 0:
 			continue
+		case kill.Allocation > max(bytes, failure.Ceiling.Bytes):
+			return Decision{Action: Stop, Reason: hugeAllocationReason(kill, failure.Ceiling)}
 		case bytes >= failure.ceilingFor(kill):
 			full = append(full, kill)
 		default:
@@ -125,11 +127,18 @@ func (f Failure) next(kill diagnose.Kill) plugin.Size {
 	return Resize(next, bytes)
 }
 
+// leastAfterNodeKill is the least request after the node's kernel has killed a container with no limit. Such a
+// kill reports no usage, but it takes a good part of a node, so doubling a small request would be of no use.
+const leastAfterNodeKill = 1 << 30
+
 func grow(kill diagnose.Kill, factor float32, ceiling int64) plugin.Size {
 	multiply := func(bytes int64) int64 {
 		return max(bytes, min(flytek8s.MultiplyBytes(bytes, factor), ceiling))
 	}
 	next := plugin.Size{Request: multiply(kill.Size.Request), Limit: multiply(kill.Size.Limit)}
+	if kill.Evidence == diagnose.OOMKilled && kill.Size.Limit == 0 {
+		next.Request = max(next.Request, min(leastAfterNodeKill, ceiling))
+	}
 	if kill.Evidence == diagnose.Eviction {
 		next.Request = max(next.Request, min(flytek8s.MultiplyBytes(kill.Usage, 1), ceiling))
 		if next.Limit = kill.Size.Limit; next.Limit > 0 {

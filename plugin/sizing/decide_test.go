@@ -39,7 +39,7 @@ func TestGrowthAlwaysRisesAndNeverPassesTheCeiling(t *testing.T) {
 		decision := sizing.Decide(f)
 		if size.Bytes() >= f.Ceiling.Bytes {
 			require.Empty(t, decision.Growths)
-			require.Equal(t, kill.Evidence == diagnose.OOMKilled, decision.Action == sizing.Stop)
+			require.Equal(t, kill.Conclusive(), decision.Action == sizing.Stop)
 			continue
 		}
 		require.Equal(t, sizing.Grow, decision.Action)
@@ -72,6 +72,12 @@ func TestDecisionsAndTheirReasons(t *testing.T) {
 		{failure(kill(diagnose.OOMKilled, "", 0)), sizing.Keep, "no memory request or limit to grow"},
 		{failure(kill(diagnose.Sigkill, "", 4*gi)), sizing.Keep, "leaves no room, so Flyte handles it"},
 		{failure(kill(diagnose.StartKill, "", 5*gi)), sizing.Stop, "(tried 5Gi). To go further, raise limit"},
+		{failure(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: plugin.Size{Request: 100 << 20}}), sizing.Grow, "OOMKilled at 100Mi; retrying with 1Gi"},
+		{failure(kill(diagnose.StartKill, "", 512)), sizing.Grow, "at 512 bytes (check the unit"},
+		{
+			failure(diagnose.Kill{Evidence: diagnose.Exception, Size: plugin.Size{Limit: gi}, Allocation: 17 << 49}), sizing.Stop,
+			"one allocation of 8.5Pi is more than the policy's limit of 4Gi. That looks like a bug",
+		},
 		{lastTry(failure(kill(diagnose.Sigkill, "", gi))), sizing.Keep, "no retry is left"},
 		{lastTry(failure(kill(diagnose.OOMKilled, "", gi))), sizing.Grow, "(tried 512Mi, 1Gi). More retries would have grown further, next to 2Gi"},
 	} {

@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
@@ -35,6 +36,15 @@ func stopReason(kills []diagnose.Kill, failure Failure) string {
 		triedList(failure.Tried, kills[0]) + "). To go further, " + failure.Ceiling.Remedy()
 }
 
+func hugeAllocationReason(kill diagnose.Kill, ceiling Ceiling) string {
+	amount, unit := float64(kill.Allocation)/float64(idl.Mi), 0
+	for ; amount >= 1024; unit++ {
+		amount /= 1024
+	}
+	return fmt.Sprintf("%s; one allocation of %.4g%ci is more than %s. That looks like a bug, such as a wrong shape, so it is not retried. If it is none, %s",
+		describeKill(kill), amount, "MGTPE"[unit], ceiling, ceiling.Remedy())
+}
+
 func unsizedReason(kills []diagnose.Kill) string {
 	return describeKills(kills) + "; it has no memory request or limit to grow, so declare one"
 }
@@ -64,10 +74,17 @@ func describeKill(kill diagnose.Kill) string {
 		if text = kill.Exception; text == "" || text == diagnose.OutOfMemoryCode {
 			text = "Out-of-memory exception"
 		}
+	case diagnose.Message:
+		text = fmt.Sprintf("%q (counted as OOM)", kill.Exception)
+	case diagnose.ExitCode:
+		text = "Exit code " + kill.Exception + " (counted as OOM)"
 	case diagnose.OOMKilled:
 	}
 	if kill.Size.Bytes() > 0 {
 		text += " at " + kill.Size.String()
+	}
+	if limit := kill.Size.Limit; limit > 0 && limit < idl.Mi {
+		text += " bytes (check the unit: 512 is bytes and 512m is half a byte, so write 512Mi)"
 	}
 	return subject(kill.ID) + text
 }
@@ -77,6 +94,8 @@ func subject(id plugin.ContainerID) string {
 	switch {
 	case id.Name == "" && id.Group == "":
 		return ""
+	case id.Name == plugin.WholePod:
+		return strings.TrimSpace(id.Group+" whole pod") + ": "
 	case id.Name == "":
 		return id.Group + ": "
 	default:

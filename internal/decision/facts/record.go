@@ -80,7 +80,7 @@ func RecordFrom(stored *idl.Record) Record {
 		kill := diagnose.Kill{Evidence: diagnose.OOMKilled, Usage: seen.GetUsageBytes(), Survived: seen.GetSurvived()}
 		// Evidence labels a metric, so an edited record must not add values.
 		switch evidence := diagnose.Evidence(seen.GetEvidence()); evidence {
-		case diagnose.StartKill, diagnose.Eviction, diagnose.Exception:
+		case diagnose.StartKill, diagnose.Eviction, diagnose.Exception, diagnose.Message, diagnose.ExitCode:
 			kill.Evidence = evidence
 		default:
 		}

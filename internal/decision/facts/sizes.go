@@ -45,6 +45,8 @@ func (s Sizes) String() string {
 		case size.Bytes() == 0:
 		case id.Name == "":
 			primaries = append(primaries, strings.TrimSpace(id.Group+" "+size.String()))
+		case id.Name == plugin.WholePod:
+			others = append(others, strings.TrimSpace(id.Group+" whole pod "+size.String()))
 		default:
 			others = append(others, strings.TrimSpace(id.Group+" container "+id.Name+" "+size.String()))
 		}

@@ -39,6 +39,8 @@ type Plan struct {
 	facts.Launched
 	// Conf makes the sizes out of the declared ones.
 	Conf plugin.OnOOMConf
+	// WantsLogTail asks for the end of a failed container's log, as evidence.
+	WantsLogTail bool
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
 }
@@ -54,7 +56,7 @@ func AsDeclared(attempt facts.Attempt) plugin.OnOOMConf {
 
 // Start takes each container's size from the record, else from the recovered execution or the history.
 func Start(l Launch) Plan {
-	plan := Plan{Conf: AsDeclared(l.Attempt), Notes: slices.Concat(l.notes, l.budgetNotes())}
+	plan := Plan{Conf: AsDeclared(l.Attempt), WantsLogTail: idl.Enabled(l.Policy), Notes: slices.Concat(l.notes, l.budgetNotes())}
 	plan.OOMs, plan.Conf.OOMCount = l.Record.OOMs, l.Record.OOMs
 	if l.History != nil {
 		plan.Declared = l.Declared[facts.Primary]

@@ -80,17 +80,28 @@ func Read(primary *v1.Container) facts.Stamp {
 	return stamp
 }
 
-// Sizes returns the memory of the containers that we can size. If the pod is one of ours, that leaves out
-// those with no stamp, which a webhook has injected.
-func Sizes(group, primary string, spec *v1.PodSpec) facts.Sizes {
-	all, ours := facts.Sizes{}, facts.Sizes{}
+// Declared returns the memory of each container, and of the whole pod if that has resources of its own.
+func Declared(group, primary string, spec *v1.PodSpec) facts.Sizes {
+	sizes := facts.Sizes{}
 	for id, container := range flytek8s.Containers(group, primary, spec) {
-		if all[id] = plugin.SizeOf(container.Resources); On(container) {
-			ours[id] = all[id]
+		sizes[id] = plugin.SizeOf(container.Resources)
+	}
+	if spec.Resources != nil {
+		sizes[plugin.ContainerID{Group: group, Name: plugin.WholePod}] = plugin.SizeOf(*spec.Resources)
+	}
+	return sizes
+}
+
+// Sizes is Declared for a pod in the cluster. If the pod is one of ours, it leaves out the containers with
+// no stamp, which a webhook has injected.
+func Sizes(group, primary string, spec *v1.PodSpec) facts.Sizes {
+	sizes := Declared(group, primary, spec)
+	if slices.ContainsFunc(spec.Containers, func(c v1.Container) bool { return c.Name == primary && On(&c) }) {
+		for id, container := range flytek8s.Containers(group, primary, spec) {
+			if !On(container) {
+				delete(sizes, id)
+			}
 		}
 	}
-	if _, stamped := ours[plugin.ContainerID{Group: group}]; stamped {
-		return ours
-	}
-	return all
+	return sizes
 }

@@ -43,8 +43,8 @@ func Judge(f Failure) Outcome {
 	return outcome
 }
 
-// Survived returns the record after kills in a job that still runs, or nil if it has them already.
-// The operator may delete the pods, and the new sizes matter only if the job then fails or times out.
+// Survived returns the record after kills in a pod or job that still runs, or nil if it has them already.
+// The kubelet or an operator may erase them before the attempt ends.
 func Survived(attempt facts.Attempt, launched facts.Launched, kills []diagnose.Kill) *facts.Record {
 	f := Failure{Attempt: attempt, Launched: launched, Diagnosis: withinReach(diagnose.Diagnosis{Kills: kills}, launched.Sizes)}
 	kills = f.Diagnosis.Kills
@@ -53,7 +53,8 @@ func Survived(attempt facts.Attempt, launched facts.Launched, kills []diagnose.K
 		return nil
 	}
 	record := f.counted()
-	if f.Room() > 0 {
+	// A job may hang once it has lost a member, and Flyte's timeout does not ask us.
+	if isJob := kills[0].ID.Group != ""; isJob && f.Room() > 0 {
 		record = f.grown(record, f.decide(f.Diagnosis, true).Growths, false)
 	}
 	record.Seen = kills

@@ -22,6 +22,9 @@ const (
 	learntPlacedPatience = 15 * time.Minute
 )
 
+// sandboxPatience is how long a pod with a tiny limit may take to get its sandbox.
+const sandboxPatience = 2 * time.Minute
+
 // Refused ends a grown attempt that the API server admits at no size worth trying.
 func Refused(attempt facts.Attempt, launched facts.Launched, refusal wall.Refusal) Outcome {
 	f := Failure{Attempt: attempt, Launched: launched}
@@ -41,6 +44,9 @@ func Refused(attempt facts.Attempt, launched facts.Launched, refusal wall.Refusa
 // started in time, or has outrun its timeout. For any other, it says when to look again, or zero.
 func Unfinished(attempt facts.Attempt, launched facts.Launched, wait wall.Wait) (outcome Outcome, again time.Duration) {
 	f := Failure{Attempt: attempt, Launched: launched, Wait: wait}
+	if wait.Starved != "" {
+		return f.starved()
+	}
 	if !launched.Resized() {
 		return Outcome{}, 0
 	}
@@ -66,6 +72,16 @@ func Unfinished(attempt facts.Attempt, launched facts.Launched, wait wall.Wait) 
 	outcome = Judge(f)
 	outcome.Verdict = cmp.Or(outcome.Verdict, &f.Stock)
 	return outcome, 0
+}
+
+// starved ends a pod whose limit is too small to start at all. That is a slip, so growing would only hide it.
+func (f Failure) starved() (Outcome, time.Duration) {
+	if left := shortest(sandboxPatience, f.UnschedulableTimeout) - f.Now.Sub(f.Wait.Since); left > 0 {
+		return Outcome{}, left
+	}
+	reason := "The pod is stuck in ContainerCreating: its memory limit of " + f.Wait.Starved + " is too small for the container runtime to set it up. " +
+		"Declare at least 32Mi, and check the unit: 512 is bytes and 512m is half a byte, so write 512Mi"
+	return Outcome{Verdict: Verdict{}.replaced(OOMCode, reason, false), Action: sizing.Stop, Reason: reason, StoppedBy: "sandbox"}, 0
 }
 
 func (f Failure) pending() (Outcome, time.Duration) {

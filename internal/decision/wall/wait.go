@@ -7,6 +7,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flyte-oom/flyte-oom/idl"
 )
 
 // Wait is how far a pod or a job has come towards running. The zero value has no pod yet.
@@ -20,7 +23,9 @@ type Wait struct {
 	// Unplaceable means that its size may be why it has no node. That is not so while it is held in a
 	// queue or waits for a GPU.
 	Unplaceable bool
-	// Since is when it was first seen to be Unplaceable. The pod's own timestamps will not do: the
+	// Starved is the result of StarvedSandbox.
+	Starved string
+	// Since is when it was first seen to be Unplaceable or Starved. The pod's own timestamps will not do: the
 	// scheduler keeps those of a scheduling gate.
 	Since time.Time
 }
@@ -30,6 +35,7 @@ var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
 // ReadWait leaves Since to the caller.
 func ReadWait(pod *v1.Pod) Wait {
 	wait := Wait{Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
+	wait.Starved = StarvedSandbox(pod)
 	gated := len(pod.Spec.SchedulingGates) > 0
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == v1.PodScheduled {
@@ -47,6 +53,38 @@ func ReadWait(pod *v1.Pod) Wait {
 		wait.Unplaceable = !asksForDevices(pod) && !hasBatchScheduler(pod)
 	}
 	return wait
+}
+
+// smallestSandbox is a bound for the limits at which runc is killed while it sets up the pod.
+const smallestSandbox = 8 * idl.Mi
+
+// StarvedSandbox returns the pod's memory limit as it was written, if that may be why its containers are not
+// being created. The kubelet then tries for ever, and the pod's status gives no cause.
+func StarvedSandbox(pod *v1.Pod) string {
+	creating := func(s v1.ContainerStatus) bool {
+		return s.State.Waiting != nil && (s.State.Waiting.Reason == "ContainerCreating" || s.State.Waiting.Reason == "PodInitializing")
+	}
+	hasSandbox := func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReadyToStartContainers && c.Status == v1.ConditionTrue
+	}
+	if !slices.ContainsFunc(pod.Status.ContainerStatuses, creating) || slices.ContainsFunc(pod.Status.Conditions, hasSandbox) || !firstStart(pod).IsZero() {
+		return ""
+	}
+	var limit resource.Quantity
+	if own := pod.Spec.Resources; own != nil && !own.Limits.Memory().IsZero() {
+		limit = *own.Limits.Memory()
+	} else {
+		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			if container.Resources.Limits.Memory().IsZero() {
+				return "" // The pod then has no limit.
+			}
+			limit.Add(*container.Resources.Limits.Memory())
+		}
+	}
+	if idl.QuantityBytes(limit) > smallestSandbox {
+		return ""
+	}
+	return limit.String()
 }
 
 func firstStart(pod *v1.Pod) (first time.Time) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/propeller/config"
@@ -79,9 +80,9 @@ func count(n int, noun string) string {
 }
 
 func (r Round) report(phase core.Phase) *idl.Report {
-	stamp := r.Spec.Stamp()
+	mark := r.Spec.Stamp()
 	report := &idl.Report{
-		Mode: string(r.Mode), OOMCount: max(stamp.OOMs, r.Attempt.Record.OOMs), InstanceClass: r.instanceClass(),
+		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Attempt.Record.OOMs), InstanceClass: r.instanceClass(),
 		Action: string(r.Outcome.Action), Notes: r.Notes,
 	}
 	if r.Outcome.Record != nil {
@@ -101,13 +102,14 @@ func (r Round) report(phase core.Phase) *idl.Report {
 	if r.Spec.Object == nil {
 		return report
 	}
-	report.Memory, report.LearntFromRuns = plugin.SizeOf(r.Spec.Primary().Resources).String(), stamp.Runs
-	if report.Origin = string(stamp.Origin); stamp.Origin == facts.Guessed {
+	report.Memory, report.LearntFromRuns = plugin.SizeOf(r.Spec.Primary().Resources).String(), mark.Runs
+	if report.Origin = string(mark.Origin); mark.Origin == facts.Guessed {
 		report.Origin = string(facts.Grown)
 	}
 	for _, group := range r.Spec.Groups {
-		for id, container := range group.Containers() {
-			if entry := r.container(id, plugin.SizeOf(container.Resources)); entry.Request != "" || entry.Limit != "" || entry.Evidence != "" {
+		sizes := stamp.Declared(group.Name, group.Primary, group.Template)
+		for _, id := range sizes.IDs() {
+			if entry := r.container(id, sizes[id]); entry.Request != "" || entry.Limit != "" || entry.Evidence != "" {
 				entry.Replicas = group.Replicas
 				report.Containers = append(report.Containers, entry)
 			}

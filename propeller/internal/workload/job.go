@@ -71,10 +71,9 @@ func (j job) Diagnose(ctx context.Context, clues Clues) (diagnosis diagnose.Diag
 	return diagnose.Combine(diagnoses), note
 }
 
+func (j job) HasRestarts() bool { return len(j.watch.failedPods(j.spec.Object)) > 0 }
+
 func (j job) Survived(ctx context.Context, clues Clues) []diagnose.Kill {
-	if len(j.watch.failedPods(j.spec.Object)) == 0 {
-		return nil
-	}
 	return diagnose.Combine(j.diagnoseEach(ctx, clues)).Kills
 }
 

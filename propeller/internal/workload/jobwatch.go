@@ -213,7 +213,7 @@ func essentials(pod *v1.Pod) *v1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
-		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
+		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, Resources: pod.Spec.Resources, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
 		Status: pod.Status,
 	}
 }

@@ -50,10 +50,24 @@ func (s single) Pods(context.Context) []diagnose.Attempt { return []diagnose.Att
 
 func (s single) Diagnose(_ context.Context, clues Clues) (diagnose.Diagnosis, string) {
 	s.attempt.Error = clues.ErrorFile
-	return diagnose.Diagnose(s.attempt, clues.Policy), ""
+	diagnosis := diagnose.Diagnose(s.attempt, clues.Policy)
+	if len(clues.Seen) > 0 && !diagnosis.Disrupted {
+		// The kubelet erases a native sidecar's kill when it stops the pod.
+		diagnosis = diagnose.Combine([]diagnose.Diagnosis{diagnosis, {Kills: clues.Seen}})
+	}
+	return diagnosis, ""
 }
 
-func (single) Survived(context.Context, Clues) []diagnose.Kill { return nil }
+func (s single) HasRestarts() bool {
+	return slices.ContainsFunc(s.attempt.Pod.Status.InitContainerStatuses, func(status v1.ContainerStatus) bool {
+		return status.RestartCount > 0 || status.LastTerminationState.Terminated != nil
+	})
+}
+
+func (s single) Survived(ctx context.Context, clues Clues) []diagnose.Kill {
+	diagnosis, _ := s.Diagnose(ctx, clues)
+	return slices.DeleteFunc(diagnosis.Kills, func(kill diagnose.Kill) bool { return !kill.Survived })
+}
 
 func (s single) Stranded() bool {
 	// With one container, stock Flyte sees the failure by itself, at the latest when the pod fails.

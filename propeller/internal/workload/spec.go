@@ -36,21 +36,15 @@ type Spec struct {
 }
 
 // Sizes returns the memory of each container that we can size.
-func (s Spec) Sizes() facts.Sizes {
-	sizes := facts.Sizes{}
-	for _, group := range s.Groups {
-		maps.Copy(sizes, stamp.Sizes(group.Name, group.Primary, group.Template))
-	}
-	return sizes
-}
+func (s Spec) Sizes() facts.Sizes { return s.collect(stamp.Sizes) }
 
 // Declared returns the memory of each container in an object that was just built.
-func (s Spec) Declared() facts.Sizes {
+func (s Spec) Declared() facts.Sizes { return s.collect(stamp.Declared) }
+
+func (s Spec) collect(sizesOf func(group, primary string, spec *v1.PodSpec) facts.Sizes) facts.Sizes {
 	sizes := facts.Sizes{}
 	for _, group := range s.Groups {
-		for id, container := range group.Containers() {
-			sizes[id] = plugin.SizeOf(container.Resources)
-		}
+		maps.Copy(sizes, sizesOf(group.Name, group.Primary, group.Template))
 	}
 	return sizes
 }
@@ -79,6 +73,10 @@ func (s Spec) Apply(p plan.Plan) {
 		flytek8s.ApplyToPodSpec(p.Conf, group.Name, group.Primary, group.Template)
 		for id, container := range group.Containers() {
 			stamp.Write(p.Stamp, container, id.Name == "")
+			// Flyte asks for the log's tail only in a container that it makes itself, and not in a pod template.
+			if p.WantsLogTail && container.TerminationMessagePolicy == "" {
+				container.TerminationMessagePolicy = v1.TerminationMessageFallbackToLogsOnError
+			}
 		}
 	}
 }

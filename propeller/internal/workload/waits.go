@@ -10,7 +10,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// Waits remembers since when each pod has been unplaceable. A restart of propeller starts that time anew,
+// Waits remembers since when each pod has been unplaceable or starved. A restart of propeller starts that time anew,
 // which only makes a pod wait longer.
 type Waits struct {
 	since *lru.Cache[types.UID, time.Time]
@@ -32,7 +32,7 @@ func (w Waits) Of(pods []diagnose.Attempt, now time.Time) (furthest wall.Wait) {
 		}
 		wait := wall.ReadWait(pod.Pod)
 		ran[pod.Pod.Name] = !wait.Started.IsZero()
-		if !wait.Unplaceable {
+		if !wait.Unplaceable && wait.Starved == "" {
 			w.since.Remove(pod.Pod.UID)
 		} else if since, known, _ := w.since.PeekOrAdd(pod.Pod.UID, now); known {
 			wait.Since = since

@@ -19,8 +19,7 @@ type Kind interface {
 	View(object client.Object, primaries func() []string) Workload
 	// Editable returns an object that was just built, in a form that Spec.Apply can change safely.
 	Editable(object client.Object) client.Object
-	// IsPod is true if the object is the pod itself. Only such a task can learn, and only a job can
-	// outlive a kill.
+	// IsPod is true if the object is the pod itself. Only such a task can learn.
 	IsPod() bool
 }
 
@@ -31,6 +30,8 @@ type Workload interface {
 	Pods(ctx context.Context) []diagnose.Attempt
 	// Diagnose examines a workload that has failed. The note, if any, is for the task's event.
 	Diagnose(ctx context.Context, clues Clues) (diagnosis diagnose.Diagnosis, note string)
+	// HasRestarts reports whether a container or a pod may have been killed and replaced. It makes no call.
+	HasRestarts() bool
 	// Survived returns the kills in a workload that runs on in spite of them.
 	Survived(ctx context.Context, clues Clues) []diagnose.Kill
 	// Stranded reports whether the task has failed while a sidecar keeps its pod running.
@@ -61,6 +62,9 @@ func (Gone) Pods(context.Context) []diagnose.Attempt { return nil }
 func (Gone) Diagnose(context.Context, Clues) (diagnose.Diagnosis, string) {
 	return diagnose.Diagnosis{Disrupted: true, Reason: "the attempt was deleted from outside"}, ""
 }
+
+// HasRestarts implements Workload.
+func (Gone) HasRestarts() bool { return false }
 
 // Survived implements Workload.
 func (Gone) Survived(context.Context, Clues) []diagnose.Kill { return nil }

@@ -155,7 +155,12 @@ type RetryOnOOM struct {
 	// False switches off an inherited policy. True in any layer that leaves it out.
 	Enabled *bool `protobuf:"varint,10,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
 	// Attempts that only an OOM can spend, ahead of the task's own retries: at most 10. Default 0.
-	Retries       *uint32 `protobuf:"varint,11,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
+	Retries *uint32 `protobuf:"varint,11,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
+	// Texts that count as OOM if the task's error or the tail of its log holds one. An empty list clears
+	// an inherited one.
+	Messages *Texts `protobuf:"bytes,12,opt,name=messages,proto3" json:"messages,omitempty"`
+	// Exit codes that count as OOM, from 1 to 255. An empty list clears an inherited one.
+	ExitCodes     *ExitCodes `protobuf:"bytes,13,opt,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +265,20 @@ func (x *RetryOnOOM) GetRetries() uint32 {
 	return 0
 }
 
+func (x *RetryOnOOM) GetMessages() *Texts {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *RetryOnOOM) GetExitCodes() *ExitCodes {
+	if x != nil {
+		return x.ExitCodes
+	}
+	return nil
+}
+
 // ExceptionNames wraps a list so that "empty" differs from "not set".
 type ExceptionNames struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -305,6 +324,96 @@ func (x *ExceptionNames) GetNames() []string {
 	return nil
 }
 
+// Texts wraps a list so that "empty" differs from "not set".
+type Texts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        []string               `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Texts) Reset() {
+	*x = Texts{}
+	mi := &file_flyteoom_v1_policy_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Texts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Texts) ProtoMessage() {}
+
+func (x *Texts) ProtoReflect() protoreflect.Message {
+	mi := &file_flyteoom_v1_policy_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Texts.ProtoReflect.Descriptor instead.
+func (*Texts) Descriptor() ([]byte, []int) {
+	return file_flyteoom_v1_policy_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Texts) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+// ExitCodes wraps a list so that "empty" differs from "not set".
+type ExitCodes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Codes         []uint32               `protobuf:"varint,1,rep,packed,name=codes,proto3" json:"codes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExitCodes) Reset() {
+	*x = ExitCodes{}
+	mi := &file_flyteoom_v1_policy_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExitCodes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExitCodes) ProtoMessage() {}
+
+func (x *ExitCodes) ProtoReflect() protoreflect.Message {
+	mi := &file_flyteoom_v1_policy_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExitCodes.ProtoReflect.Descriptor instead.
+func (*ExitCodes) Descriptor() ([]byte, []int) {
+	return file_flyteoom_v1_policy_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ExitCodes) GetCodes() []uint32 {
+	if x != nil {
+		return x.Codes
+	}
+	return nil
+}
+
 var File_flyteoom_v1_policy_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_policy_proto_rawDesc = "" +
@@ -312,7 +421,7 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x18flyteoom/v1/policy.proto\x12\vflyteoom.v1\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\rRetryStrategy\x12.\n" +
 	"\x06on_oom\x18\x01 \x01(\v2\x17.flyteoom.v1.RetryOnOOMR\x05onOom\x12\x18\n" +
-	"\aretries\x18\x05 \x01(\rR\aretries\"\xec\x03\n" +
+	"\aretries\x18\x05 \x01(\rR\aretries\"\xd3\x04\n" +
 	"\n" +
 	"RetryOnOOM\x12\x1b\n" +
 	"\x06factor\x18\x01 \x01(\x02H\x00R\x06factor\x88\x01\x01\x12\x19\n" +
@@ -327,7 +436,10 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x05learn\x18\t \x01(\x0e2\x12.flyteoom.v1.LearnH\x04R\x05learn\x88\x01\x01\x12\x1d\n" +
 	"\aenabled\x18\n" +
 	" \x01(\bH\x05R\aenabled\x88\x01\x01\x12\x1d\n" +
-	"\aretries\x18\v \x01(\rH\x06R\aretries\x88\x01\x01B\t\n" +
+	"\aretries\x18\v \x01(\rH\x06R\aretries\x88\x01\x01\x12.\n" +
+	"\bmessages\x18\f \x01(\v2\x12.flyteoom.v1.TextsR\bmessages\x125\n" +
+	"\n" +
+	"exit_codes\x18\r \x01(\v2\x16.flyteoom.v1.ExitCodesR\texitCodesB\t\n" +
 	"\a_factorB\b\n" +
 	"\x06_limitB\n" +
 	"\n" +
@@ -339,7 +451,11 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"\b_retriesJ\x04\b\x03\x10\x04\"&\n" +
 	"\x0eExceptionNames\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names*M\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\x1f\n" +
+	"\x05Texts\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\"!\n" +
+	"\tExitCodes\x12\x14\n" +
+	"\x05codes\x18\x01 \x03(\rR\x05codes*M\n" +
 	"\x05Learn\x12\x15\n" +
 	"\x11LEARN_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tLEARN_OFF\x10\x01\x12\x0f\n" +
@@ -359,25 +475,29 @@ func file_flyteoom_v1_policy_proto_rawDescGZIP() []byte {
 }
 
 var file_flyteoom_v1_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_flyteoom_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_flyteoom_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_flyteoom_v1_policy_proto_goTypes = []any{
 	(Learn)(0),                  // 0: flyteoom.v1.Learn
 	(*RetryStrategy)(nil),       // 1: flyteoom.v1.RetryStrategy
 	(*RetryOnOOM)(nil),          // 2: flyteoom.v1.RetryOnOOM
 	(*ExceptionNames)(nil),      // 3: flyteoom.v1.ExceptionNames
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*Texts)(nil),               // 4: flyteoom.v1.Texts
+	(*ExitCodes)(nil),           // 5: flyteoom.v1.ExitCodes
+	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
 }
 var file_flyteoom_v1_policy_proto_depIdxs = []int32{
 	2, // 0: flyteoom.v1.RetryStrategy.on_oom:type_name -> flyteoom.v1.RetryOnOOM
 	3, // 1: flyteoom.v1.RetryOnOOM.exceptions:type_name -> flyteoom.v1.ExceptionNames
-	4, // 2: flyteoom.v1.RetryOnOOM.delay:type_name -> google.protobuf.Duration
-	4, // 3: flyteoom.v1.RetryOnOOM.max_delay:type_name -> google.protobuf.Duration
+	6, // 2: flyteoom.v1.RetryOnOOM.delay:type_name -> google.protobuf.Duration
+	6, // 3: flyteoom.v1.RetryOnOOM.max_delay:type_name -> google.protobuf.Duration
 	0, // 4: flyteoom.v1.RetryOnOOM.learn:type_name -> flyteoom.v1.Learn
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	4, // 5: flyteoom.v1.RetryOnOOM.messages:type_name -> flyteoom.v1.Texts
+	5, // 6: flyteoom.v1.RetryOnOOM.exit_codes:type_name -> flyteoom.v1.ExitCodes
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_policy_proto_init() }
@@ -392,7 +512,7 @@ func file_flyteoom_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_flyteoom_v1_policy_proto_rawDesc), len(file_flyteoom_v1_policy_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,125 @@
+package diagnose
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/plugin"
+)
+
+func raising(exception string) string {
+	return errorFile(frames+exception, exception[strings.LastIndexByte(strings.Split(exception, ":")[0], '.')+1:])
+}
+
+func shellTask(code int, stdout, stderr string) string {
+	return raising(fmt.Sprintf("flytekit.exceptions.user.FlyteRecoverableException: USER:Recoverable: error=Failed to Execute Script, return-code %d \n"+
+		"Current directory contents: .\n%sStdOut: %s\nStdErr: %s\n", code, strings.Repeat("-sample.bam\n", 1000), stdout, stderr))
+}
+
+func notebook(name, message string) string {
+	return raising("papermill.exceptions.PapermillExecutionError: \n------\nException encountered at \"In [2]\":\n\x1b[0;31m------\x1b[0m\n" +
+		"\x1b[0;31m" + name + "\x1b[0m                    Traceback (most recent call last)\nCell In[2], line 1\n----> 1 load()\n\n\x1b[0;31m" + name + "\x1b[0m: " + message)
+}
+
+const jvm = "exceptions=java.lang.OutOfMemoryError"
+
+// want is the evidence and the allocation, or else a part of the reason.
+var programs = map[string]struct{ policy, errorFile, log, want string }{
+	"Python in ShellTask":           {"", shellTask(1, "", frames+"MemoryError"), "", "exception"},
+	"a handled error in ShellTask":  {"", shellTask(1, frames+"MemoryError\nsmaller", frames+"KeyError: 1"), "", "no sign"},
+	"a JVM on ShellTask's line":     {jvm, shellTask(1, "", `Exception in thread "main" java.lang.OutOfMemoryError: Java heap space`), "", "exception"},
+	"a JVM's one-line exit":         {jvm, "", "Terminating due to java.lang.OutOfMemoryError: Java heap space\n", "exception"},
+	"the same in ShellTask":         {jvm, shellTask(3, "Terminating due to java.lang.OutOfMemoryError: Java heap space", ""), "", "exception"},
+	"a JVM with no room to report":  {jvm, "", "\nException: java.lang.OutOfMemoryError thrown from the UncaughtExceptionHandler in thread \"main\"\n", "exception"},
+	"a JVM under subprocess":        {jvm, "", "Exception in thread \"main\" java.lang.OutOfMemoryError: heap\n" + frames + "subprocess.CalledProcessError: Command 'java' failed\n", "exception"},
+	"a JVM under Py4J":              {jvm, raising("py4j.protocol.Py4JJavaError: An error occurred.\n: java.lang.OutOfMemoryError: heap\n\tat A.a(A.java:1)"), "", "exception"},
+	"C++ in ShellTask":              {"exceptions=std::bad_alloc", shellTask(134, "", "terminate called after throwing an instance of 'std::bad_alloc'"), "", "exception"},
+	"a notebook":                    {"", notebook("MemoryError", "Unable to allocate 7.5 GiB for an array"), "", "exception 8053063680"},
+	"DuckDB in a notebook":          {"", notebook("OutOfMemoryException", "Out of Memory Error: could not pin block"), "", "exception"},
+	"a GPU in a notebook":           {"", notebook("MemoryError", "CUDA error: out of memory"), "", "no sign"},
+	"a bug in a notebook":           {"", notebook("NameError", "name 'MemoryError2' is not defined"), "", "no sign"},
+	"a DataLoader worker":           {"", raising("RuntimeError: Caught an error in worker 0.\nOriginal " + frames + "MemoryError"), "", "exception"},
+	"Ray's remote task":             {"", raising("ray.exceptions.RayTaskError(MemoryError): ray::work() (pid=7)\n  File \"t.py\", line 1, in t\n    x()\nMemoryError"), "", "exception"},
+	"Arrow's size":                  {"", raising("pyarrow.lib.ArrowMemoryError: realloc of size 1099511627776 failed"), "", "exception 1099511627776"},
+	"numpy's size with no decimals": {"", raising("numpy._ArrayMemoryError: Unable to allocate 256. TiB for an array"), "", "exception 281474976710656"},
+	"a listed GPU error's size":     {"exceptions=OutOfMemoryError", raising("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 80 GiB"), "", "exception"},
+	"a dead kernel":                 {"sigkill=true", raising("nbclient.exceptions.DeadKernelError: Kernel died"), "", "sigkill"},
+	"a worker that crashed":         {"sigkill=true", raising("concurrent.futures.process.BrokenProcessPool: ended by SIGSEGV"), "", "no sign"},
+	"a message in the error":        {"messages=C error: out of memory", raising("pandas.errors.ParserError: C error: out of memory"), "", "message"},
+	"a message in another case":     {"messages=Killed", "", "killed\n", "no sign"},
+	"R's message and size":          {"messages=cannot allocate vector", "", "Error: cannot allocate vector of size 7.5 Gb\n", "message 7500000000"},
+	"the container's exit code":     {"exit-codes=1", "", "failed\n", "exit-code"},
+	"the script's exit code":        {"exit-codes=134", shellTask(134, "", ""), "", "exit-code"},
+	"the script's signal":           {"exit-codes=134", shellTask(-6, "", ""), "", "exit-code"},
+	"a listed SIGKILL":              {"exit-codes=137", shellTask(137, "", ""), "", "sigkill"},
+	"another exit code":             {"exit-codes=134", shellTask(1, "", ""), "", "no sign"},
+	"a hint for a JVM":              {"", "", "Terminating due to java.lang.OutOfMemoryError: Java heap space\n", "set " + jvm},
+	"a hint for Node":               {"", "", "FATAL ERROR: Allocation failed - JavaScript heap out of memory\n 1: 0xb7 node::Abort()\n", "set messages=heap out of memory"},
+	"a hint for a dead worker":      {"", raising("distributed.scheduler.KilledWorker: all died"), "", "set sigkill=true"},
+}
+
+func failedWith(t testing.TB, errorFile, log string) Attempt {
+	attempt := attemptWith(t, "status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 0}}}]}")
+	if errorFile != "" {
+		attempt.Error = &core.ExecutionError{Message: errorFile}
+	}
+	if log != "" {
+		attempt.Pod.Status.ContainerStatuses[0].State.Terminated = &v1.ContainerStateTerminated{ExitCode: 1, Message: log}
+	}
+	return attempt
+}
+
+func TestProgramsAndTheirWrappers(t *testing.T) {
+	for name, c := range programs {
+		attempt := failedWith(t, c.errorFile, c.log)
+		diagnosis := Diagnose(attempt, policyOf(t, c.policy))
+		if len(diagnosis.Kills) == 0 {
+			assert.Contains(t, diagnosis.Reason, c.want, name)
+			continue
+		}
+		assert.Equal(t, c.want, strings.TrimSuffix(fmt.Sprint(diagnosis.Kills[0].Evidence, " ", diagnosis.Kills[0].Allocation), " 0"), name)
+
+		attempt.Pod.Status.Reason = "Terminated"
+		assert.Empty(t, Diagnose(attempt, policyOf(t, c.policy)).Kills, "a disruption overrules %s", name)
+	}
+}
+
+func TestThePythonPackagesErrorKeepsTheAllocation(t *testing.T) {
+	attempt := failedWith(t, raising("flyte_oom._guard.OutOfMemory: MemoryError: Unable to allocate 1.00 PiB for an array"), "")
+	attempt.Error.Code = OutOfMemoryCode
+	assert.EqualValues(t, 1<<50, Diagnose(attempt, nil).Kills[0].Allocation)
+}
+
+func TestWhatARealNodeLeaves(t *testing.T) {
+	const killed = "status: {containerStatuses: [{name: proxy, state: {terminated: {reason: OOMKilled, exitCode: 137}}}]}"
+	attempt := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)
+	kill := Diagnose(attempt, nil).Kills[0]
+	assert.Equal(t, plugin.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
+	assert.False(t, Diagnose(attemptWith(t, killed), nil).Kills[0].Conclusive(), "with no limit at all, the node ran out")
+
+	erased := attemptWith(t, "status: {initContainerStatuses: [{name: native, restartCount: 1, state: {terminated: {exitCode: 0}}}]}")
+	assert.Contains(t, Diagnose(erased, nil).Reason, "container native does not prove an OOM; set sigkill=true")
+
+	slip := attemptWith(t, "    - {name: tiny, resources: {limits: {memory: 512m}}}\n")
+	assert.Contains(t, Diagnose(slip, nil).Reason, "container tiny has a memory limit of 512m, which is less than 1Mi; check the unit")
+}
+
+func FuzzPrograms(f *testing.F) {
+	for _, c := range programs {
+		f.Add(c.errorFile, c.log)
+	}
+	policy := policyOf(f, jvm+",messages=no room,exit-codes=134,sigkill=true")
+	f.Fuzz(func(t *testing.T, errorFile, log string) {
+		diagnosis := Diagnose(failedWith(t, errorFile, log), policy)
+		assert.NotContains(t, diagnosis.Reason, "\x1b")
+		for _, kill := range diagnosis.Kills {
+			assert.NotContains(t, kill.Exception, "\x1b")
+			assert.GreaterOrEqual(t, kill.Allocation, int64(0))
+		}
+	})
+}
