@@ -26,10 +26,17 @@ configmap:
 
   core:
     plugins:
-      # docs/policy.md lists the keys. With no default, only tasks that have a policy change.
+      # docs/policy.md lists the keys.
       oom:
         mode: enforce
         max-memory: 64Gi
+        # Every task gets three retries that only an OOM can spend, each with twice the memory.
+        # With no default, only tasks that have a policy of their own change.
+        default: retries=3
+        # Name the tasks that must not run twice:
+        # overrides:
+        #   - task: ["billing.*"]
+        #     default: retries=0,learn=off
 
   task_resource_defaults:
     task_resources:
