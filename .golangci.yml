@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 20m
+  build-tags: [node]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, revive, testifylint, unconvert, unparam]

@@ -7,7 +7,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # etcd and kube-apiserver come from KUBEBUILDER_ASSETS, else from conda-forge, else from envtest.
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 
-.PHONY: build demo test test-go test-python test-e2e test-race lint generate bench clean
+.PHONY: build demo test test-go test-python test-e2e test-race test-node lint generate bench clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -31,6 +31,10 @@ test-python: .tools/python/installed
 # These tests build the binaries that they run, which Go's test cache cannot see.
 test-e2e: $(KUBERNETES) .tools/python/installed
 	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
+
+# The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
+test-node: $(KUBERNETES) .tools/python/installed .tools/node/guest/disk
+	go test -count=1 -timeout 40m -tags node -run '^TestOnARealNode' -v ./e2e
 
 lint: .tools/lint/installed .tools/python/installed
 	$(LINT)/buf lint

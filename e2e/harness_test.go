@@ -57,7 +57,7 @@ func idleSite(t testing.TB, env ...string) site {
 		if s.Propeller != nil {
 			require.Empty(t, ourPanic.FindString(s.Propeller.Log()))
 			if t.Failed() {
-				t.Log("propeller's log ends with:\n" + s.LogTail())
+				t.Log("propeller's log ends with:\n" + s.Propeller.LogTail())
 			}
 		}
 	})

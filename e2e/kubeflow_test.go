@@ -57,7 +57,7 @@ var installTrainingOperator = sync.OnceValue(func() error {
 func trainingSite(t *testing.T, plugins string) site {
 	require.NoError(t, installTrainingOperator())
 	s := newSite(t, plugins)
-	operator, err := cluster.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig", s.Kubeconfig, "-namespace", s.Namespace)
+	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig", s.Kubeconfig, "-namespace", s.Namespace)
 	require.NoError(t, err)
 	t.Cleanup(operator.Kill)
 	return s

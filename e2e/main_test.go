@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
+	"syscall"
 	"testing"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
@@ -26,6 +28,13 @@ func runTests(m *testing.M) (err error) {
 	if local, err = cluster.Start(".."); err != nil {
 		return err
 	}
+	// The cluster's processes are in groups of their own, which Ctrl-C does not reach.
+	interrupted := make(chan os.Signal, 1)
+	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		fmt.Fprintln(os.Stderr, "e2e:", <-interrupted, local.Stop())
+		os.Exit(1)
+	}()
 	code := m.Run()
 	if err := local.Stop(); err != nil || code == 0 {
 		return err

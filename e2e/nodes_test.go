@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
@@ -178,4 +180,55 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 		}
 		assert.Equal(t, "128Mi 256Mi 256Mi", strings.Join(sizes, " "))
 	})
+}
+
+func TestWhatARealNodeDoes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 1s}}")
+
+	t.Run("a limit too small for the sandbox ends the task", func(t *testing.T) {
+		e := s.launch(t, cluster.Run{Workflow: flow.Task{Memory: "4Mi", Policy: "retries=3"}.Workflow()})
+		assert.Contains(t, e.fails().GetMessage(), "stuck in ContainerCreating: its memory limit of 4Mi is too small")
+		assert.Len(t, e.pods(), 1)
+	})
+	t.Run("a pod's own limit grows, and a pod template gets a log tail", func(t *testing.T) {
+		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
+			spec.Resources = &v1.ResourceRequirements{Limits: memory("200Mi").Limits}
+			spec.Containers[0].Resources, spec.Containers[0].TerminationMessagePolicy = v1.ResourceRequirements{}, v1.TerminationMessageReadFile
+		})
+		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(killed("cache"), kubelet.Succeeded)}).succeeds()
+		grown := e.pod(1).Spec
+		assert.Equal(t, "400Mi", grown.Resources.Limits.Memory().String())
+		assert.Equal(t, map[string]string{"cache": "0", "primary": "100Mi"}, limits(e.pod(1)))
+		assert.Equal(t, v1.TerminationMessageReadFile, grown.Containers[0].TerminationMessagePolicy, "the user's choice stands")
+		assert.Equal(t, v1.TerminationMessageFallbackToLogsOnError, grown.Containers[1].TerminationMessagePolicy)
+	})
+	for shape, workflow := range shapes {
+		t.Run("a native sidecar's kill is noted before it is erased, in a "+shape, func(t *testing.T) {
+			task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
+				spec.Containers[1].Command = append(spec.Containers[1].Command, "{{.outputPrefix}}")
+				spec.InitContainers, spec.Containers = spec.Containers[:1], spec.Containers[1:]
+				spec.InitContainers[0].RestartPolicy = ptr.To(v1.ContainerRestartPolicyAlways)
+			})
+			restarted := func(pod *v1.Pod) *v1.PodStatus {
+				status := kubelet.Running(pod)
+				status.InitContainerStatuses[0].State, status.InitContainerStatuses[0].RestartCount = status.ContainerStatuses[0].State, 1
+				status.InitContainerStatuses[0].LastTerminationState = kubelet.OOMKilled(pod).ContainerStatuses[0].State
+				return status
+			}
+			e := s.launch(t, cluster.Run{Workflow: workflow(task), Script: inTurn(restarted, kubelet.Succeeded)})
+			first := e.pod(0)
+			s.await(t, "the kill to be stored", func() bool {
+				stored, _ := os.ReadFile(s.recordPath(first))
+				return strings.Contains(e.record()+string(stored), `"seen"`)
+			})
+			s.restart(t)
+			e.report(first, func(pod *v1.Pod) *v1.PodStatus {
+				status := kubelet.Crashed(pod)
+				status.InitContainerStatuses[0].RestartCount = 1
+				return status
+			})
+			assert.Equal(t, map[string]string{"cache": "128Mi", "primary": "100Mi"}, limits(e.succeeds().pod(1)))
+		})
+	}
 }

@@ -101,13 +101,7 @@ func TestUnknownTaskTypesRunAsStockPods(t *testing.T) {
 	}
 }
 
-func evicted(pod *v1.Pod) *v1.PodStatus {
-	status := kubelet.Preempted(pod)
-	status.Reason = "Evicted"
-	status.Message = "The node was low on resource: memory. Container " + pod.Spec.Containers[0].Name + " was using 307200Ki, request is 100Mi, has larger consumption of memory. "
-	status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "TerminationByKubelet"}}
-	return status
-}
+var evicted = kubelet.Evicted("307200Ki")
 
 func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {
 	t.Parallel()

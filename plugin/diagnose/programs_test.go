@@ -102,6 +102,10 @@ func TestWhatARealNodeLeaves(t *testing.T) {
 	assert.Equal(t, plugin.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
 	assert.False(t, Diagnose(attemptWith(t, killed), nil).Kills[0].Conclusive(), "with no limit at all, the node ran out")
 
+	spare := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)
+	spare.Pod.Status.Phase = v1.PodRunning
+	assert.False(t, Diagnose(spare, nil).Kills[0].Conclusive(), "a running pod may not need that sidecar")
+
 	erased := attemptWith(t, "status: {initContainerStatuses: [{name: native, restartCount: 1, state: {terminated: {exitCode: 0}}}]}")
 	assert.Contains(t, Diagnose(erased, nil).Reason, "container native does not prove an OOM; set sigkill=true")
 

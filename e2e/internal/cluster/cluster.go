@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow"
@@ -28,9 +29,13 @@ type Cluster struct {
 	// Kubeconfig is the path of a file.
 	Kubeconfig string
 
-	env    *envtest.Environment
-	dir    string
-	binDir string
+	env *envtest.Environment
+	// dir is a temporary folder, and root the top of the repository.
+	dir, root string
+
+	mu        sync.Mutex
+	processes []*Process
+	stopped   bool
 }
 
 // Start takes etcd and kube-apiserver from KUBEBUILDER_ASSETS, else from where the Makefile installs
@@ -45,7 +50,7 @@ func Start(root string) (*Cluster, error) {
 	if _, err := os.Stat(filepath.Join(binDir, "flytepropeller")); err != nil {
 		return nil, fmt.Errorf("run make build first: %w", err)
 	}
-	c := &Cluster{binDir: binDir, env: &envtest.Environment{
+	c := &Cluster{root: root, env: &envtest.Environment{
 		CRDs:                     []*apiextensionsv1.CustomResourceDefinition{flyteworkflow.CRD.DeepCopy()},
 		UseExistingCluster:       ptr.To(false),
 		ControlPlaneStartTimeout: 2 * time.Minute,
@@ -82,9 +87,18 @@ func (c *Cluster) connect() (err error) {
 }
 
 // Binary is the path of one of the programs that make builds.
-func (c *Cluster) Binary(name string) string { return filepath.Join(c.binDir, name) }
+func (c *Cluster) Binary(name string) string { return filepath.Join(c.root, "bin", name) }
 
-// Stop ends the control plane. Stop each Site first.
+// Stop ends the control plane, and each process that it has started.
 func (c *Cluster) Stop() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stopped {
+		return nil
+	}
+	c.stopped = true
+	for _, process := range c.processes {
+		process.Kill()
+	}
 	return errors.Join(c.env.Stop(), os.RemoveAll(c.dir))
 }

@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 )
 
 // baseConfig keeps everything on loopback and on disk, where Flyte's defaults point at S3. The short
@@ -55,7 +53,7 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 		}
 	}
 	logPath := filepath.Join(s.dir, "propeller.log")
-	if s.Propeller, err = StartProcess(logPath, s.Binary("flytepropeller"), "--config", filepath.Join(dir, "*.yaml")); err != nil {
+	if s.Propeller, err = s.StartProcess(logPath, s.Binary("flytepropeller"), "--config", filepath.Join(dir, "*.yaml")); err != nil {
 		return err
 	}
 	return s.Await(ctx, func() bool {
@@ -81,21 +79,5 @@ func (s *Site) Metrics(ctx context.Context) (string, error) {
 
 // Await polls until done is true. It fails if ctx ends or propeller exits first.
 func (s *Site) Await(ctx context.Context, done func() bool) error {
-	for !done() {
-		if s.Propeller.Exited() {
-			return fmt.Errorf("propeller exited:\n%s", s.LogTail())
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-	return nil
-}
-
-// LogTail is the end of propeller's log.
-func (s *Site) LogTail() string {
-	lines := strings.Split(s.Propeller.Log(), "\n")
-	return strings.Join(lines[max(len(lines)-15, 0):], "\n")
+	return s.Propeller.Await(ctx, done)
 }

@@ -7,8 +7,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// run takes a pod through its init containers, then its containers, and reports each change.
+// smallestSandbox is the least memory in which a real runtime sets up a pod.
+const smallestSandbox = 5 << 20
+
+// run takes a pod through its init containers, then its containers, and reports each change. It does not
+// restart containers, so tests script the pods that have a native sidecar.
 func (n *Node) run(ctx context.Context, pod *v1.Pod) {
+	if limit := limitOf(pod, &pod.Spec.Containers[0]); len(pod.Spec.Containers) == 1 && limit > 0 && limit < smallestSandbox {
+		n.report(ctx, pod, Creating(pod))
+		return
+	}
 	status := Running(pod)
 	for i := range pod.Spec.InitContainers {
 		ended := n.execute(ctx, pod, &pod.Spec.InitContainers[i])
@@ -34,11 +42,20 @@ func (n *Node) run(ctx context.Context, pod *v1.Pod) {
 	containers.Wait()
 }
 
+// limitOf is the container's limit in bytes, or else the pod's, or zero.
+func limitOf(pod *v1.Pod, container *v1.Container) int64 {
+	if limit := container.Resources.Limits.Memory().Value(); limit > 0 || pod.Spec.Resources == nil {
+		return limit
+	}
+	return pod.Spec.Resources.Limits.Memory().Value()
+}
+
 func failedInInit(status *v1.PodStatus, index int) *v1.PodStatus {
 	status.Phase = v1.PodFailed
 	for _, waiting := range [][]v1.ContainerStatus{status.InitContainerStatuses[index+1:], status.ContainerStatuses} {
 		for i := range waiting {
 			waiting[i].State = v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "PodInitializing"}}
+			waiting[i].Resources = nil
 		}
 	}
 	return status

@@ -56,7 +56,7 @@ func (n *Node) supervise(ctx context.Context, pod *v1.Pod, container *v1.Contain
 	ctx, exited := context.WithCancel(ctx)
 	overLimit := make(chan bool)
 	go func() {
-		over := exceeds(ctx, cmd.Process.Pid, container.Resources.Limits.Memory().Value())
+		over := exceeds(ctx, cmd.Process.Pid, limitOf(pod, container))
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		overLimit <- over
 	}()
@@ -115,7 +115,10 @@ func exceeds(ctx context.Context, group int, limit int64) bool {
 			if err != nil || stat.PGRP != group {
 				return true
 			}
-			resident += int64(stat.ResidentMemory())
+			// The kernel drops mapped files before it kills.
+			if status, err := process.NewStatus(); err == nil {
+				resident += int64(status.RssAnon + status.RssShmem)
+			}
 			return false
 		})
 		if limit > 0 && resident > limit {

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -14,12 +15,12 @@ func Running(pod *v1.Pod) *v1.PodStatus {
 	status := &v1.PodStatus{Phase: v1.PodRunning, StartTime: &now}
 	for _, container := range pod.Spec.InitContainers {
 		status.InitContainerStatuses = append(status.InitContainerStatuses, v1.ContainerStatus{
-			Name: container.Name, State: terminated(0, "Completed"),
+			Name: container.Name, State: terminated(0, "Completed"), Resources: container.Resources.DeepCopy(),
 		})
 	}
 	for _, container := range pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{
-			Name: container.Name, State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}},
+			Name: container.Name, State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}}, Resources: container.Resources.DeepCopy(),
 		})
 	}
 	return status
@@ -61,6 +62,36 @@ func Crashed(pod *v1.Pod) *v1.PodStatus { return Ended(pod, pod.Spec.Containers[
 func Preempted(pod *v1.Pod) *v1.PodStatus {
 	status := Ended(pod, pod.Spec.Containers[0].Name, 137, "Error")
 	status.Reason, status.Message = "Terminated", "Pod was terminated in response to imminent node shutdown."
+	return status
+}
+
+// Evicted returns a Script in which the node runs low while the first container uses the given memory.
+// The kubelet then loses track of the container.
+func Evicted(usage string) Script {
+	return func(pod *v1.Pod) *v1.PodStatus {
+		victim, status := pod.Spec.Containers[0], &v1.PodStatus{Phase: v1.PodFailed, Reason: "Evicted"}
+		status.Message = fmt.Sprintf("The node was low on resource: memory. Container %s was using %s, request is %s, has larger consumption of memory. ",
+			victim.Name, usage, victim.Resources.Requests.Memory())
+		status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "TerminationByKubelet", Message: status.Message}}
+		lost := v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 137, Reason: "ContainerStatusUnknown"}}
+		for _, container := range pod.Spec.Containers {
+			status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{Name: container.Name, State: lost, LastTerminationState: lost, RestartCount: 1})
+		}
+		return status
+	}
+}
+
+// Creating is the status of a pod that has a node but no sandbox.
+func Creating(pod *v1.Pod) *v1.PodStatus {
+	now := metav1.Now()
+	status := &v1.PodStatus{Phase: v1.PodPending, Conditions: []v1.PodCondition{
+		{Type: v1.PodReadyToStartContainers, Status: v1.ConditionFalse, LastTransitionTime: now},
+		{Type: v1.PodReady, Status: v1.ConditionFalse, Reason: "ContainersNotReady", LastTransitionTime: now},
+	}}
+	for _, container := range pod.Spec.Containers {
+		waiting := v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ContainerCreating"}}
+		status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{Name: container.Name, State: waiting})
+	}
 	return status
 }
 

@@ -33,7 +33,10 @@ func Judge(f Failure) Outcome {
 	var outcome Outcome
 	switch neverStarted := f.Wait.Started.IsZero() && len(f.Diagnosis.Kills) == 0; {
 	case neverStarted && (f.mayFallBack() || (f.Launched.FreeTry() && !f.Launched.BelowDeclared())):
-		return f.withdraw("it did not start")
+		if outcome = f.withdraw("it did not start"); f.Wait.Placed || f.Diagnosis.Disrupted {
+			outcome.Lesson = nil // A bad image or a preemption says nothing about the size.
+		}
+		return outcome
 	case f.isFree():
 		outcome = f.afterFreeTry()
 	default:

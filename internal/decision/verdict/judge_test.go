@@ -126,6 +126,10 @@ func TestJudge(t *testing.T) {
 		"a learnt start that a node refuses": {
 			failure(t, "learn=raise", at(facts.Learnt, 1500), noRetries, neverStarted), "keep LearntSizeUnschedulable/USER/retry=true ooms=0 next= free learns=unplaced",
 		},
+		"a learnt start with a bad image": {
+			failure(t, "learn=raise", at(facts.Learnt, 1500), func(f *verdict.Failure) { f.Wait = wall.Wait{Placed: true} }),
+			"keep LearntSizeUnschedulable/USER/retry=true ooms=0 next= free",
+		},
 		"an injected container": {failure(t, "retries=3", oom, func(f *verdict.Failure) { f.Diagnosis.Kills[0].ID.Name = "istio-proxy" }), "keep"},
 	} {
 		assert.Equal(t, c.want, summary(verdict.Judge(c.failure)), name)
@@ -162,7 +166,11 @@ func TestUnfinished(t *testing.T) {
 		"learnt, for any reason": {failure(t, "learn=raise", at(facts.Learnt, 2048), waited(5*time.Minute, noGPU)), withdrawn},
 		"learnt, with a timeout": {failure(t, "learn=raise", at(facts.Learnt, 2048), timeout, waited(2*time.Minute, noNode)), withdrawn},
 		"learnt, pulling images": {failure(t, "learn=raise", at(facts.Learnt, 2048), waited(5*time.Minute, wall.Wait{Placed: true})), ", 10m0s"},
-		"below declared":         {failure(t, "learn=fit", at(facts.Grown, 600), waited(time.Hour, noNode)), ", 0s"},
+		"a job's late replacement": {
+			failure(t, "factor=2", at(facts.Guessed, 2048), waited(5*time.Hour, wall.Wait{Created: time.Unix(100_000, 0).Add(5 * time.Hour)}),
+				func(f *verdict.Failure) { f.Record.Fallback = facts.Sizes{facts.Primary: mi(1024)} }), ", 30m0s",
+		},
+		"below declared": {failure(t, "learn=fit", at(facts.Grown, 600), waited(time.Hour, noNode)), ", 0s"},
 		"a free try times out": {
 			failure(t, "learn=fit", at(facts.Learnt, 600), timeout, waited(5*time.Minute, wall.Wait{Started: time.Unix(100_000, 0)})),
 			"keep TimeoutExpired/USER/retry=true ooms=0 next= free learns=suspect, 0s",

@@ -90,8 +90,11 @@ func (f Failure) pending() (Outcome, time.Duration) {
 		said = ": " + f.Wait.Message
 	}
 	if f.Launched.FreeTry() || f.mayFallBack() {
-		patience := f.patienceBeforeFallback()
-		if left := patience - f.Now.Sub(f.Terms.Started); left > 0 {
+		patience, since := f.patienceBeforeFallback(), f.Terms.Started
+		if f.Wait.Created.Sub(since) > patience {
+			since = f.Wait.Created // It replaces a pod of a job that has been running.
+		}
+		if left := patience - f.Now.Sub(since); left > 0 {
 			return Outcome{}, left
 		}
 		return f.withdraw("it has not started for " + idl.FormatDuration(patience) + said), 0

@@ -49,6 +49,9 @@ func ReadRefusal(message string) Refusal {
 	if match := quotaPattern.FindStringSubmatch(message); match != nil {
 		return readQuota(message, match[1], match[2])
 	}
+	if strings.Contains(message, "status unknown for quota") {
+		return Refusal{Kind: Quota, Message: message, ForNow: true} // Its controller has yet to count.
+	}
 	if match := maximumPattern.FindStringSubmatch(message); match != nil {
 		refusal := Refusal{Kind: LimitRange, Message: message, Most: bytesOf(match[2]), OfRequest: match[3] == "request"}
 		if match[1] == "Pod" {

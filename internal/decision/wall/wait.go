@@ -15,7 +15,7 @@ import (
 // Wait is how far a pod or a job has come towards running. The zero value has no pod yet.
 type Wait struct {
 	// Started is when it began to run, or zero.
-	Started time.Time
+	Created, Started time.Time
 	// Placed means that it has a node, and waits only for images or volumes.
 	Placed bool
 	// Message is the scheduler's, or the quota's.
@@ -34,7 +34,7 @@ var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
 
 // ReadWait leaves Since to the caller.
 func ReadWait(pod *v1.Pod) Wait {
-	wait := Wait{Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
+	wait := Wait{Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
 	wait.Starved = StarvedSandbox(pod)
 	gated := len(pod.Spec.SchedulingGates) > 0
 	for _, condition := range pod.Status.Conditions {

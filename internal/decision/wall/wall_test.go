@@ -21,6 +21,7 @@ func TestReadRefusal(t *testing.T) {
 		"exceeded quota: q, requested: limits.cpu=2, used: limits.cpu=0, limited: limits.cpu=1500m":  {Kind: wall.Quota},
 		"exceeded quota: q, requested: pods=1, used: pods=10, limited: pods=10":                      {Kind: wall.Quota, ForNow: true},
 		"[maximum memory usage per Container is 1536Mi, but limit is 2Gi, maximum cpu usage per ...": {Kind: wall.LimitRange, Most: 1536 << 20},
+		"status unknown for quota: q, resources: limits.memory":                                      {Kind: wall.Quota, ForNow: true},
 		"minimum memory usage per Container is 1Gi, but request is 341Mi":                            {Kind: wall.LimitRange},
 		`admission webhook "warden-validating.common-webhooks.networking.gke.io" denied the request`: {Kind: wall.Admission},
 	} {
