@@ -20,6 +20,9 @@ ROOT = Path(__file__).resolve().parents[2]
 ANNOTATION = "flyte-oom/policy"
 MEBIBYTE = 2**20
 
+_FOLDERS = [Path(flyte_oom.__file__).parents[1], Path(__file__).parent, ROOT / "examples"]
+SOURCE_PATH = os.pathsep.join(map(str, _FOLDERS))
+
 _IMAGE = Image(name="default", fqn="example", tag="1")
 _SETTINGS = SerializationSettings(
     project="p", domain="d", version="v", image_config=ImageConfig(_IMAGE, [_IMAGE])
@@ -39,18 +42,17 @@ def policy(entity):
     return template(entity).metadata.metadata.annotations.get(ANNOTATION)
 
 
-def run(command, cwd, **variables):
-    paths = [Path(flyte_oom.__file__).parents[1], Path(__file__).parent, ROOT / "examples"]
+def run(command, cwd, status=0, **variables):
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONPATH": SOURCE_PATH,
         **variables,
     }
     done = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120
     )
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     # flytekit wraps its log lines.
     return " ".join((done.stdout + done.stderr).split())
 
@@ -71,7 +73,7 @@ class Pod:
         return outputs.literals["o0"].scalar.primitive.integer
 
 
-def run_pod(task, folder, inputs, prefix=(), **variables):
+def run_pod(task, folder, inputs, prefix=(), status=0, **variables):
     """Run a task's registered command, with local storage."""
     context = FlyteContextManager.current_context()
     literals = TypeEngine.dict_to_literal_map(context, inputs, task.python_interface.inputs)
@@ -86,4 +88,4 @@ def run_pod(task, folder, inputs, prefix=(), **variables):
     container = template(task).container
     command = [*prefix, *(str(places.get(word, word)) for word in container.args)]
     declared = {variable.key: variable.value for variable in container.env}
-    return Pod(run(command, folder, **declared, **variables), folder / "outputs")
+    return Pod(run(command, folder, status, **declared, **variables), folder / "outputs")

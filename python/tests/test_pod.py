@@ -1,21 +1,17 @@
 """Runs tasks through the real pyflyte-execute."""
 
 import re
-import sys
-import tarfile
 
 import jobs
 import pytest
 from flyteidl.core.errors_pb2 import ContainerError
 from flyteidl.core.execution_pb2 import ExecutionError
-from support import MEBIBYTE, run_pod
+from support import run_pod
 
 from flyte_oom import map_task
 
 OOM = "USER:OutOfMemory"
 NO_PLUGIN = "plugin is not installed"
-
-linux = pytest.mark.skipif(sys.platform != "linux", reason="peaks are read from /proc")
 
 
 @pytest.mark.parametrize(
@@ -30,11 +26,9 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="peaks are read from 
     ids=["subclass", "cause, and still recoverable", "other error", "GPU", "existing async task"],
 )
 def test_error_file(tmp_path, task, kind, code, retry):
-    message = tmp_path / "termination-log"
-    error = run_pod(task, tmp_path, {"kind": kind}, FLYTE_OOM_PEAK_FILE=str(message)).error
+    error = run_pod(task, tmp_path, {"kind": kind}).error
     assert (error.code, error.kind, error.origin) == (code, retry, ExecutionError.USER)
     assert "in _raise" in error.message
-    assert not message.exists()
 
 
 @pytest.mark.parametrize("kind", ["huge", "wrapped"])
@@ -74,41 +68,3 @@ def test_dynamic_names_the_children_with_no_policy(tmp_path):
     pod = run_pod(jobs.parent, tmp_path, {"kind": "other"}, FLYTE_OOM_COUNT="0")
     assert (pod.outputs / "futures.pb").exists()
     assert re.search(r"have none: \S*jobs\.fail_plain\.", pod.log)
-
-
-def peak(task, folder, inputs, prefix=()):
-    message = folder / "termination-log"
-    message.write_text("from the task")
-    pod = run_pod(task, folder, inputs, prefix, FLYTE_OOM_PEAK_FILE=str(message))
-    match = re.fullmatch(r"from the task\nflyte-oom/peak-bytes=(\d+)\n", message.read_text())
-    assert match, pod.log
-    return int(match[1]) / MEBIBYTE
-
-
-@pytest.fixture(scope="module")
-def idle(tmp_path_factory):
-    return peak(jobs.size, tmp_path_factory.mktemp("idle"), {})
-
-
-@linux
-def test_peak_sums_live_children(tmp_path, idle):
-    assert 180 < peak(jobs.spawn, tmp_path, {"children": 2, "mebibytes": 100}) - idle < 300
-
-
-@linux
-def test_peak_covers_writing_outputs(tmp_path, idle):
-    assert 180 < peak(jobs.write, tmp_path, {"mebibytes": 200}) - idle < 260
-
-
-@linux
-def test_peak_covers_the_launcher_of_fast_registration(tmp_path, idle):
-    code = tmp_path / "code.tar.gz"
-    tarfile.open(code, "w:gz").close()
-    (tmp_path / "app").mkdir()
-    launcher = ["pyflyte-fast-execute", "--additional-distribution", str(code)]
-    assert peak(jobs.size, tmp_path, {}, [*launcher, "--dest-dir", "app", "--"]) > 1.5 * idle
-
-
-@linux
-def test_worker_whose_outputs_are_ignored_reports_its_peak(tmp_path):
-    assert peak(jobs.fail, tmp_path, {"kind": "ignore"}) > 0

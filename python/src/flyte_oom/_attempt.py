@@ -1,10 +1,8 @@
 """What the plugin tells a running task."""
 
-import os
 from dataclasses import dataclass
 
-COUNT_VARIABLE = "FLYTE_OOM_COUNT"
-LIMIT_VARIABLE = "FLYTE_OOM_MEMORY_LIMIT"
+from flyte_oom import _container
 
 
 @dataclass(frozen=True)
@@ -22,9 +20,4 @@ class Attempt:
 
 def current_attempt() -> Attempt:
     """Return the running task's memory limit and out-of-memory count."""
-    return Attempt(memory_limit=_number(LIMIT_VARIABLE), oom_count=_number(COUNT_VARIABLE) or 0)
-
-
-def _number(variable: str) -> int | None:
-    text = os.environ.get(variable, "")
-    return int(text) if text.isdecimal() else None
+    return Attempt(memory_limit=_container.memory_limit(), oom_count=_container.oom_count())

@@ -13,10 +13,10 @@ from flytekit.exceptions.user import FlyteRecoverableException, FlyteUserRuntime
 from flytekit.models.dynamic_job import DynamicJobSpec
 
 from flyte_oom import _node_name, _syntax
-from flyte_oom._attempt import COUNT_VARIABLE
+from flyte_oom._container import COUNT_VARIABLE
 from flyte_oom._exceptions import find_out_of_memory, message_of
-from flyte_oom._peak import PeakReporter
 from flyte_oom._policy import ANNOTATION
+from flyte_oom._report import peak_report
 
 ERROR_CODE = "USER:OutOfMemory"
 
@@ -97,15 +97,15 @@ class GuardedTask(PythonInstanceTask):
                 self.name,
                 COUNT_VARIABLE,
             )
-        peak = PeakReporter()
-        peak.start()
+        # Measuring has begun already, unless the package came with the code and is not installed.
+        report = peak_report()
         try:
             yield
         except FlyteUserRuntimeException as error:
             # A worker of a distributed task raises IgnoreOutputs when it has succeeded.
-            peak.succeeded = isinstance(error.value, IgnoreOutputs)
+            report.wanted = isinstance(error.value, IgnoreOutputs)
             raise
-        peak.succeeded = True
+        report.wanted = True
 
     def _note_unprotected_children(self, job: DynamicJobSpec) -> None:
         overridden = {

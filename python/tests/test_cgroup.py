@@ -1,0 +1,117 @@
+"""Reads cgroups from files that the tests write."""
+
+import sys
+import time
+
+import pytest
+from cgroups import LAYOUTS, FakeCgroup
+from support import MEBIBYTE
+
+from flyte_oom import _cgroup
+from flyte_oom._container import own_cgroup
+from flyte_oom._peak import PeakMeter
+
+LIMIT = 8192 * MEBIBYTE
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="peaks are read from /proc")
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    def make(layout="v2", limit=LIMIT):
+        fake = FakeCgroup(tmp_path, layout)
+        fake.set_limit(limit)
+        monkeypatch.setattr(_cgroup, "PROC", fake.proc)
+        monkeypatch.setenv("FLYTE_OOM_MEMORY_LIMIT", str(LIMIT))
+        return fake
+
+    return make
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_cgroup_with_the_plugins_limit_is_the_containers(container, layout):
+    fake = container(layout)
+    assert own_cgroup().folder == fake.folder
+
+
+def test_limit_may_be_rounded_to_pages(container, monkeypatch):
+    fake = container(limit=999_997_440)
+    monkeypatch.setenv("FLYTE_OOM_MEMORY_LIMIT", "1000000000")
+    assert own_cgroup().folder == fake.folder
+
+
+@pytest.mark.parametrize(
+    ("layout", "limit"),
+    [("v2", "max"), ("v1", 2**63 - 4096), ("v2", 2 * LIMIT), ("v1", LIMIT // 2)],
+)
+def test_cgroup_with_another_limit_is_the_hosts(container, layout, limit):
+    container(layout, limit)
+    assert own_cgroup() is None
+
+
+def test_no_cgroup_is_trusted_without_the_plugins_limit(container, monkeypatch):
+    container()
+    monkeypatch.delenv("FLYTE_OOM_MEMORY_LIMIT")
+    assert own_cgroup() is None
+
+
+@pytest.mark.parametrize("name", ["cgroup", "mountinfo"])
+@pytest.mark.parametrize("content", [None, "", "nonsense\n"])
+def test_unreadable_proc_means_no_cgroup(container, name, content):
+    path = container().proc / name
+    path.unlink()
+    if content is not None:
+        path.write_text(content)
+    assert own_cgroup() is None
+
+
+def test_v2_counts_shared_and_kernel_memory_and_no_cache(container):
+    container().set_stat(
+        anon=20,
+        file=650,
+        shmem=150,
+        active_anon=100,
+        inactive_anon=70,
+        active_file=200,
+        inactive_file=300,
+        unevictable=4,
+        pagetables=2,
+        slab_unreclaimable=1,
+        slab_reclaimable=40,
+    )
+    assert own_cgroup().held_bytes() == 177 * MEBIBYTE
+
+
+def test_v1_counts_shared_memory_and_no_cache(container):
+    container("v1").set_stat(
+        active_anon=1,
+        total_rss=20,
+        total_cache=650,
+        total_active_anon=100,
+        total_inactive_anon=70,
+        total_active_file=200,
+        total_unevictable=4,
+    )
+    assert own_cgroup().held_bytes() == 174 * MEBIBYTE
+
+
+@linux
+def test_peak_is_the_cgroups_highest_sample(container):
+    fake = container()
+    fake.set_stat(active_anon=100)
+    meter = PeakMeter()
+    fake.set_stat(active_anon=5000, active_file=3000)
+    time.sleep(0.5)
+    fake.set_stat(active_anon=100)
+    assert meter.stop() == 5000 * MEBIBYTE
+
+
+@linux
+@pytest.mark.parametrize(
+    ("limit", "stat"),
+    [(2 * LIMIT, {"active_anon": 5000}), (LIMIT, {"rss": 5000})],
+    ids=["the host's cgroup", "no statistics"],
+)
+def test_peak_falls_back_to_the_processes(container, limit, stat):
+    container(limit=limit).set_stat(**stat)
+    assert 20 * MEBIBYTE < PeakMeter().stop() < 1000 * MEBIBYTE
