@@ -6,8 +6,9 @@ export AWS_EC2_METADATA_DISABLED := true
 
 # etcd and kube-apiserver come from KUBEBUILDER_ASSETS, else from conda-forge, else from envtest.
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
+PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build demo test test-go test-python test-e2e test-race test-node lint generate bench clean
+.PHONY: build demo demo-report test test-go test-python test-e2e test-race test-node lint generate bench clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -16,6 +17,10 @@ demo: $(KUBERNETES)
 	go build -o bin/ ./cmd/flytepropeller ./e2e/hog ./e2e/demo
 	@exec bin/demo
 
+demo-report: $(KUBERNETES) $(PROMETHEUS)
+	go build -o bin/ ./cmd/... ./e2e/hog ./e2e/demo
+	@exec bin/demo report
+
 test: test-go test-python test-e2e
 
 test-go:
@@ -23,17 +28,17 @@ test-go:
 
 # The packages with goroutines. The race detector needs a build of its own, so CI leaves this out.
 test-race:
-	go test -race ./propeller/... ./admin ./cmd/flyte-oom
+	go test -race ./propeller/... ./internal/blob ./internal/history ./admin ./cmd/flyte-oom
 
 test-python: .tools/python/installed
 	PYTHONPATH=python/src $(PYTHON)/python -m pytest python/tests
 
 # These tests build the binaries that they run, which Go's test cache cannot see.
-test-e2e: $(KUBERNETES) .tools/python/installed
+test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
 
 # The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
-test-node: $(KUBERNETES) .tools/python/installed .tools/node/guest/disk
+test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk
 	go test -count=1 -timeout 40m -tags node -run '^TestOnARealNode' -v ./e2e
 
 lint: .tools/lint/installed .tools/python/installed
@@ -54,7 +59,7 @@ generate: .tools/lint/installed
 
 bench: $(KUBERNETES)
 	go test -run '^$$' -bench . ./plugin/...
-	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/...
+	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/... ./internal/... ./cmd/...
 	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
 
 clean:

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
 // History is the attempts of every task in an execution.
@@ -13,6 +14,8 @@ type History struct {
 	Worked []WorkedSize `json:"worked"`
 	// GiBHoursLost is the memory that killed attempts held, times how long they ran.
 	GiBHoursLost float64 `json:"gibHoursLost"`
+	// Cached has the runs whose result came from the cache. They have no attempts.
+	Cached []TaskRun `json:"cached,omitempty"`
 }
 
 // TaskRun is a task node, or one element of a map task.
@@ -26,8 +29,7 @@ type TaskRun struct {
 
 	// specNode is the node's ID in its own workflow.
 	specNode string
-	// finished means that a recovery skips the node.
-	finished bool
+	lineage  executions.Lineage
 }
 
 // Attempt is one try of a task. Only a task with a policy reports its memory.
@@ -42,6 +44,10 @@ type Attempt struct {
 	InstanceClass string                `json:"instanceClass,omitempty"`
 	Reason        string                `json:"reason,omitempty"`
 	Containers    []idl.ContainerReport `json:"containers,omitempty"`
+	// Peak is the most memory that the task says it used.
+	Peak string `json:"peak,omitempty"`
+
+	ceiling string
 }
 
 // OutcomeOOM is the Outcome of an attempt that ran out of memory.

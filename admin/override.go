@@ -39,7 +39,12 @@ func SetOverride(ctx context.Context, client SettingsClient, request *idladmin.E
 	if err != nil {
 		return Override{}, err
 	}
-	return setOverride(request, policy, settings)
+	override, err := setOverride(request, policy, settings)
+	if err == nil {
+		effects := sideEffectsOf(ctx, client, settings, policy)
+		override.Warnings = append(override.Warnings, effects.all()...)
+	}
+	return override, err
 }
 
 func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, settings inherited) (Override, error) {
@@ -49,10 +54,7 @@ func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, s
 	if err := idl.ValidatePolicy(policy); err != nil {
 		return Override{}, fmt.Errorf("bad OOM policy: %w", err)
 	}
-	annotations := map[string]string{}
-	if maps.Copy(annotations, request.GetSpec().GetAnnotations().GetValues()); len(annotations) == 0 {
-		maps.Copy(annotations, settings.annotations)
-	}
+	annotations := annotationsOf(request, settings)
 	present, unreadable := idl.ParsePolicy(annotations[idl.PolicyKey])
 	merged := mergeLayers(present, policy)
 	annotations[idl.PolicyKey] = idl.FormatPolicy(merged)
@@ -63,6 +65,15 @@ func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, s
 		override.Warnings = append(override.Warnings, "the execution's earlier policy is invalid and was replaced: "+unreadable.Error())
 	}
 	return override, nil
+}
+
+// annotationsOf returns a copy of those that the execution would have.
+func annotationsOf(request *idladmin.ExecutionCreateRequest, settings inherited) map[string]string {
+	annotations := map[string]string{}
+	if maps.Copy(annotations, request.GetSpec().GetAnnotations().GetValues()); len(annotations) == 0 {
+		maps.Copy(annotations, settings.annotations)
+	}
+	return annotations
 }
 
 func describeOverride(policy *idl.Policy, platformLimit int64) Override {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -25,36 +26,48 @@ type Recovery struct {
 	KilledAt idl.KilledAt `json:"killedAt"`
 }
 
-// Recover creates an execution that skips the nodes which succeeded in an earlier one, with policy
-// merged over its execution layer. Each task that died starts above the last size that killed it.
+// Recover creates an execution that skips the nodes which succeeded in an earlier one. Each task that died
+// starts above the last size that killed it. policy is merged over the execution layer, and may be nil.
 // An empty name gets a random one.
 func Recover(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
-	request, err := recoveryRequest(ctx, client, id)
+	request, settings, err := recoveryRequest(ctx, client, id)
 	if err != nil {
 		return Recovery{}, err
 	}
 	// With a name of our own, a call that is retried cannot start two executions.
-	if request.Name = name; name == "" {
-		request.Name = "r" + strings.ToLower(rand.Text()[:19])
-	}
-	settings, err := lookUp(ctx, client, request)
-	if err != nil {
-		return Recovery{}, err
-	}
-	// The stored inputs include the launch plan's fixed ones, which a request may not repeat.
-	for fixed := range settings.launchPlan.GetSpec().GetFixedInputs().GetLiterals() {
-		delete(request.GetInputs().GetLiterals(), fixed)
-	}
-	recovery := Recovery{Execution: request.GetName()}
-	if recovery.Override, err = setOverride(request, policy, settings); err != nil {
-		return Recovery{}, err
-	}
+	request.Name = cmp.Or(name, "r"+strings.ToLower(rand.Text()[:19]))
 	history, err := ListAttempts(ctx, client, id)
 	if err != nil {
 		return Recovery{}, err
 	}
-	if err := recovery.addKills(request.GetSpec().GetAnnotations().GetValues(), id.GetName(), history); err != nil {
-		return Recovery{}, err
+	died := slices.DeleteFunc(slices.Clone(history.Tasks), func(run TaskRun) bool {
+		return run.lineage.Finished || !slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return a.Outcome == OutcomeOOM })
+	})
+	// The plugin leaves alone a task that has no policy, whatever killed it.
+	if policy == nil && slices.ContainsFunc(died, func(run TaskRun) bool { return run.Attempts[0].Origin == "" }) {
+		policy = &idl.Policy{}
+	}
+
+	recovery := Recovery{Execution: request.GetName(), KilledAt: idl.KilledAt{}}
+	if policy != nil {
+		if recovery.Override, err = setOverride(request, policy, settings); err != nil {
+			return Recovery{}, err
+		}
+	} else if present, _ := idl.ParsePolicy(annotationsOf(request, settings)[idl.PolicyKey]); present != nil {
+		recovery.Override = describeOverride(present, settings.platformLimit)
+	}
+	if policy != nil || len(died) > 0 {
+		request.Spec.Annotations = &idladmin.Annotations{Values: annotationsOf(request, settings)}
+		if err := recovery.addKills(request.GetSpec().GetAnnotations().GetValues(), died); err != nil {
+			return Recovery{}, err
+		}
+		effects := sideEffectsOf(ctx, client, settings, policy)
+		for _, run := range history.Tasks {
+			if !run.lineage.Finished && !run.lineage.UnderEager {
+				effects.had(run.Task, run.Attempts[0].ceiling)
+			}
+		}
+		recovery.Warnings = append(recovery.Warnings, effects.all()...)
 	}
 	if _, err := client.CreateExecution(ctx, request); err != nil {
 		return Recovery{}, fmt.Errorf("creating execution %s: %w", request.GetName(), err)
@@ -63,30 +76,37 @@ func Recover(ctx context.Context, client service.AdminServiceClient, id *core.Wo
 }
 
 // recoveryRequest exists because flyteadmin's RecoverExecution cannot change annotations.
-func recoveryRequest(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier) (*idladmin.ExecutionCreateRequest, error) {
+func recoveryRequest(
+	ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
+) (request *idladmin.ExecutionCreateRequest, settings inherited, err error) {
 	execution, err := getExecution(ctx, client, id)
 	if err != nil {
-		return nil, err
+		return nil, settings, err
 	}
 	switch phase := execution.GetClosure().GetPhase(); phase {
 	case core.WorkflowExecution_FAILED, core.WorkflowExecution_ABORTED, core.WorkflowExecution_TIMED_OUT:
 	case core.WorkflowExecution_SUCCEEDED:
-		return nil, fmt.Errorf("execution %s succeeded, so there is nothing to recover", id.GetName())
+		return nil, settings, fmt.Errorf("execution %s succeeded, so there is nothing to recover", id.GetName())
 	default:
-		return nil, fmt.Errorf("execution %s is %s; wait for it to end, or terminate it", id.GetName(), phase)
+		return nil, settings, fmt.Errorf("execution %s is %s; wait for it to end, or terminate it", id.GetName(), phase)
 	}
 	if execution.GetSpec().GetLaunchPlan() == nil {
-		return nil, fmt.Errorf("execution %s names no launch plan", id.GetName())
-	}
-	data, err := client.GetExecutionData(ctx, &idladmin.WorkflowExecutionGetDataRequest{Id: id})
-	if err != nil {
-		return nil, fmt.Errorf("reading the inputs of %s: %w", id.GetName(), err)
+		return nil, settings, fmt.Errorf("execution %s names no launch plan", id.GetName())
 	}
 	spec := proto.CloneOf(execution.GetSpec())
 	spec.Metadata = &idladmin.ExecutionMetadata{
 		Mode: idladmin.ExecutionMetadata_RECOVERED, ReferenceExecution: id, ScheduledAt: spec.GetMetadata().GetScheduledAt(),
 	}
-	return &idladmin.ExecutionCreateRequest{Project: id.GetProject(), Domain: id.GetDomain(), Spec: spec, Inputs: data.GetFullInputs()}, nil
+	request = &idladmin.ExecutionCreateRequest{Project: id.GetProject(), Domain: id.GetDomain(), Spec: spec}
+	if settings, err = lookUp(ctx, client, request); err != nil {
+		return nil, settings, err
+	}
+	request.Inputs, err = storedInputs(ctx, client, execution, settings.launchPlan)
+	// The stored inputs include the launch plan's fixed ones, which a request may not repeat.
+	for fixed := range settings.launchPlan.GetSpec().GetFixedInputs().GetLiterals() {
+		delete(request.GetInputs().GetLiterals(), fixed)
+	}
+	return request, settings, err
 }
 
 func (r *Recovery) warn(format string, args ...any) {
@@ -95,19 +115,22 @@ func (r *Recovery) warn(format string, args ...any) {
 	}
 }
 
-func (r *Recovery) addKills(annotations map[string]string, execution string, history History) error {
+func (r *Recovery) addKills(annotations map[string]string, died []TaskRun) error {
 	// An execution that was itself a recovery may have ended before some of these tasks ran.
 	var err error
 	if r.KilledAt, err = idl.ParseKilledAt(annotations[idl.KilledAtKey]); err != nil {
 		r.KilledAt = idl.KilledAt{}
 	}
-	for _, run := range history.Tasks {
+	for _, run := range died {
+		if run.lineage.UnderEager {
+			r.warn("%s ran in %s, which an eager task launched, and nothing of this recovery reaches that; change the task's own policy", run.Task, run.Execution)
+			continue
+		}
+		if run.lineage.InChild {
+			r.warn("Flyte starts the child execution %s afresh, so its tasks that succeeded run again; they get this policy and these sizes", run.Execution)
+		}
 		for _, attempt := range run.Attempts {
-			switch {
-			case attempt.Outcome != OutcomeOOM || run.finished:
-			case run.Execution != execution:
-				r.warn("Flyte recovers the child execution %s with its old policy; run flyte-oom recover on it too", run.Execution)
-			default:
+			if attempt.Outcome == OutcomeOOM {
 				r.addKill(run, attempt)
 			}
 		}
@@ -134,8 +157,8 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		}
 		size := container.Bytes()
 		r.KilledAt.Add(run.Task, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
-		if r.Ceiling != "" && size >= idl.MemoryBytes(r.Ceiling) {
-			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that", run.Task, idl.FormatMemory(size), r.Ceiling)
+		if ceiling := cmp.Or(r.Ceiling, attempt.ceiling); ceiling != "" && size >= idl.MemoryBytes(ceiling) {
+			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; give a policy with a higher limit", run.Task, idl.FormatMemory(size), ceiling)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func TestRecover(t *testing.T) {
 	created := server.Request(recovery.Execution)
 	assert.Equal(t, map[string]string{
 		"team": "genomics", idl.PolicyKey: "factor=3,limit=8Gi",
-		idl.KilledAtKey: `{"later":{"n9":{"":"1Gi"}},"mapped":{"[1]":{"":"1Gi"}},"stuck":{"n1":{"":"4Gi"}},"train":{"n3":{"worker/":"8Gi"}}}`,
+		idl.KilledAtKey: `{"inner":{"n0":{"":"1Gi"}},"later":{"n9":{"":"1Gi"}},"mapped":{"[1]":{"":"1Gi"}},"stuck":{"n1":{"":"4Gi"}},"train":{"n3":{"worker/":"8Gi"}}}`,
 	}, created.GetSpec().GetAnnotations().GetValues())
 	assert.Equal(t, idladmin.ExecutionMetadata_RECOVERED, created.GetSpec().GetMetadata().GetMode())
 	assert.Equal(t, "old", created.GetSpec().GetMetadata().GetReferenceExecution().GetName())

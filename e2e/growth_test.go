@@ -66,7 +66,7 @@ func TestEachCeilingGetsOneRunAndIsNamed(t *testing.T) {
 		project, platform, limit string
 		want                     []string
 	}{
-		"policy":   {limit: "300Mi", want: []string{"the policy's limit of 300Mi", "raise limit"}},
+		"policy":   {limit: "300Mi", want: []string{"the policy's limit of 300Mi", "raise limit in the OOM policy of the execution"}},
 		"operator": {project: "capped", limit: "1Ti", want: []string{"the operator's max-memory of 300Mi", "plugins.oom.max-memory"}},
 		"platform": {platform: "300Mi", limit: "1Ti", want: []string{"the platform's memory limit of 300Mi", "task_resources.limits.memory"}},
 	} {
@@ -117,10 +117,10 @@ func TestGrowthIsVisible(t *testing.T) {
 		page, err := s.Metrics(t.Context())
 		require.NoError(t, err)
 		for _, line := range []string{
-			`ooms_total{evidence="oom-killed",instance_class="DEFAULT",mode="enforce"} 2`,
-			`growths_total{instance_class="DEFAULT",mode="enforce"} 2`,
-			`rescued_total{instance_class="DEFAULT",mode="enforce"} 1`,
-			`added_bytes_total{instance_class="DEFAULT",mode="enforce"} 3.145728e+08`,
+			`ooms_total{domain="development",evidence="oom-killed",instance_class="DEFAULT",mode="enforce",project="examples"} 2`,
+			`growths_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 2`,
+			`rescued_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 1`,
+			`added_bytes_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 3.145728e+08`,
 		} {
 			assert.Contains(t, page, ":node:oom_pod:"+line+"\n")
 		}

@@ -30,8 +30,12 @@ type Report struct {
 	Action string `json:"action"`
 	// Reason says what happened and what happens next.
 	Reason string `json:"reason"`
-	// Seconds is how long the pod ran. It is set for a failure, and for the success of a map element.
+	// Seconds is how long the pod ran. It is set once the attempt has ended.
 	Seconds float64 `json:"seconds"`
+	// Peak is the most memory that the task says it used.
+	Peak string `json:"peak"`
+	// WouldStart is set in observe mode, if enforcing would have started the attempt at another size.
+	WouldStart string `json:"wouldStart"`
 	// Notes are settings that were ignored and state that could not be read.
 	Notes []string `json:"notes"`
 }
@@ -81,6 +85,8 @@ func (r *Report) Value() *structpb.Value {
 	out.text("action", r.Action)
 	out.text("reason", r.Reason)
 	out.number("seconds", r.Seconds)
+	out.text("peak", r.Peak)
+	out.text("wouldStart", r.WouldStart)
 	setList(out, "containers", r.Containers, ContainerReport.value)
 	setList(out, "notes", r.Notes, structpb.NewStringValue)
 	return out.value()

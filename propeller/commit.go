@@ -1,6 +1,7 @@
 package propeller
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,7 +15,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
@@ -30,7 +34,11 @@ type step struct {
 	outcome    verdict.Outcome
 	// reason is for the event of a launch.
 	reason string
-	notes  []string
+	// wouldStart is the size that observe mode has not given the attempt.
+	wouldStart string
+	// unmeasured is a success that would teach more with a peak from Prometheus, or nil.
+	unmeasured *verdict.Success
+	notes      []string
 	// unreadable says why a record was passed over.
 	unreadable error
 	// undecided keeps an attempt that has ended from being reported so, until a later round decides it.
@@ -75,16 +83,14 @@ func commit(ctx context.Context, r *round, s step) committed {
 		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), s.wakeAfter)
 	}
 	told := report.Round{
-		Mode: r.settings.Mode, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(), Outcome: s.outcome, Reason: s.reason + s.outcome.Reason,
+		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(),
+		Outcome: s.outcome, Reason: s.reason + s.outcome.Reason, WouldStart: s.wouldStart,
 	}
-	if lesson := s.outcome.Lesson; lesson != nil {
-		if history, learns := r.history(told.Spec.Stamp().Declared.Limit); learns {
-			history.Remember(told.AttemptID(), r.node.Attempt > 0, *lesson)
-		}
-	}
-	r.plugin.metrics.Count(told)
-
+	teach(r, s, told)
 	transition := transitionFor(r, s)
+	if transition.Info().Phase().IsTerminal() {
+		r.plugin.metrics.Count(told)
+	}
 	if r.node.SendsEvent(transition.Info()) && !s.judged {
 		if s.unreadable != nil {
 			logger.Warnf(ctx, "flyte-oom: %v", s.unreadable)
@@ -95,6 +101,34 @@ func commit(ctx context.Context, r *round, s step) committed {
 		told.Publish(transition.Info())
 	}
 	return committed{transition, s.outcome.Verdict, s.undecided}
+}
+
+// teach adds the step's lesson to the history, and a sampled peak once Prometheus has given one.
+func teach(r *round, s step, told report.Round) {
+	if s.outcome.Lesson == nil && s.unmeasured == nil {
+		return
+	}
+	history, learns := r.history(s.launched.Declared.Limit)
+	if !learns {
+		return
+	}
+	run := learning.Run{ID: told.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
+	if s.outcome.Lesson != nil {
+		history.Remember(run, *s.outcome.Lesson)
+	}
+	if pod, success := told.Spec.Pod(), s.unmeasured; success != nil && r.plugin.sampler != nil {
+		started, ended := workload.Ran(pod)
+		r.plugin.sampler.Ask(sampler.Request{
+			Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: told.Spec.Primary().Name},
+			Started:   cmp.Or(started, r.now), Ended: ended,
+			Found: func(peak int64) {
+				success.Peak, success.Sampled = peak, true
+				if lesson := verdict.Succeeded(*success).Lesson; lesson != nil {
+					history.Remember(run, *lesson)
+				}
+			},
+		})
+	}
 }
 
 func grant(s step) facts.Allowance {
@@ -109,13 +143,15 @@ func grant(s step) facts.Allowance {
 	return granted
 }
 
-// dryRun is observe mode: the same decision, less all that would change the run.
+const observed = "Observe mode, so nothing changes. If enforced: "
+
+// dryRun is observe mode: the same decision, less all that would change the run. It still learns.
 func dryRun(s step) step {
-	s.outcome.Verdict, s.outcome.Lesson, s.undecided, s.wakeAfter = nil, nil, false, 0
+	s.outcome.Verdict, s.undecided, s.wakeAfter = nil, false, 0
 	if s.outcome.Action == "" {
 		s.outcome.Reason = ""
 	} else if len(s.outcome.Kills) > 0 || s.outcome.StoppedBy != "" {
-		s.outcome.Reason = "Observe mode, so nothing changes. If enforced: " + s.outcome.Reason
+		s.outcome.Reason = observed + s.outcome.Reason
 	}
 	return s
 }

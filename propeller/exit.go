@@ -24,15 +24,18 @@ func afterExit(ctx context.Context, r *round, s step) (step, error) {
 	}
 	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, s)}
 
-	// Some tasks need the answer now: an element must be able to wait for its store, and the others
-	// have a success to note. Any error is left for Flyte, which asks again.
+	// Some tasks need to know now whether there is an error file. An element must be able to wait for its
+	// store, and a task that learns or was rescued must note its success. After an error, Flyte asks again.
 	spec := s.workload.Spec()
-	stamp := spec.Stamp()
-	successMatters := stamp.OOMs > 0 || stamp.Declared.Limit > 0
+	successMatters := spec.Stamp().OOMs > 0 || (s.attempt.Learns() && r.plugin.kind.IsPod())
 	if successMatters {
 		if raised, err := outputs.IsError(ctx); !raised && err == nil {
 			if complete, err := outputs.Complete(ctx, r.node.Task, r.template); complete {
-				s.outcome = verdict.Succeeded(verdict.Success{Attempt: s.attempt, Launched: spec.Launched(), Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)})
+				s.launched = r.launched(spec)
+				success := verdict.Success{Attempt: s.attempt, Launched: s.launched, Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)}
+				if s.outcome = verdict.Succeeded(success); success.Peak == 0 {
+					s.unmeasured = &success
+				}
 			} else if err == nil && s.launched.FreeTry() {
 				outputs.FailForMissingOutputs()
 			}

@@ -29,7 +29,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
+	"github.com/flyte-oom/flyte-oom/internal/storetest"
 )
 
 func TestMain(m *testing.M) {

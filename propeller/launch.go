@@ -39,7 +39,7 @@ func launch(ctx context.Context, r *round) (step, error) {
 	if r.observes() {
 		result, err := r.plugin.stock.Launch(ctx, r.node.Task, nil)
 		s.transition, s.workload = result.Transition, r.view(result.Object)
-		return s, err
+		return forecastStart(ctx, r, s), err
 	}
 	offer, err := offerUntilAdmitted(ctx, r, s.attempt)
 	s.transition, s.workload, s.launched = offer.Transition, r.view(offer.Object), offer.plan.Launched
@@ -65,6 +65,19 @@ func launch(ctx context.Context, r *round) (step, error) {
 		s.reason = report.StartReason(s.launched)
 	}
 	return s, err
+}
+
+// forecastStart says what enforcing would have done with a first attempt.
+func forecastStart(ctx context.Context, r *round, s step) step {
+	if r.node.Attempt > 0 || s.transition.Info().Phase() != core.PhaseQueued {
+		return s
+	}
+	known, notes := launchFacts(ctx, r, s.attempt, s.workload.Spec().Declared())
+	would := plan.Start(known)
+	if would.Resized() {
+		s.wouldStart, s.reason = would.Sizes[facts.Primary].String(), observed+report.StartReason(would.Launched)
+	}
+	return s.noted(notes...).noted(would.Notes...)
 }
 
 func waiting(reason string) core.Transition {

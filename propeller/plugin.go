@@ -11,11 +11,12 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
@@ -30,7 +31,9 @@ type oomPlugin struct {
 	policies *policies
 	records  records.Keeper
 	// memory is nil for jobs, which do not learn.
-	memory  *learning.Memory
+	memory *learning.Memory
+	// sampler is nil with no Prometheus.
+	sampler *sampler.Sampler
 	waits   workload.Waits
 	metrics *report.Metrics
 	alarms  workqueue.TypedDelayingInterface[types.NamespacedName]

@@ -33,7 +33,8 @@ type rules struct {
 	policy    *idl.Policy
 	policyErr error
 	// limit is the policy's limit in bytes.
-	limit int64
+	limit      int64
+	limitLayer string
 	// notes go into each event.
 	notes []string
 }
@@ -71,7 +72,7 @@ func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules 
 func (p *policies) resolve(inputs policyInputs) *rules {
 	settings := p.config.At(inputs.scope)
 	resolved, err := settings.Resolve(inputs.layers)
-	found := &rules{scope: inputs.scope, settings: settings, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit())}
+	found := &rules{scope: inputs.scope, settings: settings, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit()), limitLayer: resolved.LimitLayer}
 	if resolved.Ignored {
 		found.notes = []string{"the OOM policy on the task, node or execution is ignored, since plugins.oom.allow-user-policy is false"}
 	} else if err != nil {

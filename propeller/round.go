@@ -12,9 +12,9 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/history"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
@@ -41,6 +41,7 @@ func (r *round) gather(ctx context.Context, before uint32) (step, error) {
 		Number: r.node.Attempt, Policy: r.policy, Ceiling: sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platformLimit),
 		UnschedulableTimeout: r.settings.UnschedulableTimeout, Terms: r.node.Terms(r.now), Now: r.now,
 	}}
+	s.attempt.Ceiling.Layer = r.limitLayer
 	if !r.acts() {
 		return s, nil
 	}
@@ -72,6 +73,17 @@ func (r *round) view(object client.Object) workload.Workload {
 			metadata.GetTaskExecutionID().GetGeneratedName(),
 		}
 	})
+}
+
+// launched describes a pod or job in the cluster. In observe mode it has no stamp, and runs as declared.
+func (r *round) launched(spec workload.Spec) facts.Launched {
+	launched := spec.Launched()
+	if r.observes() && !launched.Resized() {
+		if launched.Declared = launched.Sizes[facts.Primary]; !(facts.Attempt{Policy: r.policy}).Learns() {
+			launched.Declared.Limit = 0
+		}
+	}
+	return launched
 }
 
 // history is that of the task at a declared size. It reports false if the task does not learn.

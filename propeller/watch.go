@@ -85,7 +85,8 @@ func afterFailure(ctx context.Context, r *round, s step) step {
 }
 
 func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, stock verdict.Verdict) step {
-	failure := verdict.Failure{Attempt: s.attempt, Launched: s.workload.Spec().Launched(), Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
+	s.launched = r.launched(s.workload.Spec())
+	failure := verdict.Failure{Attempt: s.attempt, Launched: s.launched, Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
 	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
 		failure.History = history.Recall(ctx)
 	}

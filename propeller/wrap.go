@@ -13,10 +13,12 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/safely"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
@@ -25,8 +27,8 @@ import (
 // own, and pass the result to pluginmachinery.PluginRegistry().RegisterCorePlugin.
 //
 // The wrapper resizes the pod that the plugin builds. A plugin that derives something from the size,
-// such as a heap, reads it with plugin.OnOOMConfFrom. For an attempt that does not run as declared,
-// BuildResource is called twice: first to find the declared sizes, and then with the new ones.
+// such as a heap, reads it with plugin.OnOOMConfFrom. BuildResource may be called more than once for an
+// attempt: first with no sizes in the conf, to find the declared ones, and then with those that it gets.
 func Wrap(entry k8s.PluginEntry) core.PluginEntry {
 	return wrap(entry, nil, clock.RealClock{})
 }
@@ -69,7 +71,13 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, err
 	}
 	if jobs == nil {
-		p.kind = workload.Pods{}
+		if p.kind = (workload.Pods{}); cfg.Prometheus != nil {
+			client, err := usage.NewClient(*cfg.Prometheus)
+			if err != nil {
+				return nil, fmt.Errorf("plugins.oom.prometheus: %w", err)
+			}
+			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, func() { p.metrics.Fault(report.Prometheus) })
+		}
 		p.memory, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
 		return p, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
 func attemptsCommand(out *printer) *cobra.Command {
@@ -37,34 +39,77 @@ func attemptsCommand(out *printer) *cobra.Command {
 }
 
 func printHistory(out *printer, execution string, history admin.History) {
-	if len(history.Tasks) == 0 {
+	if len(history.Tasks) > 0 {
+		printAttempts(out, execution, history)
+	} else if len(history.Cached) == 0 {
 		out.line("No task has run in %s.", execution)
-		return
 	}
+	var cached []string
+	for _, run := range history.Cached {
+		cached = append(cached, nodeLabel(execution, run))
+	}
+	if len(cached) > 0 {
+		out.line("From the cache, with no attempt: %s", strings.Join(cached, ", "))
+	}
+}
+
+func printAttempts(out *printer, execution string, history admin.History) {
 	rows := [][]string{{"NODE", "TASK", "ATTEMPT", "MEMORY", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE"}}
-	unreported := false
+	unreported, seen := false, observations(history)
+	if len(seen) > 0 {
+		rows[0] = append(rows[0], "PEAK")
+	}
 	for _, run := range history.Tasks {
 		for _, attempt := range run.Attempts {
 			unreported = unreported || attempt.Origin == ""
 			rows = append(rows, []string{
 				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin, outcomeLabel(attempt),
-				time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Second).String(), strings.ToLower(attempt.InstanceClass),
-			})
+				time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Second).String(), strings.ToLower(attempt.InstanceClass), attempt.Peak,
+			}[:len(rows[0])])
 		}
 	}
 	out.table(rows)
 	if len(history.Worked) > 0 {
 		out.line("")
-		out.line("Sizes that worked:")
+		if len(seen) > 0 {
+			out.line("Sizes to declare:")
+		} else {
+			out.line("Sizes that worked:")
+		}
 	}
 	for _, worked := range history.Worked {
-		out.line("  %s: %s", strings.Join(strings.Fields(worked.Task+" "+worked.Group+" "+worked.Container), " "), resourcesLine(worked))
+		grounds := ""
+		if enough := sizing.Enough(seen[worked.Task]); worked.Container == "" && enough > 0 && enough < idl.MemoryBytes(worked.Limit) {
+			grounds = "  # from its peak; it ran with " + worked.Limit
+			worked.Request, worked.Limit = idl.FormatMemory(min(idl.MemoryBytes(worked.Request), enough)), idl.FormatMemory(enough)
+		}
+		out.line("  %s: %s%s", strings.Join(strings.Fields(worked.Task+" "+worked.Group+" "+worked.Container), " "), resourcesLine(worked), grounds)
 	}
 	out.line("")
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
 	if unreported {
 		out.line("Only attempts under an OOM policy report their memory, and only those are counted.")
 	}
+}
+
+// observations has the attempts of each task that reported a peak.
+func observations(history admin.History) map[string][]sizing.Observation {
+	seen := map[string][]sizing.Observation{}
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			observation := sizing.Observation{Outcome: sizing.Killed, Size: idl.MemoryBytes(attempt.Memory), Peak: idl.MemoryBytes(attempt.Peak)}
+			if attempt.Outcome == "SUCCEEDED" {
+				observation.Outcome = sizing.Succeeded
+			} else if attempt.Outcome != admin.OutcomeOOM {
+				continue
+			}
+			seen[run.Task] = append(seen[run.Task], observation)
+		}
+	}
+	maps.DeleteFunc(seen, func(_ string, all []sizing.Observation) bool {
+		return !slices.ContainsFunc(all, func(o sizing.Observation) bool { return o.Peak > 0 })
+	})
+	return seen
 }
 
 func nodeLabel(execution string, run admin.TaskRun) string {

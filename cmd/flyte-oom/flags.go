@@ -54,6 +54,14 @@ func (p *policyFlags) parse(cmd *cobra.Command) (*idl.Policy, error) {
 	return policy, nil
 }
 
+// parseIfGiven returns nil if neither flag is set.
+func (p *policyFlags) parseIfGiven(cmd *cobra.Command) (*idl.Policy, error) {
+	if !cmd.Flags().Changed("policy") && !cmd.Flags().Changed("policy-file") {
+		return nil, nil
+	}
+	return p.parse(cmd)
+}
+
 // parseFile names the file in any error from parse.
 func parseFile[T any](cmd *cobra.Command, path string, parse func([]byte) (T, error)) (value T, err error) {
 	content, err := input.Read(path, cmd.InOrStdin())

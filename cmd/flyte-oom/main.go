@@ -1,4 +1,5 @@
-// Command flyte-oom explains, checks and replays OOM policies, and shows and recovers executions.
+// Command flyte-oom reports wasted memory, explains, checks and replays OOM policies, and shows and recovers
+// executions.
 package main
 
 import (
@@ -8,7 +9,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/spf13/cobra"
 )
 
@@ -28,15 +31,24 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	// Flyte's libraries log their every step until they are told otherwise. With no callback, this cannot fail.
+	_ = logger.SetConfig(&logger.Config{Level: logger.WarnLevel})
 	out := &printer{to: stdout, format: formatText}
 	root := &cobra.Command{
 		Use:           "flyte-oom",
 		Short:         "Retry Flyte tasks that run out of memory with more",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		Version:       version(),
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if (out.format == formatCSV || out.format == formatHTML) && cmd.Annotations[moreFormats] == "" {
+				return fmt.Errorf("--output must be text or json; only report takes %s", out.format)
+			}
+			return nil
+		},
 	}
-	root.PersistentFlags().VarP(&out.format, "output", "o", "output format: text or json")
-	root.AddCommand(explainCommand(out), checkCommand(out), replayCommand(out), attemptsCommand(out), recoverCommand(out))
+	root.PersistentFlags().VarP(&out.format, "output", "o", "output format: text or json; for report also csv or html")
+	root.AddCommand(reportCommand(out), historyCommand(out), explainCommand(out), checkCommand(out), replayCommand(out), attemptsCommand(out), recoverCommand(out))
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -54,4 +66,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitFailed
 	}
 	return exitBadInput
+}
+
+// version is the module's, which Go derives from the tag or the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(unknown)"
 }

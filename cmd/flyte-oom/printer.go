@@ -17,7 +17,12 @@ type format string
 const (
 	formatText format = "text"
 	formatJSON format = "json"
+	formatCSV  format = "csv"
+	formatHTML format = "html"
 )
+
+// moreFormats is the annotation of a command that also writes CSV and HTML.
+const moreFormats = "more-formats"
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
@@ -26,10 +31,10 @@ func (f *format) Set(value string) error {
 	switch strings.ToLower(value) {
 	case "text", "table":
 		*f = formatText
-	case "json":
-		*f = formatJSON
+	case "json", "csv", "html":
+		*f = format(strings.ToLower(value))
 	default:
-		return errors.New("must be text or json")
+		return errors.New("must be text or json; report also takes csv and html")
 	}
 	return nil
 }

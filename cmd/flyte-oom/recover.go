@@ -18,12 +18,12 @@ func recoverCommand(out *printer) *cobra.Command {
 		name        string
 	)
 	cmd := &cobra.Command{
-		Use:     "recover EXECUTION -p PROJECT -d DOMAIN --policy TEXT",
+		Use:     "recover EXECUTION -p PROJECT -d DOMAIN [--policy TEXT]",
 		Short:   "Run what failed again, above the sizes that were killed",
 		Example: "  flyte-oom recover a7x2k -p genomics -d production --policy limit=64Gi",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			policy, err := policyFlags.parse(cmd)
+			policy, err := policyFlags.parseIfGiven(cmd)
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,11 @@ func recoverCommand(out *printer) *cobra.Command {
 }
 
 func printRecovery(out *printer, recovery admin.Recovery) {
-	out.line("Started execution %s with the policy %s.", recovery.Execution, recovery.Policy)
+	if recovery.Policy == "" {
+		out.line("Started execution %s.", recovery.Execution)
+	} else {
+		out.line("Started execution %s with the policy %s.", recovery.Execution, recovery.Policy)
+	}
 	for _, task := range slices.Sorted(maps.Keys(recovery.KilledAt)) {
 		for _, node := range slices.Sorted(maps.Keys(recovery.KilledAt[task])) {
 			sizes := recovery.KilledAt[task][node]

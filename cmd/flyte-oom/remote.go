@@ -17,7 +17,6 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	stdconfig "github.com/flyteorg/flyte/flytestdlib/config"
 	"github.com/flyteorg/flyte/flytestdlib/config/viper"
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 )
@@ -32,8 +31,8 @@ type remoteFlags struct {
 
 func (r *remoteFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVarP(&r.project, "project", "p", "", "the execution's project")
-	flags.StringVarP(&r.domain, "domain", "d", "", "the execution's domain")
+	flags.StringVarP(&r.project, "project", "p", "", "the Flyte project")
+	flags.StringVarP(&r.domain, "domain", "d", "", "the Flyte domain")
 	flags.StringVarP(&r.configFile, "config", "c", "", "flytectl's config file (default $FLYTECTL_CONFIG, or ~/.flyte/config.yaml)")
 	flags.StringVar(&r.endpoint, "endpoint", "", "flyteadmin's host:port, in place of admin.endpoint in the config file")
 	flags.BoolVar(&r.insecure, "insecure", false, "connect without TLS")
@@ -43,11 +42,7 @@ func (r *remoteFlags) addTo(cmd *cobra.Command) {
 // connect also returns the ID of the named execution.
 func (r *remoteFlags) connect(ctx context.Context, execution string) (service.AdminServiceClient, *core.WorkflowExecutionIdentifier, error) {
 	if r.project == "" || r.domain == "" {
-		return nil, nil, errors.New("give the execution's project and domain with -p and -d")
-	}
-	// Flyte's client logs its every step until it is told otherwise.
-	if err := logger.SetConfig(&logger.Config{Level: logger.WarnLevel}); err != nil {
-		return nil, nil, err
+		return nil, nil, errors.New("give the project and domain with -p and -d")
 	}
 	config, err := r.config(ctx)
 	if err != nil {

@@ -3,7 +3,6 @@ package check
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
@@ -19,6 +18,8 @@ type Result struct {
 	Ceiling  string   `json:"ceiling,omitempty"`
 	Errors   []string `json:"errors"`
 	Warnings []string `json:"warnings"`
+
+	warned map[string]bool
 }
 
 // Subject is what to check. Every part is optional.
@@ -35,7 +36,7 @@ type Subject struct {
 
 // Check reports all that it finds.
 func Check(subject Subject) Result {
-	result := Result{Errors: []string{}, Warnings: []string{}}
+	result := Result{Errors: []string{}, Warnings: []string{}, warned: map[string]bool{}}
 	operator, _ := config.Parse(nil)
 	if subject.Propeller != nil {
 		if parsed := subject.Propeller.check(&result, &subject); parsed != nil {
@@ -68,8 +69,8 @@ func Check(subject Subject) Result {
 }
 
 func (r *Result) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
-		r.Warnings = append(r.Warnings, warning)
+	if warning := fmt.Sprintf(format, args...); !r.warned[warning] {
+		r.Warnings, r.warned[warning] = append(r.Warnings, warning), true
 	}
 }
 

@@ -36,7 +36,8 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 	}
 	defaults, _ := defaultsValue.(map[string]any)
 	for _, taskType := range slices.Sorted(maps.Keys(defaults)) {
-		if plugin := cleanName(defaults[taskType]); defaults[taskType] != nil && !all && !slices.Contains(enabled, plugin) {
+		plugin := cleanName(defaults[taskType])
+		if _, isEnabled := slices.BinarySearch(enabled, plugin); defaults[taskType] != nil && !all && !isEnabled {
 			result.fail("default-for-task-types.%s names %q, which is not in enabled-plugins, so propeller exits; enable it or change the default", taskType, plugin)
 		}
 	}

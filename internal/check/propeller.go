@@ -30,8 +30,8 @@ type PropellerConfig struct {
 func (p *PropellerConfig) Add(content []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
 	for {
-		var values map[string]any
-		if err := decoder.Decode(&values); errors.Is(err, io.EOF) {
+		values, err := nextMapping(decoder)
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("not a propeller configuration in YAML: %w", err)
@@ -90,7 +90,8 @@ func merge(into, from map[string]any) map[string]any {
 	return into
 }
 
-func (p *PropellerConfig) get(keys ...string) any { return lookUp(p.values, keys...) }
+// Get returns a value by its keys in lower case, or nil.
+func (p *PropellerConfig) Get(keys ...string) any { return lookUp(p.values, keys...) }
 
 func lookUp(value any, keys ...string) any {
 	for _, key := range keys {
@@ -102,20 +103,20 @@ func lookUp(value any, keys ...string) any {
 
 // check fills in what the configuration knows about the subject. It returns nil if the section is bad.
 func (p *PropellerConfig) check(result *Result, subject *Subject) *config.Config {
-	section, plugins := p.get("plugins", "oom"), p.get("tasks", "task-plugins")
+	section, plugins := p.Get("plugins", "oom"), p.Get("tasks", "task-plugins")
 	switch {
 	case section == nil && plugins == nil:
 		result.fail("found neither plugins.oom nor tasks.task-plugins; give all of propeller's configuration files")
 	case plugins == nil:
 		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's configuration files")
 	default:
-		checkPlugins(result, p.get("tasks", "task-plugins", "enabled-plugins"), p.get("tasks", "task-plugins", "default-for-task-types"))
+		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"), p.Get("tasks", "task-plugins", "default-for-task-types"))
 	}
 	// The single binary keeps flyteadmin's limits in the same files.
-	if limit := p.get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
+	if limit := p.Get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
 		subject.PlatformLimit = idl.MemoryBytes(fmt.Sprint(limit))
 	}
-	attempts, _ := strconv.Atoi(fmt.Sprint(p.get("propeller", "node-config", "default-max-attempts")))
+	attempts, _ := strconv.Atoi(fmt.Sprint(p.Get("propeller", "node-config", "default-max-attempts")))
 	if subject.Retries == 0 && attempts > 1 {
 		subject.Retries = attempts - 1
 	}
@@ -129,9 +130,12 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *config.Config
 		return nil
 	}
 	for _, scope := range parsed.Scopes()[1:] {
-		settings := parsed.At(scope)
+		if scope.Task != "" {
+			continue // A pattern names no task to look up. Give one with --task.
+		}
+		settings := parsed.For(scope.Project, scope.Domain)
 		if ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
-			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain+"/"+scope.Task, "/"), ceiling, settings.Default.GetLimit())
+			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling, settings.Default.GetLimit())
 		}
 	}
 	return parsed

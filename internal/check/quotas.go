@@ -63,7 +63,7 @@ func memoryAt(value any, keys ...string) int64 {
 }
 
 func (p *PropellerConfig) checkQuotas(result *Result, scope config.Scope, ceiling sizing.Ceiling) {
-	for _, q := range slices.Concat(p.quotas, chartQuotas(p.get("cluster_resources", "customdata"))) {
+	for _, q := range slices.Concat(p.quotas, chartQuotas(p.Get("cluster_resources", "customdata"))) {
 		applies := scope.Domain == "" || q.domain == "" || strings.EqualFold(q.domain, scope.Domain)
 		if applies && q.bytes > 0 && q.bytes < ceiling.Bytes {
 			result.warn("%s is %s, so growth stops there and not at %s; raise the quota", q.name, idl.FormatMemory(q.bytes), ceiling)

@@ -19,8 +19,14 @@ import (
 
 const podAdvice = "give the output of kubectl get pod NAME -o yaml"
 
-// Kubernetes expands the exponent of a quantity digit by digit, which would take minutes here.
-var hugeQuantity = regexp.MustCompile(`"memory":\s*"[-+]?[\d.]+[eE][-+]?\d{4,}"`)
+// Kubernetes works through a quantity digit by digit, so a long exponent of either sign would take minutes.
+const oddQuantity = `"\s*[-+]?(?:[\d.]*[eE][-+]?\d{4,}|[\d.]{100,}[A-Za-z]{0,2})\s*"|[-+]?[\d.]+[eE][-+]?\d{4,}`
+
+var (
+	oddMemoryPattern = regexp.MustCompile(`"memory":\s*(?:` + oddQuantity + `)`)
+	// No other quantity matters to a diagnosis, and a commit hash can look like one.
+	oddValuePattern = regexp.MustCompile(`(":\s*)(?:` + oddQuantity + `)(\s*[,}])`)
+)
 
 // ParsePod reads one pod as YAML or JSON, alone or in a list.
 func ParsePod(content []byte) (*v1.Pod, error) {
@@ -40,10 +46,10 @@ func ParsePod(content []byte) (*v1.Pod, error) {
 		case err != nil:
 		case len(raw) == 0 || string(raw) == "null":
 			continue
-		case hugeQuantity.Match(raw):
+		case oddMemoryPattern.Match(raw):
 			err = errors.New("a memory quantity is out of range")
 		default:
-			err = json.Unmarshal(raw, &document)
+			err = json.Unmarshal(oddValuePattern.ReplaceAll(raw, []byte(`${1}"0"${2}`)), &document)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("not a pod in YAML or JSON (%w); %s", err, podAdvice)

@@ -1,8 +1,11 @@
 package fakeadmin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -40,21 +43,49 @@ func (s *Server) GetExecution(_ context.Context, r *admin.WorkflowExecutionGetRe
 	if !found {
 		return nil, errNotFound
 	}
-	closure := &admin.ExecutionClosure{}
+	closure := &admin.ExecutionClosure{WorkflowId: e.request.GetSpec().GetLaunchPlan()}
 	for _, ev := range e.workflowEvents {
 		closure.Phase = ev.GetPhase()
 	}
 	return &admin.Execution{Id: r.GetId(), Spec: e.request.GetSpec(), Closure: closure}, nil
 }
 
+var filterPattern = regexp.MustCompile(`^gte\(execution_created_at,(.+)\)$|^eq\(execution_tag.key,(.+)\)\+value_in\(execution_tag.value,(.+)\)$`)
+
+// ListExecutions knows the two filters that the product uses. An execution that was only seeded is in every project.
+func (s *Server) ListExecutions(ctx context.Context, r *admin.ResourceListRequest) (*admin.ExecutionList, error) {
+	filter := filterPattern.FindStringSubmatch(r.GetFilters())
+	if filter == nil {
+		return nil, status.Error(codes.InvalidArgument, "unknown filter")
+	}
+	since, _ := time.Parse(time.RFC3339, filter[1])
+	s.mu.Lock()
+	names, next := page(s.order, r.GetToken(), s.PageSize)
+	s.mu.Unlock()
+	list := &admin.ExecutionList{Token: next}
+	for _, name := range names {
+		e, _ := s.snapshot(name)
+		inProject := cmp.Or(e.request.GetProject(), r.GetId().GetProject()) == r.GetId().GetProject()
+		if inProject && !e.createdAt.Before(since) && e.request.GetSpec().GetLabels().GetValues()[filter[2]] == filter[3] {
+			id := &core.WorkflowExecutionIdentifier{Project: r.GetId().GetProject(), Domain: r.GetId().GetDomain(), Name: name}
+			execution, _ := s.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{Id: id})
+			list.Executions = append(list.Executions, execution)
+		}
+	}
+	return list, nil
+}
+
 // GetExecutionData gives the request's inputs.
 func (s *Server) GetExecutionData(_ context.Context, r *admin.WorkflowExecutionGetDataRequest) (*admin.WorkflowExecutionGetDataResponse, error) {
 	e, _ := s.snapshot(r.GetId().GetName())
-	return &admin.WorkflowExecutionGetDataResponse{FullInputs: e.request.GetInputs()}, nil
+	return cmp.Or(s.Data, &admin.WorkflowExecutionGetDataResponse{FullInputs: e.request.GetInputs()}), nil
 }
 
-// GetLaunchPlan gives a launch plan that has only FixedInputs.
+// GetLaunchPlan gives one of LaunchPlans, or else one that has only FixedInputs. Its workflow has its name.
 func (s *Server) GetLaunchPlan(_ context.Context, r *admin.ObjectGetRequest) (*admin.LaunchPlan, error) {
+	if known := s.LaunchPlans[r.GetId().GetName()]; known != nil {
+		return known, nil
+	}
 	return &admin.LaunchPlan{Id: r.GetId(), Spec: &admin.LaunchPlanSpec{WorkflowId: r.GetId(), FixedInputs: s.FixedInputs}}, nil
 }
 

@@ -9,10 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 )
 
-// pageSize is tiny so that every client has to follow the pages.
-const pageSize = 2
-
-func page[T any](items []T, token string) (part []T, next string) {
+func page[T any](items []T, token string, pageSize int) (part []T, next string) {
 	start, _ := strconv.Atoi(token)
 	start = min(start, len(items))
 	if end := start + pageSize; end < len(items) {
@@ -29,12 +26,17 @@ func (e execution) nodes() (nodes []*admin.NodeExecution, parents map[string]str
 		if byID[id] == nil {
 			byID[id] = &admin.NodeExecution{
 				Id: ev.GetId(), Closure: &admin.NodeExecutionClosure{},
-				Metadata: &admin.NodeExecutionMetaData{SpecNodeId: ev.GetSpecNodeId(), IsArray: ev.GetIsArray()},
+				Metadata: &admin.NodeExecutionMetaData{SpecNodeId: ev.GetSpecNodeId(), IsArray: ev.GetIsArray(), IsEager: ev.GetIsEager()},
 			}
 			nodes, parents[id] = append(nodes, byID[id]), ev.GetParentNodeMetadata().GetNodeId()
 		}
 		closure := byID[id].GetClosure()
 		closure.Phase = ev.GetPhase()
+		if task := ev.GetTaskNodeMetadata(); task != nil {
+			closure.TargetMetadata = &admin.NodeExecutionClosure_TaskNodeMetadata{
+				TaskNodeMetadata: &admin.TaskNodeMetadata{CacheStatus: task.GetCacheStatus(), CatalogKey: task.GetCatalogKey()},
+			}
+		}
 		if child := ev.GetWorkflowNodeMetadata().GetExecutionId(); child != nil {
 			closure.TargetMetadata = &admin.NodeExecutionClosure_WorkflowNodeMetadata{
 				WorkflowNodeMetadata: &admin.WorkflowNodeMetadata{ExecutionId: child},
@@ -52,7 +54,7 @@ func (s *Server) ListNodeExecutions(_ context.Context, r *admin.NodeExecutionLis
 	e, _ := s.snapshot(r.GetWorkflowExecutionId().GetName())
 	nodes, parents := e.nodes()
 	nodes = slices.DeleteFunc(nodes, func(n *admin.NodeExecution) bool { return parents[n.GetId().GetNodeId()] != r.GetUniqueParentId() })
-	part, next := page(nodes, r.GetToken())
+	part, next := page(nodes, r.GetToken(), s.PageSize)
 	return &admin.NodeExecutionList{NodeExecutions: part, Token: next}, nil
 }
 

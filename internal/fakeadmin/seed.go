@@ -1,9 +1,13 @@
 package fakeadmin
 
 import (
+	"time"
+
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -15,6 +19,16 @@ type Node struct {
 	Attempts []idl.Report
 	// Elements has the attempts of each element of a map.
 	Elements [][]idl.Report
+	// Stock has the attempts of a task with no policy.
+	Stock         []StockAttempt
+	Cached, Eager bool
+}
+
+// StockAttempt succeeded unless it has an error code.
+type StockAttempt struct {
+	Pod, Code string
+	Started   time.Time
+	Ran       time.Duration
 }
 
 // Seed records the events of an execution that has reached the given phase.
@@ -28,7 +42,11 @@ func (s *Server) Seed(name string, phase core.WorkflowExecution_Phase, nodes ...
 }
 
 func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
-	nodeEvent := &event.NodeExecutionEvent{Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED}
+	nodeEvent := &event.NodeExecutionEvent{Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED, IsEager: node.Eager}
+	if node.Cached {
+		nodeEvent.Phase = core.NodeExecution_SUCCEEDED
+		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_TaskNodeMetadata{TaskNodeMetadata: &event.TaskNodeMetadata{CacheStatus: core.CatalogCacheStatus_CACHE_HIT}}
+	}
 	if node.ChildExecution != "" {
 		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_WorkflowNodeMetadata{
 			WorkflowNodeMetadata: &event.WorkflowNodeMetadata{ExecutionId: &core.WorkflowExecutionIdentifier{Name: node.ChildExecution}},
@@ -45,6 +63,17 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 		if phase == core.TaskExecution_SUCCEEDED {
 			nodeEvent.Phase = core.NodeExecution_SUCCEEDED
 		}
+	}
+	for number, attempt := range node.Stock {
+		started := &event.TaskExecutionEvent{
+			TaskId: task, ParentNodeExecutionId: id, RetryAttempt: uint32(number), Phase: core.TaskExecution_RUNNING,
+			OccurredAt: timestamppb.New(attempt.Started), Metadata: &event.TaskExecutionMetadata{GeneratedName: attempt.Pod},
+		}
+		ended := proto.CloneOf(started)
+		if ended.Phase, ended.OccurredAt = core.TaskExecution_SUCCEEDED, timestamppb.New(attempt.Started.Add(attempt.Ran)); attempt.Code != "" {
+			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED, &event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code}}
+		}
+		e.taskEvents = append(e.taskEvents, started, ended)
 	}
 	if len(node.Elements) == 0 {
 		return

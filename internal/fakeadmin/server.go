@@ -5,6 +5,7 @@ package fakeadmin
 import (
 	"net"
 	"sync"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -23,15 +24,26 @@ type Server struct {
 	Attributes map[admin.MatchableResource]*admin.MatchingAttributes
 	// FixedInputs are those of every launch plan.
 	FixedInputs *core.LiteralMap
+	// LaunchPlans, by name, replace the default one.
+	LaunchPlans map[string]*admin.LaunchPlan
+	// Data, if set, answers for the inputs of every execution.
+	Data *admin.WorkflowExecutionGetDataResponse
+	// PageSize is tiny by default, so that every client has to follow the pages.
+	PageSize int
 
 	grpc    *grpc.Server
 	address string
 
 	mu         sync.Mutex
 	executions map[string]*execution
+	// order has their names, oldest first.
+	order     []string
+	tasks     map[string]*core.CompiledTask
+	workflows map[string]*core.CompiledWorkflowClosure
 }
 
 type execution struct {
+	createdAt      time.Time
 	request        *admin.ExecutionCreateRequest
 	workflowEvents []*event.WorkflowExecutionEvent
 	nodeEvents     []*event.NodeExecutionEvent
@@ -44,7 +56,8 @@ func Start(options ...grpc.ServerOption) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{}}
+	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{}, PageSize: 2,
+		tasks: map[string]*core.CompiledTask{}, workflows: map[string]*core.CompiledWorkflowClosure{}}
 	service.RegisterAdminServiceServer(s.grpc, s)
 	registerCatalog(s.grpc)
 	go func() { _ = s.grpc.Serve(listener) }()
@@ -62,7 +75,7 @@ func (s *Server) change(name string, f func(*execution)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.executions[name] == nil {
-		s.executions[name] = &execution{}
+		s.executions[name], s.order = &execution{createdAt: time.Now()}, append(s.order, name)
 	}
 	f(s.executions[name])
 }

@@ -27,13 +27,13 @@ func (s *Server) ListTaskExecutions(_ context.Context, r *admin.TaskExecutionLis
 				Id: &core.TaskExecutionIdentifier{TaskId: ev.GetTaskId(), NodeExecutionId: ev.GetParentNodeExecutionId(), RetryAttempt: ev.GetRetryAttempt()},
 				Closure: &admin.TaskExecutionClosure{
 					TaskType: ev.GetTaskType(), CreatedAt: ev.GetOccurredAt(),
-					Metadata: &event.TaskExecutionMetadata{InstanceClass: ev.GetMetadata().GetInstanceClass()},
+					Metadata: &event.TaskExecutionMetadata{InstanceClass: ev.GetMetadata().GetInstanceClass(), GeneratedName: ev.GetMetadata().GetGeneratedName()},
 				},
 			})
 		}
 		fold(attempts[i].GetClosure(), proto.CloneOf(ev))
 	}
-	part, next := page(attempts, r.GetToken())
+	part, next := page(attempts, r.GetToken(), s.PageSize)
 	return &admin.TaskExecutionList{TaskExecutions: part, Token: next}, nil
 }
 

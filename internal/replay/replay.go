@@ -15,6 +15,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
@@ -42,28 +43,49 @@ type Scores struct {
 
 // Replay needs at least one run with a run time, which ParseTrace ensures.
 func Replay(runs []Run, options Options) Scores {
-	var learnt, requested, doubling tally
+	var requested, doubling tally
 	for _, run := range runs {
-		requested.play(run, run.Requested, nil)
-		doubling.play(run, 1<<30, nil)
+		requested.play(run, run.declared(), nil)
+		doubling.play(run, plugin.Size{Request: 1 << 30, Limit: 1 << 30}, nil)
+	}
+	learnt := learn(runs, options)
+	return Scores{learnt.score(), requested.score(), doubling.score()}
+}
+
+// Fit returns the byte-seconds that learn=fit would have held for the runs, and how often it would have
+// been killed.
+func Fit(runs []Run, options Options) (byteSeconds float64, kills int) {
+	learnt := learn(runs, options)
+	return learnt.held / 1000, learnt.kills
+}
+
+func (r Run) declared() plugin.Size {
+	return plugin.Size{Request: min(cmp.Or(r.Reserved, r.Requested), r.Requested), Limit: r.Requested}
+}
+
+func learn(runs []Run, options Options) (learnt tally) {
+	// order is the runs by the time at which others may see them.
+	order := make([]int, len(runs))
+	for i := range order {
+		order[i] = i
 	}
 	if options.Recorded {
 		runs = slices.SortedStableFunc(slices.Values(runs), func(a, b Run) int { return cmp.Compare(a.SubmitMs, b.SubmitMs) })
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
 	}
-	tasks := map[string]*task{}
-	for _, run := range runs {
-		if tasks[run.Task] == nil {
-			tasks[run.Task] = &task{}
+	histories, results := map[string][]sizing.Observation{}, make([][]sizing.Observation, len(runs))
+	for i, run := range runs {
+		for ; len(order) > 0 && order[0] < i && (!options.Recorded || runs[order[0]].CompleteMs <= run.SubmitMs); order = order[1:] {
+			task := runs[order[0]].Task
+			history := append(histories[task], results[order[0]]...)
+			histories[task], results[order[0]] = history[max(len(history)-sizing.MaxObservations, 0):], nil
 		}
-		t := tasks[run.Task]
-		t.reveal(run.SubmitMs, !options.Recorded)
-		observations := learnt.play(run, run.Requested, &facts.History{Observations: t.history})
-		if !options.WithoutPeaks {
-			observations[len(observations)-1].Peak = run.Peak
+		results[i] = learnt.play(run, run.declared(), &facts.History{Observations: histories[run.Task]})
+		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
+			success.Peak, success.Sampled = run.Peak, run.Sampled > 0
 		}
-		t.add(result{run.CompleteMs, observations})
 	}
-	return Scores{learnt.score(), requested.score(), doubling.score()}
+	return learnt
 }
 
 // Mean is the unweighted mean.
@@ -81,29 +103,6 @@ func Mean(all []Scores) Scores {
 	return mean
 }
 
-type task struct {
-	history []sizing.Observation
-	// running is in order of completion.
-	running []result
-}
-
-type result struct {
-	completeMs   int64
-	observations []sizing.Observation
-}
-
-func (t *task) add(r result) {
-	i, _ := slices.BinarySearchFunc(t.running, r.completeMs+1, func(known result, at int64) int { return cmp.Compare(known.completeMs, at) })
-	t.running = slices.Insert(t.running, i, r)
-}
-
-func (t *task) reveal(nowMs int64, all bool) {
-	for len(t.running) > 0 && (all || t.running[0].completeMs <= nowMs) {
-		t.history, t.running = append(t.history, t.running[0].observations...), t.running[1:]
-	}
-	t.history = t.history[max(len(t.history)-sizing.MaxObservations, 0):]
-}
-
 type tally struct {
 	needed, held float64
 	runs, kills  int
@@ -112,21 +111,21 @@ type tally struct {
 var fit = &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}
 
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
-func (t *tally) play(run Run, declared int64, history *facts.History) (attempts []sizing.Observation) {
+func (t *tally) play(run Run, declared plugin.Size, history *facts.History) (attempts []sizing.Observation) {
 	launch := plan.Launch{
 		Attempt:  facts.Attempt{Policy: fit, Ceiling: sizing.LowestCeiling(0, 0, 0), Terms: facts.Endless},
-		Declared: facts.Sizes{facts.Primary: {Request: declared, Limit: declared}}, History: history,
+		Declared: facts.Sizes{facts.Primary: declared}, History: history,
 	}
 	for t.runs++; ; launch.Number++ {
 		launched := plan.Start(launch).Launched
 		size := launched.Sizes[facts.Primary]
 		if size.Limit >= run.Peak {
-			t.held += float64(size.Limit) * float64(run.RuntimeMs)
+			t.held += float64(size.Request) * float64(run.RuntimeMs)
 			t.needed += float64(run.Peak) * float64(run.RuntimeMs)
 			return append(attempts, sizing.Observation{Outcome: sizing.Succeeded, Size: size.Limit})
 		}
 		t.kills++
-		t.held += float64(size.Limit) * float64(run.RuntimeMs) / 2
+		t.held += float64(size.Request) * float64(run.RuntimeMs) / 2
 		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size.Limit})
 		launch.Record = *verdict.Judge(verdict.Failure{
 			Attempt: launch.Attempt, Launched: launched, History: ptr.Deref(history, facts.History{}),

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -20,22 +21,82 @@ type Run struct {
 	Task                       string
 	SubmitMs, CompleteMs       int64
 	Peak, RuntimeMs, Requested int64
+	// Reserved is the memory request, if that is below the limit in Requested.
+	Reserved int64
+	// Sampled is 1 if Peak is from Prometheus.
+	Sampled int64
 }
 
-var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes"}
+// A trace must have the first of these columns.
+var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled"}
+
+const requiredColumns = 6
+
+// numbers is in the order of the columns after the first.
+func (r *Run) numbers() []*int64 {
+	return []*int64{&r.SubmitMs, &r.CompleteMs, &r.Peak, &r.RuntimeMs, &r.Requested, &r.Reserved, &r.Sampled}
+}
+
+// TraceRows is what ParseTrace reads, as the cells of a header and of each run.
+func TraceRows(runs []Run) [][]string {
+	rows := [][]string{columns}
+	for _, run := range runs {
+		row := []string{run.Task}
+		for _, number := range run.numbers() {
+			row = append(row, strconv.FormatInt(*number, 10))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// row has the cells of the known columns, in their order.
+type row struct {
+	line  int
+	cells []string
+}
 
 // ParseTrace reads CSV as spreadsheets save it: with commas, semicolons or tabs, the columns in any
 // order, and numbers grouped or in scientific notation.
 func ParseTrace(content []byte) ([]Run, error) {
 	text := input.Text(content)
-	reader := csv.NewReader(bytes.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord = separator(text), -1
+	comma := separator(text)
+	rows, err := readRows(text, comma)
+	if err != nil {
+		return nil, err
+	}
+	marks := notation{}
+	for _, row := range rows {
+		for _, cell := range row.cells[1:] {
+			marks.see(cell)
+		}
+	}
+	// Where commas separate the columns, they seldom mark decimals.
+	marks['.'] = marks['.'] || (comma == ',' && !marks[','])
 
 	var runs []Run
+	var peaks int64
+	for _, row := range rows {
+		run, err := parseRow(row.cells, marks)
+		if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 && math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
+			err = errors.New("this is a row of totals; delete it")
+		}
+		if runs, peaks = append(runs, run), peaks+run.Peak; err != nil {
+			return nil, fmt.Errorf("line %d: %w", row.line, err)
+		}
+	}
+	if !slices.ContainsFunc(runs, func(run Run) bool { return run.RuntimeMs > 0 }) {
+		return nil, errors.New("no runs with a run time; add a row for each run")
+	}
+	return runs, nil
+}
+
+func readRows(text []byte, comma rune) (rows []row, err error) {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord = comma, -1
 	var positions []int
-	width, peaks := 0, int64(0)
-	for {
-		row, err := reader.Read()
+	for width := 0; ; {
+		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			break
 		}
@@ -44,32 +105,30 @@ func ParseTrace(content []byte) ([]Run, error) {
 		}
 		line, _ := reader.FieldPos(0)
 		switch {
-		case strings.TrimSpace(strings.Join(row, "")) == "":
-		case positions == nil && knownColumns(row) < 2: // A title or a comment.
+		case strings.TrimSpace(strings.Join(cells, "")) == "":
+		case positions == nil && knownColumns(cells) < 2: // A title or a comment.
 		case positions == nil:
-			positions, err = parseHeader(row)
-			width = len(row)
-		case len(row) > width && strings.TrimSpace(strings.Join(row[width:], "")) != "":
-			err = fmt.Errorf("%d values under %d columns; quote a value that holds the separator", len(row), width)
+			positions, err = parseHeader(cells)
+			width = len(cells)
+		case len(cells) > width && strings.TrimSpace(strings.Join(cells[width:], "")) != "":
+			err = fmt.Errorf("%d values under %d columns; quote a value that holds the separator", len(cells), width)
 		default:
-			var run Run
-			run, err = parseRow(row, positions, reader.Comma != ',')
-			if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 && math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
-				err = errors.New("this is a row of totals; delete it")
+			known := make([]string, len(positions))
+			for i, position := range positions {
+				if position >= 0 && position < len(cells) {
+					known[i] = strings.TrimSpace(cells[position])
+				}
 			}
-			runs, peaks = append(runs, run), peaks+run.Peak
+			rows = append(rows, row{line, known})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 	}
 	if positions == nil {
-		return nil, fmt.Errorf("no header; a trace needs the columns %s", strings.Join(columns, ", "))
+		return nil, fmt.Errorf("no header; a trace needs the columns %s", strings.Join(columns[:requiredColumns], ", "))
 	}
-	if !slices.ContainsFunc(runs, func(run Run) bool { return run.RuntimeMs > 0 }) {
-		return nil, errors.New("no runs with a run time; add a row for each run")
-	}
-	return runs, nil
+	return rows, nil
 }
 
 // separator is the one that the header has most of.
@@ -102,8 +161,8 @@ func parseHeader(row []string) ([]int, error) {
 	names := columnNames(row)
 	positions := make([]int, len(columns))
 	for i, column := range columns {
-		if positions[i] = slices.Index(names, column); positions[i] < 0 {
-			return nil, fmt.Errorf("the header has no column %s; it needs %s", column, strings.Join(columns, ", "))
+		if positions[i] = slices.Index(names, column); positions[i] < 0 && i < requiredColumns {
+			return nil, fmt.Errorf("the header has no column %s; it needs %s", column, strings.Join(columns[:requiredColumns], ", "))
 		}
 		if slices.Contains(names[positions[i]+1:], column) {
 			return nil, fmt.Errorf("the header has the column %s twice; keep one", column)
@@ -112,21 +171,14 @@ func parseHeader(row []string) ([]int, error) {
 	return positions, nil
 }
 
-func parseRow(row []string, positions []int, decimalComma bool) (Run, error) {
-	var run Run
-	numbers := []*int64{nil, &run.SubmitMs, &run.CompleteMs, &run.Peak, &run.RuntimeMs, &run.Requested}
-	for i, position := range positions {
-		if position >= len(row) || strings.TrimSpace(row[position]) == "" {
-			return run, fmt.Errorf("%s is missing", columns[i])
-		}
-		value := strings.TrimSpace(row[position])
-		if i == 0 {
-			run.Task = value
-			continue
-		}
-		var ok bool
-		if *numbers[i], ok = parseNumber(value, decimalComma); !ok {
-			return run, fmt.Errorf("%s is %.40q, and must be a number from 0 to 1e18", columns[i], value)
+func parseRow(cells []string, marks notation) (run Run, err error) {
+	if i := slices.Index(cells[:requiredColumns], ""); i >= 0 {
+		return run, fmt.Errorf("%s is missing", columns[i])
+	}
+	run.Task = cells[0]
+	for i, number := range run.numbers() {
+		if *number, err = marks.parse(cmp.Or(cells[i+1], "0")); err != nil {
+			return run, fmt.Errorf("%s is %.40q, and %w", columns[i+1], cells[i+1], err)
 		}
 	}
 	switch {
@@ -139,24 +191,4 @@ func parseRow(row []string, positions []int, decimalComma bool) (Run, error) {
 	}
 }
 
-var (
-	totalPattern      = regexp.MustCompile(`(?i)total|sum`)
-	groupedPattern    = regexp.MustCompile(`^\d{1,3}([, '\x{a0}\x{202f}]\d{3})+(\.\d+)?$`)
-	dotGroupedPattern = regexp.MustCompile(`^\d{1,3}(\.\d{3})+(,\d+)?$`)
-	numberPattern     = regexp.MustCompile(`^\d+(\.\d*)?([eE][+-]?\d+)?$`)
-	groupMarks        = strings.NewReplacer(",", "", " ", "", "'", "", "\u00a0", "", "\u202f", "")
-)
-
-// parseNumber reads a comma as the decimal mark only where it does not separate the columns.
-func parseNumber(text string, decimalComma bool) (int64, bool) {
-	switch {
-	case groupedPattern.MatchString(text):
-		text = groupMarks.Replace(text)
-	case decimalComma && dotGroupedPattern.MatchString(text):
-		text = strings.Replace(strings.ReplaceAll(text, ".", ""), ",", ".", 1)
-	case decimalComma:
-		text = strings.Replace(text, ",", ".", 1)
-	}
-	number, err := strconv.ParseFloat(text, 64)
-	return int64(math.Round(min(number, 1e18))), err == nil && numberPattern.MatchString(text) && number <= 1e18
-}
+var totalPattern = regexp.MustCompile(`(?i)total|sum`)

@@ -21,13 +21,15 @@ type Ceiling struct {
 	Bytes int64
 	// Source is empty if nothing sets a ceiling.
 	Source CeilingSource
+	// Layer says who set a PolicyCeiling, such as "the execution". It may be empty.
+	Layer string
 }
 
 // LowestCeiling picks the ceiling that applies; zero means none. In a tie it names the one that is
 // hardest to raise, since raising the other would not help.
 func LowestCeiling(policy, operator, platform int64) Ceiling {
 	lowest := Ceiling{Bytes: math.MaxInt64}
-	for _, c := range []Ceiling{{policy, PolicyCeiling}, {operator, OperatorCeiling}, {platform, PlatformCeiling}} {
+	for _, c := range []Ceiling{{policy, PolicyCeiling, ""}, {operator, OperatorCeiling, ""}, {platform, PlatformCeiling, ""}} {
 		if c.Bytes > 0 && c.Bytes <= lowest.Bytes {
 			lowest = c
 		}
@@ -54,6 +56,9 @@ func (c Ceiling) String() string {
 func (c Ceiling) Remedy() string {
 	switch c.Source {
 	case PolicyCeiling:
+		if c.Layer != "" {
+			return "raise limit in the OOM policy of " + c.Layer
+		}
 		return "raise limit in the OOM policy"
 	case OperatorCeiling:
 		return "ask an operator to raise plugins.oom.max-memory in propeller's config"

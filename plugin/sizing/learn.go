@@ -27,6 +27,16 @@ type Observation struct {
 	Size    int64
 	// Peak is zero unless a successful attempt reported one.
 	Peak int64
+	// Sampled means that Peak is only the highest of some samples, so the real one was no lower.
+	Sampled bool
+}
+
+// need is the peak in Mi, with a margin for what samples miss.
+func (o Observation) need() int64 {
+	if o.Sampled {
+		return min(percent(mebibytes(o.Peak), sampledPercent), mebibytes(o.Size))
+	}
+	return mebibytes(o.Peak)
 }
 
 // MaxObservations is how many observations of a task are kept.
@@ -34,13 +44,14 @@ const MaxObservations = 100
 
 // The rule works in whole Mi. docs/learning.md states it in words.
 const (
-	peakWindow    = 30
-	peakPercent   = 103
-	killPercent   = 110
-	stepPercent   = 75
-	padding       = 32
-	smallestProbe = 256
-	smallestStart = 64
+	peakWindow     = 30
+	peakPercent    = 103
+	sampledPercent = 115
+	killPercent    = 110
+	stepPercent    = 75
+	padding        = 32
+	smallestProbe  = 256
+	smallestStart  = 64
 )
 
 // Learner derives sizes from what earlier runs of one task needed.
@@ -119,7 +130,7 @@ func (l Learner) estimate(countSuspects bool) int64 {
 	for i, o := range slices.Backward(l.History) {
 		switch {
 		case o.Outcome == Succeeded:
-			laterPeak = max(laterPeak, mebibytes(o.Peak))
+			laterPeak = max(laterPeak, o.need())
 			if len(l.History)-i <= peakWindow {
 				recentPeak = laterPeak
 			}
@@ -166,3 +177,39 @@ func mebibytes(bytes int64) int64 {
 }
 
 func percent(value, share int64) int64 { return (value*share + 99) / 100 }
+
+// Enough returns a size in bytes to declare, at which each of the observed runs would have succeeded. It is
+// zero if they show neither a peak nor a kill.
+func Enough(seen []Observation) int64 {
+	var need, killed int64
+	for _, o := range seen {
+		if o.Outcome == Killed {
+			killed = max(killed, mebibytes(o.Size))
+		} else if o.Peak > 0 {
+			need = max(need, percent(o.need(), peakPercent)+padding)
+		}
+	}
+	if killed >= need && killed > 0 {
+		// No peak explains the kill, so only a size that has worked above it is known to do.
+		need = Learner{History: seen}.withoutPeaks(killed)
+	}
+	return min(need, math.MaxInt64/idl.Mi) * idl.Mi
+}
+
+// Grounds says what Start goes by.
+func (l Learner) Grounds() string {
+	var peak, killed int64
+	for _, o := range l.History[max(len(l.History)-peakWindow, 0):] {
+		if peak = max(peak, mebibytes(o.Peak)); o.Outcome == Killed {
+			killed = max(killed, mebibytes(o.Size))
+		}
+	}
+	switch {
+	case killed > peak:
+		return "a kill at " + idl.FormatMemory(killed*idl.Mi)
+	case peak > 0:
+		return "a peak of " + idl.FormatMemory(peak*idl.Mi)
+	default:
+		return "the sizes that worked"
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
 // Mode says how far the plugin acts on a policy.
@@ -28,8 +29,13 @@ type Config struct {
 	// HistoryTTL is how long an observation counts for learning.
 	HistoryTTL time.Duration
 
+	// Prometheus is nil unless it is set.
+	Prometheus *usage.Config
+
 	// scopes goes from the least specific to the most.
 	scopes []scope
+	// byPlace has the same, by their project and domain.
+	byPlace map[Scope][]int
 }
 
 // Settings is the configuration that applies to a task.
@@ -69,8 +75,13 @@ func (c *Config) For(project, domain string) Settings {
 // rank, the last wins.
 func (c *Config) At(where Scope) Settings {
 	settings := Settings{Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
-	for _, s := range c.scopes {
-		if s.covers(where) {
+	var candidates []int
+	for _, place := range []Scope{{}, {Domain: where.Domain}, {Project: where.Project}, {Project: where.Project, Domain: where.Domain}} {
+		candidates = append(candidates, c.byPlace[place]...)
+	}
+	slices.Sort(candidates)
+	for _, i := range slices.Compact(candidates) {
+		if s := c.scopes[i]; s.coversTask(where.Task) {
 			for _, change := range s.changes {
 				change(&settings)
 			}
@@ -79,12 +90,12 @@ func (c *Config) At(where Scope) Settings {
 	return settings
 }
 
-func (s scope) covers(where Scope) bool {
-	if (s.Project != "" && s.Project != where.Project) || (s.Domain != "" && s.Domain != where.Domain) {
-		return false
+func (s scope) coversTask(task string) bool {
+	if s.Task == "" || task == "" {
+		return s.Task == ""
 	}
-	matches, _ := path.Match(s.Task, where.Task) // Parse has checked the pattern.
-	return s.Task == "" || (matches && where.Task != "")
+	matches, _ := path.Match(s.Task, task) // Parse has checked the pattern.
+	return matches
 }
 
 // Scopes lists the scopes that have settings of their own, starting with the one for everything.
@@ -99,4 +110,9 @@ func (c *Config) Scopes() []Scope {
 func (c *Config) sortScopes() {
 	rank := func(s scope) int { return 4*min(len(s.Task), 1) + 2*min(len(s.Project), 1) + min(len(s.Domain), 1) }
 	slices.SortStableFunc(c.scopes, func(a, b scope) int { return rank(a) - rank(b) })
+	c.byPlace = map[Scope][]int{}
+	for i, s := range c.scopes {
+		place := Scope{Project: s.Project, Domain: s.Domain}
+		c.byPlace[place] = append(c.byPlace[place], i)
+	}
 }

@@ -102,7 +102,7 @@ func TestResolve(t *testing.T) {
 	for _, layers := range []config.UserLayers{layers, bad} {
 		resolved, err = settings.Resolve(layers)
 		require.NoError(t, err)
-		assert.Equal(t, config.Resolved{Policy: operator, Ignored: true}, resolved)
+		assert.Equal(t, config.Resolved{Policy: operator, Ignored: true, LimitLayer: "the operator (plugins.oom.default)"}, resolved)
 	}
 }
 

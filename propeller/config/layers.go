@@ -9,6 +9,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
+const operatorLayer = "the operator (plugins.oom.default)"
+
 // UserLayers is the text that users attach to a task, in the order of merging.
 type UserLayers struct {
 	TaskConfig     string
@@ -24,6 +26,8 @@ type Resolved struct {
 	Policy *idl.Policy
 	// Ignored means that users set a layer and the operator does not allow that.
 	Ignored bool
+	// LimitLayer says who set the policy's limit, such as "the execution".
+	LimitLayer string
 }
 
 // Resolve merges the user's layers over the operator's default. The error names each bad layer.
@@ -33,31 +37,35 @@ func (s Settings) Resolve(user UserLayers) (Resolved, error) {
 		return policy, err
 	}
 	var (
-		merged   *idl.Policy
-		problems []string
+		merged     *idl.Policy
+		problems   []string
+		limitLayer = operatorLayer
 	)
 	for _, layer := range []struct {
-		name, text string
-		parse      func(string) (*idl.Policy, error)
+		name, owner, text string
+		parse             func(string) (*idl.Policy, error)
 	}{
-		{"task layer (config " + idl.PolicyKey + ")", user.TaskConfig, idl.ParsePolicy},
-		{"task layer (annotation " + idl.PolicyKey + ")", user.TaskAnnotation, idl.ParsePolicy},
-		{"node layer (the node's name)", user.NodeName, parseNode},
-		{"execution layer (annotation " + idl.PolicyKey + ")", user.Execution, idl.ParsePolicy},
+		{"task layer (config " + idl.PolicyKey + ")", "the task", user.TaskConfig, idl.ParsePolicy},
+		{"task layer (annotation " + idl.PolicyKey + ")", "the task", user.TaskAnnotation, idl.ParsePolicy},
+		{"node layer (the node's name)", "the node", user.NodeName, parseNode},
+		{"execution layer (annotation " + idl.PolicyKey + ")", "the execution", user.Execution, idl.ParsePolicy},
 	} {
 		policy, err := layer.parse(layer.text)
 		if err != nil {
 			problems = append(problems, fmt.Sprintf("bad OOM policy in the %s: %v", layer.name, err))
 		}
+		if policy.GetLimit() != "" {
+			limitLayer = layer.owner
+		}
 		merged = idl.MergePolicies(merged, policy)
 	}
 	switch {
 	case !s.AllowUserPolicy:
-		return Resolved{Policy: s.Default, Ignored: merged != nil || len(problems) > 0}, nil
+		return Resolved{Policy: s.Default, Ignored: merged != nil || len(problems) > 0, LimitLayer: operatorLayer}, nil
 	case len(problems) > 0:
 		return Resolved{}, errors.New(strings.Join(problems, "\n"))
 	default:
-		return Resolved{Policy: idl.MergePolicies(s.Default, merged)}, nil
+		return Resolved{Policy: idl.MergePolicies(s.Default, merged), LimitLayer: limitLayer}, nil
 	}
 }
 

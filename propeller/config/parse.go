@@ -17,7 +17,7 @@ const sectionPath = "plugins.oom"
 
 var (
 	settingKeys  = []string{"mode", "default", "max-memory", "allow-user-policy", "unschedulable-timeout"}
-	sectionKeys  = append([]string{"overrides", "history-ttl"}, settingKeys...)
+	sectionKeys  = append([]string{"overrides", "history-ttl", "prometheus"}, settingKeys...)
 	overrideKeys = append([]string{"project", "domain", "task"}, settingKeys...)
 )
 
@@ -56,6 +56,8 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 		case value == nil:
 		case key == "overrides":
 			p.overrides(path+"."+key, value)
+		case key == "prometheus":
+			p.prometheus(path+"."+key, value)
 		case key == "task":
 			patterns = p.taskPatterns(path+"."+key, value)
 		case key == "default":

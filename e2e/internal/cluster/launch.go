@@ -58,6 +58,7 @@ func (s *Site) createWorkflow(request *admin.ExecutionCreateRequest) error {
 	if err != nil {
 		return err
 	}
+	s.Admin.Register(run.Name, closure)
 	id := &core.WorkflowExecutionIdentifier{Project: request.GetProject(), Domain: request.GetDomain(), Name: request.GetName()}
 	workflow, err := transformer.BuildFlyteWorkflow(closure, cmp.Or(request.GetInputs(), &core.LiteralMap{}), id, s.Namespace)
 	if err != nil {

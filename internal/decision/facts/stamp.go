@@ -21,7 +21,8 @@ type Stamp struct {
 	Origin Origin
 	// Runs is the number of runs that a learnt size rests on.
 	Runs int
-	// Declared is the primary container's declared size. It is zero unless the task learns.
+	// Declared is the primary container's declared size. Its Limit is zero unless the task learns, and its
+	// Request unless it learns or is resized.
 	Declared plugin.Size
 }
 

@@ -41,6 +41,8 @@ type Plan struct {
 	Conf plugin.OnOOMConf
 	// WantsLogTail asks for the end of a failed container's log, as evidence.
 	WantsLogTail bool
+	// Grounds says what learning has gone by, if the task learns.
+	Grounds string
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
 }
@@ -60,6 +62,7 @@ func Start(l Launch) Plan {
 	plan.OOMs, plan.Conf.OOMCount = l.Record.OOMs, l.Record.OOMs
 	if l.History != nil {
 		plan.Declared = l.Declared[facts.Primary]
+		plan.Grounds = l.Learner(plan.Declared.Limit, *l.History).Grounds()
 	}
 
 	wanted := l.recovered()
@@ -93,6 +96,9 @@ func Start(l Launch) Plan {
 		plan.Origin = facts.Grown
 	default:
 		plan.Origin = facts.Recovered
+	}
+	if plan.Resized() {
+		plan.Declared.Request = cmp.Or(l.Declared[facts.Primary].Request, l.Declared[facts.Primary].Limit)
 	}
 	return plan
 }

@@ -38,9 +38,11 @@ func Write(stamp facts.Stamp, container *v1.Container, isPrimary bool) {
 		} else if stamp.Origin != facts.Declared {
 			set(envOrigin, string(stamp.Origin))
 		}
+		if stamp.Declared.Request > 0 {
+			set(envDeclaredRequest, strconv.FormatInt(stamp.Declared.Request, 10))
+		}
 		if stamp.Declared.Limit > 0 {
 			set(envDeclared, strconv.FormatInt(stamp.Declared.Limit, 10))
-			set(envDeclaredRequest, strconv.FormatInt(stamp.Declared.Request, 10))
 			set(envPeakFile, cmp.Or(container.TerminationMessagePath, v1.TerminationMessagePathDefault))
 		}
 	}

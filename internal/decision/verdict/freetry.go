@@ -18,7 +18,7 @@ const mostSteps = 200
 // isFree reports whether the plugin pays for this failure, since learning chose the size.
 func (f Failure) isFree() bool {
 	if !f.Launched.FreeTry() || f.Launched.BelowDeclared() {
-		// A killed child can look like any error, so below the declared size nothing is final.
+		// A killed child process can look like any error, so below the declared size nothing is final.
 		return f.Launched.FreeTry()
 	}
 	// Above the declared size, some failures would have ended the task without learning too.

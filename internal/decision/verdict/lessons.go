@@ -11,11 +11,16 @@ type Success struct {
 	Launched facts.Launched
 	// Peak is the memory that the task reported, or zero.
 	Peak int64
+	// Sampled means that Peak is from Prometheus.
+	Sampled bool
 }
 
 // Succeeded decides what is remembered of a success.
 func Succeeded(s Success) Outcome {
 	outcome := Outcome{Rescued: s.Launched.OOMs > 0, Lesson: observation(s.Attempt, s.Launched, sizing.Succeeded, s.Peak)}
+	if outcome.Lesson != nil {
+		outcome.Lesson.Sampled = s.Sampled
+	}
 	// A guess may have raised the size for nothing, so only a peak can show that it was needed.
 	if lesson := outcome.Lesson; lesson != nil && s.Launched.Origin == facts.Guessed {
 		if lesson.Size = max(min(lesson.Size, s.Launched.Declared.Limit), lesson.Peak); lesson.Peak == 0 {

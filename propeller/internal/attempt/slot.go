@@ -9,7 +9,7 @@ type Slot struct {
 	Status v1alpha1.ExecutableNodeStatus
 }
 
-// Slot is of no use to an element.
+// Slot returns the node's. What is put into that of an element is lost after the round.
 func (n Node) Slot() Slot { return Slot{n.status} }
 
 // Get returns the text, or "".

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,8 +15,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/history"
 )
 
 // Memory opens the history on first use, since only a task's context has the metadata store.
@@ -42,11 +41,7 @@ func New(ctx context.Context, storeConfig storage.Config, scope promutils.Scope,
 		if uncached != nil {
 			store = uncached
 		}
-		root := strings.TrimSuffix(store.GetBaseContainerFQN(ctx).String(), "/")
-		if prefix := strings.Trim(controllerconfig.GetConfig().MetadataPrefix, "/"); prefix != "" {
-			root += "/" + prefix
-		}
-		return history.New(ctx, store, storage.DataReference(root+"/flyte-oom/history"), ttl, clock)
+		return history.New(ctx, history.FilesIn(ctx, store, controllerconfig.GetConfig().MetadataPrefix), ttl, clock)
 	}}, nil
 }
 
@@ -63,18 +58,22 @@ func (m *Memory) Of(store *storage.DataStore, key history.Key) Task {
 }
 
 // Recall returns what earlier runs have shown.
-func (t Task) Recall(ctx context.Context) (known facts.History) {
-	for _, entry := range t.history.Get(ctx, t.key) {
-		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak})
-		if !entry.Retry || known.Runs == 0 {
-			known.Runs++
-		}
-	}
-	return known
+func (t Task) Recall(ctx context.Context) facts.History {
+	return history.Known(t.history.Get(ctx, t.key))
 }
 
-// Remember keeps one lesson for each attemptID.
-func (t Task) Remember(attemptID string, isRetry bool, lesson sizing.Observation) {
-	id := sha256.Sum256([]byte(attemptID))
-	t.history.Add(t.key, history.Entry{ID: hex.EncodeToString(id[:6]), Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Retry: isRetry})
+// Run is the attempt that a lesson comes from.
+type Run struct {
+	ID      string
+	IsRetry bool
+	At      time.Time
+}
+
+// Remember keeps one lesson for each run. A second one can add a peak to it.
+func (t Task) Remember(run Run, lesson sizing.Observation) {
+	id := sha256.Sum256([]byte(run.ID))
+	t.history.Add(t.key, history.Entry{
+		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,
+		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled,
+	})
 }

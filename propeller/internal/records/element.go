@@ -9,7 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/blob"
+	"github.com/flyte-oom/flyte-oom/internal/blob"
 )
 
 // InMetadataStore keeps the record of a map element, which has no stored status. Each OOM writes one

@@ -20,7 +20,7 @@ type Keeper struct {
 
 type elementAttempt struct {
 	workflow types.UID
-	// dir is the element's. Node IDs are not unique under event version 0.
+	// dir is the element's directory. Its node ID would not do: under event version 0, two maps share those.
 	dir    string
 	before uint32
 }

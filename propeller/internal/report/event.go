@@ -16,6 +16,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 	"github.com/flyte-oom/flyte-oom/propeller/config"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
@@ -24,12 +26,15 @@ import (
 // Round is all that there is to tell about one round.
 type Round struct {
 	Mode    config.Mode
+	Scope   config.Scope
 	Node    attempt.Node
 	Attempt facts.Attempt
 	Spec    workload.Spec
 	Outcome verdict.Outcome
 	// Reason is for people to read. It is set where an attempt starts or is decided.
 	Reason string
+	// WouldStart is the size that observe mode has not given the attempt.
+	WouldStart string
 	// Notes are settings that were ignored and state that could not be read.
 	Notes []string
 }
@@ -83,7 +88,7 @@ func (r Round) report(phase core.Phase) *idl.Report {
 	mark := r.Spec.Stamp()
 	report := &idl.Report{
 		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Attempt.Record.OOMs), InstanceClass: r.instanceClass(),
-		Action: string(r.Outcome.Action), Notes: r.Notes,
+		Action: string(r.Outcome.Action), Notes: r.Notes, WouldStart: r.WouldStart,
 	}
 	if r.Outcome.Record != nil {
 		report.OOMCount = max(report.OOMCount, r.Outcome.Record.OOMs)
@@ -92,9 +97,11 @@ func (r Round) report(phase core.Phase) *idl.Report {
 		report.Reason = r.Reason
 	}
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
-	if phase.IsFailure() || r.Outcome.Action != "" || (phase.IsSuccess() && r.Node.IsElement) {
-		first, last := workload.Ran(r.Spec.Pod())
-		report.Seconds = max(last.Sub(first).Seconds(), 0)
+	if phase.IsTerminal() {
+		report.Seconds = r.secondsRun()
+		if peak := diagnose.Peak(r.Spec.Pod(), r.Spec.Primary().Name); peak > 0 && r.Outcome.Action == "" {
+			report.Peak = idl.FormatMemory(flytek8s.MultiplyBytes(peak, 1))
+		}
 	}
 	if idl.Enabled(r.Attempt.Policy) {
 		report.Ceiling = idl.FormatMemory(r.Attempt.Ceiling.Bytes)
@@ -133,6 +140,11 @@ func (r Round) container(id plugin.ContainerID, size plugin.Size) idl.ContainerR
 	}
 	entry.Request, entry.Limit = idl.FormatMemory(size.Request), idl.FormatMemory(size.Limit)
 	return entry
+}
+
+func (r Round) secondsRun() float64 {
+	first, last := workload.Ran(r.Spec.Pod())
+	return max(last.Sub(first).Seconds(), 0)
 }
 
 func (r Round) instanceClass() string {

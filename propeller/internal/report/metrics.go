@@ -1,9 +1,14 @@
 package report
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/flyte-oom/flyte-oom/plugin"
 )
 
 // Fault is a problem of the plugin itself.
@@ -15,11 +20,12 @@ const (
 	UnsupportedFlyte Fault = "unsupported-flyte"
 	UnreadableRecord Fault = "unreadable-record"
 	MetadataStore    Fault = "metadata-store"
+	Prometheus       Fault = "prometheus"
 )
 
-// Metrics has only labels with a fixed set of values.
+// Metrics has no label whose values grow with the number of tasks or runs.
 type Metrics struct {
-	ooms, growths, stops, rescued, bytesAdded, faults *prometheus.CounterVec
+	ooms, growths, stops, rescued, bytesAdded, held, declared, faults *prometheus.CounterVec
 	// counted holds recent attempts, since a round is repeated when its status write fails.
 	counted *lru.Cache[string, struct{}]
 }
@@ -27,15 +33,17 @@ type Metrics struct {
 // NewMetrics registers the counters.
 func NewMetrics(scope promutils.Scope) *Metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class"}, labels...)...)
+		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
 	}
-	counted, _ := lru.New[string, struct{}](8192) // It fails only for a size below one.
+	counted, _ := lru.New[string, struct{}](16384) // It fails only for a size below one.
 	return &Metrics{
 		ooms:       counter("ooms_total", "Attempts that ran out of memory.", "evidence"),
 		growths:    counter("growths_total", "Retries that were given more memory."),
 		stops:      counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling"),
 		rescued:    counter("rescued_total", "Tasks that succeeded after an OOM."),
 		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
+		held:       counter("held_byte_seconds_total", "The primary container's memory request times its run time, over all attempts."),
+		declared:   counter("declared_byte_seconds_total", "The same with the declared request, and without the attempts that learning added."),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
 		counted:    counted,
 	}
@@ -44,17 +52,27 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 // Fault counts one.
 func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
 
-// Count counts how an attempt has ended, once however often the round is repeated.
+// Count counts an attempt that has ended, once however often the round is repeated.
 func (m *Metrics) Count(r Round) {
+	first := func(what string) bool {
+		seen, _ := m.counted.ContainsOrAdd(what, struct{}{})
+		return !seen
+	}
+	add := func(counter *prometheus.CounterVec, amount float64, labels ...string) {
+		counter.WithLabelValues(append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, labels...)...).Add(amount)
+	}
+	// An exception is judged after its pod's end has been counted, so the two are counted apart.
+	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
+		size, mark := plugin.SizeOf(r.Spec.Primary().Resources), r.Spec.Stamp()
+		request := cmp.Or(size.Request, size.Limit)
+		add(m.held, float64(request)*seconds)
+		if wasExtra := r.Outcome.Record != nil && slices.Contains(r.Outcome.Record.Paid.FreeTries, r.Node.Attempt); !wasExtra {
+			add(m.declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
+		}
+	}
 	outcome := r.Outcome
-	if len(outcome.Kills) == 0 && outcome.StoppedBy == "" && !outcome.Rescued {
+	if (len(outcome.Kills) == 0 && outcome.StoppedBy == "" && !outcome.Rescued) || !first(r.AttemptID()) {
 		return
-	}
-	if seen, _ := m.counted.ContainsOrAdd(r.AttemptID(), struct{}{}); seen {
-		return
-	}
-	add := func(counter *prometheus.CounterVec, amount int64, labels ...string) {
-		counter.WithLabelValues(append([]string{string(r.Mode), r.instanceClass()}, labels...)...).Add(float64(amount))
 	}
 	if len(outcome.Kills) > 0 {
 		add(m.ooms, 1, string(outcome.Kills[0].Evidence))
@@ -64,13 +82,13 @@ func (m *Metrics) Count(r Round) {
 		add(m.rescued, 1)
 	case outcome.StoppedBy != "":
 		// In observe mode the task goes on, and its next attempt would count the same stop.
-		if seen, _ := m.counted.ContainsOrAdd(r.runID(), struct{}{}); !seen {
+		if first(r.runID()) {
 			add(m.stops, 1, outcome.StoppedBy)
 		}
 	case len(outcome.Growths) > 0:
 		add(m.growths, 1)
 		for _, growth := range outcome.Growths {
-			add(m.bytesAdded, max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0))
+			add(m.bytesAdded, float64(max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0)))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/ioutils"
 
-	"github.com/flyte-oom/flyte-oom/propeller/internal/blob"
+	"github.com/flyte-oom/flyte-oom/internal/blob"
 )
 
 // ErrorFile reads the error file of a task that has failed, which Flyte does not. It is nil if there is none.

@@ -35,7 +35,7 @@ func Load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, k
 		}
 	}
 	wrapped := entry.Plugin
-	// The ID only names the manager's metrics, which must differ from those of oom-pod's twin.
+	// The ID only names the manager's metrics, which must differ from those of a stock plugin of the same ID.
 	entry.ID, entry.Plugin = "tasks", hooks{wrapped}
 	entry.CustomKubeClient = func(context.Context) (core.KubeClient, error) { return hookedKube{kube}, nil }
 	loaded, err := manager.NewPluginManagerWithBackOff(ctx, setup, entry, backoff.NewController(ctx), manager.NewResourceMonitorIndex(), clientset)

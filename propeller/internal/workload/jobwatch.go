@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
+	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
 )
 
 const (

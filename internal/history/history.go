@@ -3,28 +3,27 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
-	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/propeller/internal/blob"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/internal/safely"
 )
 
 const (
 	cachedTasks = 4096
 	workers     = 4
-	// refreshAfter is how soon a shard sees what the others have learnt.
-	refreshAfter = 5 * time.Minute
-	// firstReadWait is the longest that a launch waits for a history that is not in the cache.
-	firstReadWait = 500 * time.Millisecond
+	// RefreshAfter is how soon a shard sees what the others have learnt, and what an operator has had it forget.
+	RefreshAfter = 10 * time.Second
+	// readWait is the longest that a launch waits for a history that is not in the cache, or is stale.
+	readWait = 500 * time.Millisecond
 	// restAfterFailure is how long launches stop waiting once the store was slow or down.
 	restAfterFailure = 30 * time.Second
 	// writeEvery batches the elements of a map. Google Cloud Storage allows one write a second to an object.
@@ -35,8 +34,7 @@ const (
 
 // History is safe for concurrent use. None of its methods fails: at worst, it knows less.
 type History struct {
-	store storage.RawStore
-	root  string
+	files Files
 	ttl   time.Duration
 	clock clock.WithTicker
 	// Reads have workers of their own, so that a launch never queues behind writes.
@@ -52,23 +50,21 @@ type History struct {
 
 // task is guarded by History.mu. Its entries are replaced, never changed.
 type task struct {
-	key     Key
-	entries []Entry
-	// firstRead is closed once the store has answered or failed.
-	firstRead         chan struct{}
-	reading           bool
+	key   Key
+	known file
+	// reading is nil unless a read is under way. It is closed once the store has answered or failed.
+	reading           chan struct{}
 	readAt, writtenAt time.Time
 }
 
-// New starts workers that run until ctx ends. Files go under root. The store must not cache: other
-// shards write the same files.
-func New(ctx context.Context, store storage.RawStore, root storage.DataReference, ttl time.Duration, clock clock.WithTicker) *History {
+// New starts workers that run until ctx ends.
+func New(ctx context.Context, files Files, ttl time.Duration, clock clock.WithTicker) *History {
 	tasks, _ := simplelru.NewLRU[Key, *task](cachedTasks, nil) // It fails only for a size below one.
 	h := &History{
-		store: store, root: root.String(), ttl: ttl, clock: clock, tasks: tasks, unsaved: map[*task]struct{}{},
+		files: files, ttl: ttl, clock: clock, tasks: tasks, unsaved: map[*task]struct{}{},
 		reads: workqueue.NewTyped[*task](),
 		writes: workqueue.NewTypedRateLimitingQueueWithConfig(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[*task](writeEvery, refreshAfter),
+			workqueue.NewTypedItemExponentialFailureRateLimiter[*task](writeEvery, 5*time.Minute),
 			workqueue.TypedRateLimitingQueueConfig[*task]{Clock: clock}),
 	}
 	safely.Serve(ctx, "reading history", h.reads, workers, func(t *task) { h.refresh(ctx, t) })
@@ -80,19 +76,20 @@ func New(ctx context.Context, store storage.RawStore, root storage.DataReference
 func (h *History) Get(ctx context.Context, key Key) []Entry {
 	h.mu.Lock()
 	t := h.lookUp(key)
-	if !t.reading && h.clock.Since(t.readAt) > refreshAfter && h.reads.Len() < cachedTasks {
-		t.reading = true
+	if t.reading == nil && h.clock.Since(t.readAt) > RefreshAfter && h.reads.Len() < cachedTasks {
+		t.reading = make(chan struct{})
 		h.reads.Add(t)
 	}
-	wait := t.reading && t.readAt.IsZero() && h.clock.Now().After(h.restUntil)
+	reading := t.reading
+	wait := reading != nil && h.clock.Now().After(h.restUntil)
 	h.mu.Unlock()
 
 	timedOut := false
 	if wait {
 		select {
-		case <-t.firstRead:
+		case <-reading:
 		case <-ctx.Done():
-		case <-h.clock.After(firstReadWait):
+		case <-h.clock.After(readWait):
 			timedOut = true
 		}
 	}
@@ -101,19 +98,19 @@ func (h *History) Get(ctx context.Context, key Key) []Entry {
 	if timedOut {
 		h.restUntil = h.clock.Now().Add(restAfterFailure)
 	}
-	entries := t.entries
+	known := t.known
 	h.mu.Unlock()
-	return merge(h.clock.Now(), h.ttl, entries)
+	return known.merged(h.clock.Now(), h.ttl).Entries
 }
 
-// Add notes an entry at once for Get, and stores it in the background.
+// Add notes an entry at once for Get, and stores it in the background. An entry with no time is of now.
 func (h *History) Add(key Key, entry Entry) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := h.clock.Now()
-	entry.AtMs = now.UnixMilli()
+	entry.AtMs = cmp.Or(entry.AtMs, now.UnixMilli())
 	t := h.lookUp(key)
-	t.entries = merge(now, h.ttl, t.entries, []Entry{entry})
+	t.known = t.known.merged(now, h.ttl, file{Entries: []Entry{entry}})
 	if _, waiting := h.unsaved[t]; !waiting && len(h.unsaved) < cachedTasks {
 		h.unsaved[t] = struct{}{}
 		h.writes.AddAfter(t, t.writtenAt.Add(writeEvery).Sub(now))
@@ -123,28 +120,20 @@ func (h *History) Add(key Key, entry Entry) {
 func (h *History) lookUp(key Key) *task {
 	t, found := h.tasks.Get(key)
 	if !found {
-		t = &task{key: key, firstRead: make(chan struct{})}
+		t = &task{key: key}
 		h.tasks.Add(key, t)
 	}
 	return t
 }
 
-func (h *History) path(key Key) storage.DataReference {
-	return storage.DataReference(h.root + "/" + key.path())
-}
-
 // read returns what is stored. A damaged file counts as empty, so that the next write heals it.
-func (h *History) read(ctx context.Context, key Key) ([]Entry, error) {
-	content, found, err := blob.Read(ctx, h.store, h.path(key), maxFileBytes)
-	if err != nil || !found {
-		return nil, err
+func (h *History) read(ctx context.Context, key Key) (file, error) {
+	stored, err := h.files.read(ctx, h.files.path(key))
+	if errors.Is(err, errUnreadable) {
+		logger.Warnf(ctx, "flyte-oom: starting %s anew: %v", h.files.path(key), err)
+		return file{}, nil
 	}
-	entries, err := decode(content)
-	if err != nil && !errors.Is(err, errNewerVersion) {
-		logger.Warnf(ctx, "flyte-oom: starting %s anew: %v", h.path(key), err)
-		return nil, nil
-	}
-	return entries, err
+	return stored, err
 }
 
 func (h *History) refresh(ctx context.Context, t *task) {
@@ -152,14 +141,12 @@ func (h *History) refresh(ctx context.Context, t *task) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t.readAt.IsZero() {
-		close(t.firstRead)
-	}
-	t.reading, t.readAt = false, h.clock.Now()
-	t.entries = merge(h.clock.Now(), h.ttl, stored, t.entries)
+	close(t.reading)
+	t.reading, t.readAt = nil, h.clock.Now()
+	t.known = stored.merged(h.clock.Now(), h.ttl, t.known)
 	if err != nil {
-		logger.Warnf(ctx, "flyte-oom: cannot read %s: %v", h.path(t.key), err)
-		t.readAt = t.readAt.Add(restAfterFailure - refreshAfter)
+		logger.Warnf(ctx, "flyte-oom: cannot read %s: %v", h.files.path(t.key), err)
+		t.readAt = t.readAt.Add(restAfterFailure - RefreshAfter)
 	}
 }
 
@@ -169,20 +156,16 @@ func (h *History) flush(ctx context.Context, t *task) {
 	stored, err := h.read(ctx, t.key)
 
 	h.mu.Lock()
-	t.entries, t.writtenAt = merge(h.clock.Now(), h.ttl, stored, t.entries), h.clock.Now()
+	t.known, t.writtenAt = stored.merged(h.clock.Now(), h.ttl, t.known), h.clock.Now()
 	delete(h.unsaved, t)
-	entries := t.entries
+	known := t.known
 	h.mu.Unlock()
 
-	var content []byte
 	if err == nil {
-		content, err = encode(t.key, entries)
-	}
-	if err == nil {
-		err = blob.Write(ctx, h.store, h.path(t.key), content)
+		err = h.files.write(ctx, t.key, known)
 	}
 	if err != nil {
-		logger.Warnf(ctx, "flyte-oom: cannot update %s: %v", h.path(t.key), err)
+		logger.Warnf(ctx, "flyte-oom: cannot update %s: %v", h.files.path(t.key), err)
 	}
 	if err == nil || errors.Is(err, errNewerVersion) || h.writes.NumRequeues(t) >= writeRetries {
 		h.writes.Forget(t)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
+	"github.com/flyte-oom/flyte-oom/internal/storetest"
 )
 
 func TestAStoreThatIgnoresTheContextTimesOut(t *testing.T) {

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 
-	"github.com/flyte-oom/flyte-oom/propeller/internal/safely"
+	"github.com/flyte-oom/flyte-oom/internal/safely"
 )
 
 const timeout = 30 * time.Second
@@ -71,4 +73,43 @@ func Call[T any](ctx context.Context, use func(context.Context) (T, error)) (T, 
 		var none T
 		return none, fmt.Errorf("the metadata store did not answer: %w", ctx.Err())
 	}
+}
+
+// List returns the files under a directory, which must end with a slash. If there are more than most, it
+// stops there and reports false.
+func List(ctx context.Context, store storage.RawStore, dir storage.DataReference, most int) (files []storage.DataReference, complete bool, err error) {
+	_, _, key, err := dir.Split()
+	if err != nil {
+		return nil, false, err
+	}
+	key = strings.Trim(key, "/") + "/"
+	type page struct {
+		files []storage.DataReference
+		next  storage.Cursor
+	}
+	for cursor := storage.NewCursorAtStart(); !storage.IsCursorEnd(cursor); {
+		listed, err := Call(ctx, func(ctx context.Context) (p page, err error) {
+			p.files, p.next, err = store.List(ctx, dir, min(most+1, 1000), cursor)
+			return p, err
+		})
+		if storage.IsNotFound(err) {
+			break
+		} else if err != nil {
+			return nil, false, err
+		}
+		for _, file := range listed.files {
+			// The drivers give URLs of their own, which the store cannot open.
+			address := file.String()
+			if unescaped, err := url.PathUnescape(address); err == nil && !strings.Contains(address, key) {
+				address = unescaped
+			}
+			if _, name, under := strings.Cut(address, key); under && name != "" && !strings.HasSuffix(name, "/") {
+				files = append(files, dir+storage.DataReference(name))
+			}
+		}
+		if cursor = listed.next; len(files) > most {
+			return files[:most], false, nil
+		}
+	}
+	return files, true, nil
 }

@@ -17,19 +17,19 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/storetest"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/storetest"
 )
 
 const (
-	ttl  = 24 * time.Hour
-	path = "mem://store/history/genomics/production/3184590651a1bda4a0a4d465-104857600.json"
+	ttl      = 24 * time.Hour
+	storedAt = "mem://store/history/genomics/production/3184590651a1bda4a0a4d465-104857600.json"
 )
 
 var key = Key{Project: "genomics", Domain: "production", Task: "app.align", Declared: 100 << 20}
 
 func open(ctx context.Context, store *storetest.Store) *History {
-	return New(ctx, store, "mem://store/history", ttl, clock.RealClock{})
+	return New(ctx, Files{store, "mem://store/history"}, ttl, clock.RealClock{})
 }
 
 func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: sizing.Killed, Size: 1 << 30} }
@@ -48,10 +48,10 @@ func TestVersion1(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.UnixMilli(1700000003000)))
 		store := storetest.New()
-		store.Put(path, string(golden))
+		store.Put(storedAt, string(golden))
 		assert.Equal(t, want, open(t.Context(), store).Get(t.Context(), key))
 	})
-	written, err := encode(key, want)
+	written, err := encode(key, file{Entries: want})
 	require.NoError(t, err)
 	assert.Equal(t, string(golden), string(written))
 }
@@ -107,7 +107,7 @@ func TestAHangingStoreCostsOneShortWait(t *testing.T) {
 			h.Add(task, killed(i))
 			require.Len(t, h.Get(t.Context(), task), 1)
 		}
-		assert.Equal(t, firstReadWait, time.Since(start))
+		assert.Equal(t, readWait, time.Since(start))
 	})
 }
 
@@ -142,12 +142,12 @@ func TestADamagedFileHealsAndANewerOneIsLeftAlone(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			store := storetest.New()
-			store.Put(path, content)
+			store.Put(storedAt, content)
 			h := open(t.Context(), store)
 			assert.Empty(t, h.Get(t.Context(), key))
 			h.Add(key, killed(1))
 			settle()
-			assert.Equal(t, overwritten, strings.Contains(store.Get(path), "killed"))
+			assert.Equal(t, overwritten, strings.Contains(store.Get(storedAt), "killed"))
 		})
 	}
 }
@@ -189,7 +189,7 @@ func BenchmarkMemory(b *testing.B) {
 				}
 				task := Key{Task: fmt.Sprint(i)}
 				h.mu.Lock()
-				h.lookUp(task).entries = entries
+				h.lookUp(task).known.Entries = entries
 				h.mu.Unlock()
 				h.Add(task, killed(i))
 			}
@@ -210,7 +210,39 @@ func TestAFailedWriteIsRetriedWithNoNewObservation(t *testing.T) {
 		}
 		open(t.Context(), store).Add(key, killed(1))
 		time.Sleep(15 * time.Minute)
-		assert.Contains(t, store.Get(path), "killed")
+		assert.Contains(t, store.Get(storedAt), "killed")
 		assert.Less(t, store.Calls.Load(), int64(20), "the retries back off")
+	})
+}
+
+func TestARunningShardForgetsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		h := open(t.Context(), store)
+		h.Add(key, killed("old"))
+		settle()
+		require.NoError(t, h.files.Forget(t.Context(), Stored{Key: key, Entries: h.Get(t.Context(), key)}, time.Now().Add(time.Hour)))
+
+		h.Add(key, killed("new"))
+		settle()
+		assert.NotContains(t, store.Get(storedAt), "old", "the shard's copy is not written back")
+		assert.Len(t, h.Get(t.Context(), key), 1)
+
+		require.NoError(t, h.files.Forget(t.Context(), Stored{Key: key}, time.Now()))
+		time.Sleep(RefreshAfter + time.Second)
+		assert.Empty(t, h.Get(t.Context(), key))
+	})
+}
+
+func TestASampledPeakJoinsItsRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := storetest.New()
+		h, run := open(t.Context(), store), Entry{ID: "a", Outcome: sizing.Succeeded, Size: 1 << 30, AtMs: time.Now().UnixMilli()}
+		h.Add(key, run)
+		settle()
+		run.Peak, run.Sampled = 1<<20, true
+		h.Add(key, run)
+		settle()
+		assert.Equal(t, []Entry{run}, open(t.Context(), store).Get(t.Context(), key))
 	})
 }

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flyte-oom/flyte-oom/internal/history"
+	"github.com/flyte-oom/flyte-oom/internal/learnt"
+	"github.com/flyte-oom/flyte-oom/propeller/config"
+)
+
+func historyCommand(out *printer) *cobra.Command {
+	var (
+		scope       config.Scope
+		configFiles []string
+		policyFlags policyFlags
+		forget      bool
+	)
+	cmd := &cobra.Command{
+		Use:   "history [TASK] -p PROJECT -d DOMAIN --propeller-config FILE [--forget]",
+		Short: "Show what has been learnt, and the size that each task starts with next",
+		Long: "Show what has been learnt, and the size that each task starts with next.\n" +
+			"It reads Flyte's metadata store, with the storage section of propeller's configuration and your credentials.",
+		Example: "  kubectl -n flyte get configmap flyte-propeller-config -o yaml | flyte-oom history -p genomics -d production --propeller-config -",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVarP(&scope.Project, "project", "p", "", "the tasks' project")
+	cmd.Flags().StringVarP(&scope.Domain, "domain", "d", "", "the tasks' domain")
+	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil, "propeller's configuration file or its ConfigMap; - is standard input; may be repeated")
+	cmd.Flags().BoolVar(&forget, "forget", false, "forget what has been learnt about TASK")
+	policyFlags.addTo(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			scope.Task = args[0]
+		}
+		switch {
+		case scope.Project == "" || scope.Domain == "":
+			return errors.New("give the project and domain with -p and -d")
+		case len(configFiles) == 0:
+			return errors.New("give propeller's configuration with --propeller-config, since that says where the history is stored")
+		case forget && scope.Task == "":
+			return errors.New("name the task to forget")
+		}
+		policy, err := policyFlags.parseIfGiven(cmd)
+		if err != nil {
+			return err
+		}
+		propeller, err := readPropellerConfig(cmd, configFiles)
+		if err != nil {
+			return err
+		}
+		store, err := learnt.Open(cmd.Context(), propeller)
+		if err != nil {
+			return err
+		}
+		tasks, err := store.Read(cmd.Context(), scope, policy, time.Now())
+		if err == nil && forget {
+			err = store.Forget(cmd.Context(), scope, tasks, time.Now())
+		}
+		if err != nil {
+			return remoteError{err}
+		}
+		out.result(tasks, func() { printLearnt(out, scope, tasks, forget) })
+		return nil
+	}
+	return cmd
+}
+
+func printLearnt(out *printer, scope config.Scope, tasks []learnt.Task, forgotten bool) {
+	switch {
+	case forgotten:
+		out.line("Forgot %s. A running propeller notices within %s.", scope.Task, history.RefreshAfter)
+		return
+	case len(tasks) == 0:
+		out.line("Nothing has been learnt about %s in %s/%s.", cmp.Or(scope.Task, "any task"), scope.Project, scope.Domain)
+		return
+	}
+	rows := [][]string{{"TASK", "DECLARED", "RUNS", "POLICY", "NEXT START", "GROUNDS"}}
+	for _, task := range tasks {
+		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.Policy, task.NextStart, cmp.Or(task.Error, task.Grounds)})
+	}
+	out.table(rows)
+	for _, task := range tasks {
+		if scope.Task == "" {
+			break
+		}
+		out.line("")
+		out.line("With %s declared:", task.Declared)
+		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK"}}
+		for _, seen := range task.Observations {
+			peak := seen.Peak
+			if seen.Sampled {
+				peak = fmt.Sprint("at least ", peak)
+			}
+			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak})
+		}
+		out.table(rows)
+	}
+}

@@ -1,0 +1,131 @@
+package executions
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+)
+
+// Run is a task node, or one element of a map task.
+type Run struct {
+	Execution, Node string
+	// SpecNode is the node's ID in its own workflow. For an element, it is the map's.
+	SpecNode string
+	Element  *int
+	Task     *core.Identifier
+	// Attempts is empty if the result came from the cache.
+	Attempts []Attempt
+	Lineage
+}
+
+// Lineage is how a run hangs under the execution that was asked for.
+type Lineage struct {
+	// Finished means that a recovery of that execution skips the run.
+	Finished bool
+	// InChild means in another execution, and UnderEager in one that an eager task launched.
+	InChild, UnderEager bool
+}
+
+// Attempt is one try of a task.
+type Attempt struct {
+	Number uint32
+	Phase  core.TaskExecution_Phase
+	// Report is empty on stock Flyte.
+	Report      idl.Report
+	OutOfMemory bool
+	Pod         string
+	// The attempt ran between From and To. For a map element, those are the whole map's.
+	From, To time.Time
+	// Seconds is how long it ran, or zero if that is not known.
+	Seconds       float64
+	InstanceClass string
+}
+
+func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, lineage Lineage) []Run {
+	run := Run{
+		Execution: node.GetId().GetExecutionId().GetName(), Node: node.GetId().GetNodeId(),
+		SpecNode: cmp.Or(node.GetMetadata().GetSpecNodeId(), node.GetId().GetNodeId()), Lineage: lineage,
+	}
+	// A map task announces its elements with attempts that never start.
+	attempts = slices.DeleteFunc(attempts, func(a *admin.TaskExecution) bool { return a.GetClosure().GetPhase() == core.TaskExecution_UNDEFINED })
+	if len(attempts) == 0 {
+		if cached := node.GetClosure().GetTaskNodeMetadata(); cached.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
+			run.Task = cmp.Or(cached.GetCatalogKey().GetSourceTaskExecution().GetTaskId(), cached.GetCatalogKey().GetDatasetId())
+			return []Run{run}
+		}
+		return nil
+	}
+	slices.SortFunc(attempts, func(a, b *admin.TaskExecution) int {
+		return cmp.Compare(a.GetId().GetRetryAttempt(), b.GetId().GetRetryAttempt())
+	})
+	run.Task = attempts[0].GetId().GetTaskId()
+	if last := attempts[len(attempts)-1].GetClosure(); last.GetTaskType() == "container_array" {
+		return elementRuns(run, last)
+	}
+	// With array-node-config.event-version 1, each element is a node of its own.
+	if index, err := strconv.Atoi(strings.TrimPrefix(run.SpecNode, "n")); err == nil && parent.GetMetadata().GetIsArray() {
+		run.Node, run.SpecNode, run.Element = parent.GetId().GetNodeId(), parent.GetMetadata().GetSpecNodeId(), &index
+	}
+	for _, execution := range attempts {
+		closure := execution.GetClosure()
+		report, _ := idl.ReportFrom(closure.GetCustomInfo())
+		attempt := newAttempt(execution.GetId().GetRetryAttempt(), closure.GetPhase(), report, closure)
+		attempt.Pod = closure.GetMetadata().GetGeneratedName()
+		attempt.Seconds = cmp.Or(attempt.Seconds, max(closure.GetDuration().AsDuration().Seconds(), 0))
+		attempt.InstanceClass = cmp.Or(attempt.InstanceClass, closure.GetMetadata().GetInstanceClass().String())
+		attempt.OutOfMemory = attempt.OutOfMemory || (report.Action == "" && blamesMemory(closure.GetError()))
+		run.Attempts = append(run.Attempts, attempt)
+	}
+	return []Run{run}
+}
+
+// blamesMemory also reads the message, since a sidecar's exit can replace Flyte's code.
+func blamesMemory(err *core.ExecutionError) bool {
+	return strings.Contains(err.GetCode(), "OOMKilled") || strings.Contains(err.GetMessage(), "Reason [OOMKilled]")
+}
+
+func elementRuns(mapRun Run, closure *admin.TaskExecutionClosure) (runs []Run) {
+	byIndex := map[int][]Attempt{}
+	for _, element := range closure.GetMetadata().GetExternalResources() {
+		index := int(element.GetIndex())
+		if report, reported := idl.ReportFrom(element.GetCustomInfo()); element.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
+			byIndex[index] = nil
+		} else if reported || element.GetPhase() != core.TaskExecution_UNDEFINED {
+			attempt := newAttempt(element.GetRetryAttempt(), element.GetPhase(), report, closure)
+			attempt.Pod = element.GetExternalId()
+			// Stock Flyte keeps no error for an element. The map's has those of the elements that failed for good.
+			attempt.OutOfMemory = attempt.OutOfMemory || (!reported && attempt.Phase == core.TaskExecution_FAILED && blamesMemory(closure.GetError()))
+			byIndex[index] = append(byIndex[index], attempt)
+		}
+	}
+	for index, attempts := range byIndex {
+		slices.SortFunc(attempts, func(a, b Attempt) int { return cmp.Compare(a.Number, b.Number) })
+		mapRun.Element, mapRun.Attempts = &index, attempts
+		runs = append(runs, mapRun)
+	}
+	slices.SortFunc(runs, byElement)
+	return runs
+}
+
+func byElement(a, b Run) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
+
+func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report, closure *admin.TaskExecutionClosure) Attempt {
+	if report.Action != "" {
+		phase = core.TaskExecution_FAILED // Flyte overwrites the phase of an element that it retries with ABORTED.
+	}
+	from := cmp.Or(closure.GetStartedAt(), closure.GetCreatedAt(), &timestamppb.Timestamp{}).AsTime()
+	return Attempt{
+		Number: number, Phase: phase, Report: report, Seconds: report.Seconds, InstanceClass: report.InstanceClass,
+		From: from, To: slices.MaxFunc([]time.Time{from, closure.GetUpdatedAt().AsTime()}, time.Time.Compare),
+		OutOfMemory: slices.ContainsFunc(report.Containers, func(c idl.ContainerReport) bool { return c.Evidence != "" }),
+	}
+}

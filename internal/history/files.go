@@ -1,0 +1,95 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flyteorg/flyte/flytestdlib/storage"
+
+	"github.com/flyte-oom/flyte-oom/internal/blob"
+)
+
+// Files is the history as it is stored.
+type Files struct {
+	store storage.RawStore
+	root  string
+}
+
+// FilesIn takes propeller's metadata-prefix. The store must not cache: other shards write the same files.
+func FilesIn(ctx context.Context, store storage.RawStore, metadataPrefix string) Files {
+	root := strings.TrimSuffix(store.GetBaseContainerFQN(ctx).String(), "/")
+	if prefix := strings.Trim(metadataPrefix, "/"); prefix != "" {
+		root += "/" + prefix
+	}
+	return Files{store, root + "/flyte-oom/history"}
+}
+
+func (f Files) path(key Key) storage.DataReference {
+	return storage.DataReference(f.root + "/" + key.path())
+}
+
+func (f Files) read(ctx context.Context, path storage.DataReference) (file, error) {
+	content, found, err := blob.Read(ctx, f.store, path, maxFileBytes)
+	if err != nil || !found {
+		return file{}, err
+	}
+	return decode(content)
+}
+
+func (f Files) write(ctx context.Context, key Key, content file) error {
+	encoded, err := encode(key, content)
+	if err != nil {
+		return err
+	}
+	return blob.Write(ctx, f.store, f.path(key), encoded)
+}
+
+// Stored is one file.
+type Stored struct {
+	Key
+	// Entries is oldest first, and has none that has expired.
+	Entries []Entry
+	// Err says why the file could not be read.
+	Err error
+}
+
+// List reads the histories in a project and domain: of one task, or of all if that is empty.
+func (f Files) List(ctx context.Context, project, domain, task string, now time.Time, ttl time.Duration) ([]Stored, error) {
+	dir := fmt.Sprintf("%s/%s/%s/", f.root, url.PathEscape(project), url.PathEscape(domain))
+	paths, _, err := blob.List(ctx, f.store, storage.DataReference(dir), 1<<20)
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", dir, err)
+	}
+	var all []Stored
+	for _, found := range paths {
+		hash, size, _ := strings.Cut(strings.TrimSuffix(path.Base(found.String()), ".json"), "-")
+		declared, err := strconv.ParseInt(size, 10, 64)
+		if err != nil || (task != "" && hash != hashOf(task)) {
+			continue
+		}
+		content, err := f.read(ctx, found)
+		if err == nil && hashOf(content.Task) != hash {
+			err = errUnreadable
+		}
+		if err != nil {
+			content.Task, err = task, fmt.Errorf("%s: %w", found, err)
+		}
+		all = append(all, Stored{Key{project, domain, content.Task, declared}, content.merged(now, ttl).Entries, err})
+	}
+	return all, nil
+}
+
+// Forget empties a history. It leaves a mark, so that a running propeller drops its copy too and does not
+// write that back.
+func (f Files) Forget(ctx context.Context, stored Stored, now time.Time) error {
+	// The newest entry dates the mark by propeller's clock, which may differ from ours.
+	if len(stored.Entries) > 0 {
+		now = time.UnixMilli(stored.Entries[len(stored.Entries)-1].AtMs)
+	}
+	return f.write(ctx, stored.Key, file{ForgottenMs: now.UnixMilli()})
+}

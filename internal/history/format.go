@@ -1,0 +1,121 @@
+package history
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+)
+
+const (
+	formatVersion = 1
+	maxFileBytes  = 256 << 10
+	// Clocks of shards differ a little. A file cannot keep an entry for ever by dating it ahead.
+	clockSkew = time.Hour
+)
+
+var (
+	errNewerVersion = errors.New("the history is from a newer flyte-oom")
+	errUnreadable   = errors.New("the history is unreadable")
+)
+
+// Key is what a history belongs to. A change of the declared size starts a new one.
+type Key struct {
+	Project, Domain, Task string
+	Declared              int64
+}
+
+func (k Key) path() string {
+	return fmt.Sprintf("%s/%s/%s-%d.json", url.PathEscape(k.Project), url.PathEscape(k.Domain), hashOf(k.Task), k.Declared)
+}
+
+func hashOf(task string) string {
+	sum := sha256.Sum256([]byte(task))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Entry is one observation as it is stored.
+type Entry struct {
+	// ID names the attempt, so that a repeated round or a second shard adds it once.
+	ID      string         `json:"id"`
+	AtMs    int64          `json:"at"`
+	Outcome sizing.Outcome `json:"outcome"`
+	Size    int64          `json:"size"`
+	Peak    int64          `json:"peak,omitempty"`
+	// Retry is false for the first attempt of a run.
+	Retry bool `json:"retry,omitempty"`
+	// Sampled means that Peak is from Prometheus.
+	Sampled bool `json:"sampled,omitempty"`
+}
+
+// Known returns what the entries tell the learner.
+func Known(entries []Entry) (known facts.History) {
+	for _, entry := range entries {
+		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled})
+		if !entry.Retry || known.Runs == 0 {
+			known.Runs++
+		}
+	}
+	return known
+}
+
+type file struct {
+	Version int `json:"version"`
+	// Task is for people; the path holds only its hash.
+	Task    string  `json:"task"`
+	Entries []Entry `json:"observations"`
+	// ForgottenMs voids the entries up to that time, wherever they are still held.
+	ForgottenMs int64 `json:"forgotten,omitempty"`
+}
+
+func encode(key Key, content file) ([]byte, error) {
+	content.Version, content.Task = formatVersion, key.Task
+	return json.Marshal(content)
+}
+
+func decode(content []byte) (file, error) {
+	var header struct{ Version int }
+	if json.Unmarshal(content, &header) == nil && header.Version > formatVersion {
+		return file{}, errNewerVersion
+	}
+	var f file
+	if err := json.Unmarshal(content, &f); err != nil || f.Version != formatVersion {
+		return file{}, errUnreadable
+	}
+	f.Entries = slices.DeleteFunc(f.Entries, func(e Entry) bool {
+		known := slices.Contains([]sizing.Outcome{sizing.Succeeded, sizing.Killed, sizing.Suspect, sizing.Unplaced}, e.Outcome)
+		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
+	})
+	return f, nil
+}
+
+// merged returns the newest distinct entries that are neither expired nor forgotten, oldest first, in a new slice.
+func (f file) merged(now time.Time, ttl time.Duration, others ...file) file {
+	var merged file
+	position, latest := map[string]int{}, now.Add(clockSkew).UnixMilli()
+	for _, part := range append([]file{f}, others...) {
+		if part.ForgottenMs <= latest {
+			merged.ForgottenMs = max(merged.ForgottenMs, part.ForgottenMs)
+		}
+		for _, entry := range part.Entries {
+			if i, repeated := position[entry.ID]; !repeated {
+				position[entry.ID], merged.Entries = len(merged.Entries), append(merged.Entries, entry)
+			} else if known := &merged.Entries[i]; known.Peak == 0 {
+				known.Peak, known.Sampled = entry.Peak, entry.Sampled // A sampled peak comes after its run.
+			}
+		}
+	}
+	oldest := max(now.Add(-ttl).UnixMilli(), merged.ForgottenMs)
+	entries := slices.DeleteFunc(merged.Entries, func(e Entry) bool { return e.AtMs <= oldest || e.AtMs > latest })
+	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.AtMs, b.AtMs) })
+	merged.Entries = slices.Clone(entries[max(len(entries)-sizing.MaxObservations, 0):])
+	return merged
+}
