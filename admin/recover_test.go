@@ -1,14 +1,19 @@
 package admin_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
+	"testing/fstest"
 
 	"github.com/flyteorg/flyte/flyteidl/clients/go/coreutils"
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
@@ -82,4 +87,52 @@ func TestRecoverNeedsAnExecutionThatFailed(t *testing.T) {
 	server.Seed("old", core.WorkflowExecution_SUCCEEDED)
 	require.ErrorContains(t, recoverOld(), "nothing to recover")
 	assert.Nil(t, server.Request("new"))
+}
+
+func TestRecoverNeverRunsWithoutItsInputs(t *testing.T) {
+	server, client := serve(t)
+	server.LaunchPlans = map[string]*idladmin.LaunchPlan{"plan": message(t, &idladmin.LaunchPlan{}, `closure {expected_inputs {parameters {key: "given"}}}`)}
+	_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
+	require.NoError(t, err)
+	server.Seed("old", core.WorkflowExecution_FAILED)
+	stored, err := proto.Marshal(coreutils.MustMakeLiteral(map[string]any{"given": 1}).GetMap())
+	require.NoError(t, err)
+	bucket := httptest.NewServer(http.FileServerFS(fstest.MapFS{"inputs": {Data: stored}, "empty": {}}))
+	t.Cleanup(bucket.Close)
+	recoverFrom := func(url string) error {
+		server.Data = message(t, &idladmin.WorkflowExecutionGetDataResponse{}, fmt.Sprintf("inputs {url: %q}", url))
+		_, err := admin.Recover(t.Context(), client, old, nil, "new")
+		return err
+	}
+
+	require.ErrorContains(t, recoverFrom(""), "no signed URL")
+	require.ErrorContains(t, recoverFrom(bucket.URL+"/missing"), "404")
+	require.ErrorContains(t, recoverFrom(bucket.URL+"/empty"), "the file is empty")
+	require.Nil(t, server.Request("new"))
+	require.NoError(t, recoverFrom(bucket.URL+"/inputs"))
+	assert.Contains(t, server.Request("new").GetInputs().GetLiterals(), "given")
+	assert.NotContains(t, server.Request("new").GetSpec().GetAnnotations().GetValues(), idl.PolicyKey)
+}
+
+func TestRecoverWarnsOfWhatElseItsPolicyChanges(t *testing.T) {
+	server, client := serve(t)
+	server.LaunchPlans = map[string]*idladmin.LaunchPlan{"child": message(t, &idladmin.LaunchPlan{}, `spec {annotations {values {key: "team"}}}`)}
+	server.Register("plan", message(t, &core.CompiledWorkflowClosure{}, `
+		primary {template {
+			nodes {task_node {reference_id {name: "large"}}}
+			nodes {task_node {reference_id {name: "small"}}}
+			nodes {workflow_node {launchplan_ref {name: "child"}}}
+		}}
+		tasks {template {id {name: "large"} config {key: "flyte-oom/policy" value: "limit=8Gi"}}}
+		tasks {template {id {name: "small"} config {key: "flyte-oom/policy" value: "limit=300Mi"} metadata {is_eager: true}}}`))
+	_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
+	require.NoError(t, err)
+	server.Seed("old", core.WorkflowExecution_FAILED)
+
+	recovery, err := admin.Recover(t.Context(), client, old, policy(t, "limit=400Mi"), "new")
+	require.NoError(t, err)
+	require.Len(t, recovery.Warnings, 3)
+	assert.Contains(t, recovery.Warnings[0], "the eager task small")
+	assert.Contains(t, recovery.Warnings[1], "the launch plan child loses its own (team)")
+	assert.Regexp(t, `lowers the limit of large \(from 8Gi\)$`, recovery.Warnings[2])
 }

@@ -23,7 +23,7 @@ func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
 	}
 	shouted := strings.NewReplacer("plugins:", "Plugins:", "max-memory", "Max-Memory", "factor: 2", `FACTOR: "2"`, "oom-pod", "OOM-Pod").Replace(goodConfig)
 	configMap := "kind: ConfigMap\ndata:\n  core.yaml: |\n    " + strings.ReplaceAll(goodConfig, "\n", "\n    ")
-	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap) {
+	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap, "kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig) {
 		assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"}, cli(t, "", "check", "--propeller-config", file(t, form)))
 	}
 }

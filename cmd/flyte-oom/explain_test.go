@@ -111,3 +111,10 @@ func TestTextFromAPodNeverReachesTheTerminalRaw(t *testing.T) {
 	answer := cli(t, `{"spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Failed", "reason": "\u001b[2J\u202e"}}`, "explain", "--pod", "-", "--policy", "{}")
 	assert.Contains(t, answer.stdout, "(?[2J?)")
 }
+
+func TestExplainSurvivesQuantitiesThatTakeForEverToRead(t *testing.T) {
+	for _, quantity := range []string{`"1e-999999999"`, `"1E999999999"`} {
+		pod := `{"kind": "Pod", "spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": ` + quantity + `}}}]}}`
+		assert.Zero(t, cli(t, pod, "explain", "--pod", "-", "--policy", "factor=2").code)
+	}
+}

@@ -61,3 +61,14 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 	cli(t, strings.Repeat(" ", 16<<20+1), "replay", "-").isRefusal(t, "standard input is larger than 16 MiB")
 	cli(t, "", "check", "--policy", strings.Repeat("x", 16<<10+1)).isRefusal(t, "16 KiB")
 }
+
+func TestVersion(t *testing.T) {
+	assert.Regexp(t, `^flyte-oom version \S+`, cli(t, "", "--version").stdout)
+}
+
+func TestHistoryNamesWhatItLacks(t *testing.T) {
+	cli(t, "", "history").isRefusal(t, "-p and -d")
+	cli(t, "", "history", "-p", "p", "-d", "d").isRefusal(t, "--propeller-config")
+	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-").isRefusal(t, "found no storage.type")
+	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-", "--forget").isRefusal(t, "name the task")
+}

@@ -107,3 +107,22 @@ func TestRemoteFailures(t *testing.T) {
 	cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", file(t, "admin: [")).isRefusal(t, "file.yaml")
 	cli(t, "", "recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--policy", "limit=16GB").isRefusal(t, "did you mean 16Gi")
 }
+
+func TestAttemptsShowsPeaksCachedResultsAndEagerChildren(t *testing.T) {
+	server, config := serve(t)
+	attempts := func(name string) string {
+		return cli(t, "", "attempts", name, "-p", "p", "-d", "d", "-c", file(t, config)).stdout
+	}
+	small := fakeadmin.Worked("3Gi")
+	small.Peak = "83Mi"
+	_, err := server.CreateExecution(t.Context(), &idladmin.ExecutionCreateRequest{
+		Name: "launched", Spec: &idladmin.ExecutionSpec{Labels: &idladmin.Labels{Values: map[string]string{"eager-exec": "eager"}}},
+	})
+	require.NoError(t, err)
+	server.Seed("launched", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "small", Attempts: []idl.Report{small}})
+	server.Seed("eager", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "driver", Eager: true, Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
+	assert.Regexp(t, `(?s)launched/n0 +small +1 +3Gi .*83Mi.*small: requests=Resources\(mem="118Mi"\)`, attempts("eager"))
+
+	server.Seed("hit", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Cached: true})
+	assert.Contains(t, attempts("hit"), "cache")
+}

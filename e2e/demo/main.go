@@ -1,5 +1,5 @@
 // Command demo runs a program that needs more memory than it declares on a local cluster: once with
-// no policy, and once with one. Run it with make demo.
+// no policy, and once with one. Run it with make demo. With the argument "report", it shows flyte-oom report.
 package main
 
 import (
@@ -54,6 +54,9 @@ func run() (err error) {
 		return err
 	}
 	defer site.Stop()
+	if slices.Contains(os.Args[1:], "report") {
+		return showReport(ctx, site)
+	}
 	if err := site.StartPropeller(ctx); err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func Decide(failure Failure) Decision {
 		switch bytes := kill.Size.Bytes(); {
 		case bytes == 0:
 			continue
-		case kill.Allocation > max(bytes, failure.Ceiling.Bytes):
+		case kill.Conclusive() && kill.Allocation > max(bytes, failure.Ceiling.Bytes):
 			return Decision{Action: Stop, Reason: hugeAllocationReason(kill, failure.Ceiling)}
 		case bytes >= failure.ceilingFor(kill):
 			full = append(full, kill)

@@ -127,3 +127,22 @@ func TestEntriesForTasksWinOverAllOthers(t *testing.T) {
 		assert.ErrorContains(t, err, "overrides[0].task", bad)
 	}
 }
+
+func TestPrometheus(t *testing.T) {
+	parsed, err := config.Parse(map[string]any{"prometheus": "http://127.0.0.1:9090"})
+	require.NoError(t, err)
+	assert.Equal(t, 15*time.Second, parsed.Prometheus.Interval)
+
+	parsed, err = config.Parse(map[string]any{"prometheus": map[string]any{
+		"address": "https://127.0.0.1", "interval": "30s", "http": map[string]any{"bearer_token_file": "/token", "tls_config": map[string]any{"server_name": "a"}},
+	}})
+	require.NoError(t, err)
+	assert.Equal(t, "/token", parsed.Prometheus.HTTP.Authorization.CredentialsFile)
+	assert.Equal(t, "a", parsed.Prometheus.HTTP.TLSConfig.ServerName)
+
+	_, err = config.Parse(map[string]any{"prometheus": map[string]any{"query": "up", "interval": "1ms", "password": "secret", "http": map[string]any{"pasword": "secret"}}})
+	for _, want := range []string{"must be a URL", "$selector", "at least 1s", "go under http", "pasword"} {
+		require.ErrorContains(t, err, want)
+	}
+	assert.NotContains(t, err.Error(), "secret")
+}

@@ -34,8 +34,8 @@ const (
 type Guest struct {
 	cluster *Cluster
 	qemu    *Process
-	// KubeletAddress is on the host's loopback. The kubelet serves a client that has CertFile and KeyFile.
-	KubeletAddress, CertFile, KeyFile string
+	// kubeletAddress is on the host's loopback. The kubelet serves a client that has certFile and keyFile.
+	kubeletAddress, certFile, keyFile string
 }
 
 // StartGuest also starts a real scheduler, so that each pod in the cluster goes to the guest. It returns
@@ -49,7 +49,7 @@ func (c *Cluster) StartGuest(ctx context.Context) (*Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Guest{cluster: c, KubeletAddress: "127.0.0.1:" + strconv.Itoa(port), CertFile: filepath.Join(c.dir, "client.crt"), KeyFile: filepath.Join(c.dir, "client.key")}
+	g := &Guest{cluster: c, kubeletAddress: "127.0.0.1:" + strconv.Itoa(port), certFile: filepath.Join(c.dir, "client.crt"), keyFile: filepath.Join(c.dir, "client.key")}
 	if err := errors.Join(g.writeKubeconfig(), g.writeClientCertificate()); err != nil {
 		return nil, err
 	}
@@ -126,6 +126,6 @@ func (g *Guest) writeClientCertificate() error {
 	}
 	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
 	certPEM, certErr := certutil.EncodeCertificates(certificate)
-	return errors.Join(keyErr, certErr, keyutil.WriteKey(g.KeyFile, keyPEM),
-		certutil.WriteCert(g.CertFile, certPEM), certutil.WriteCert(filepath.Join(g.cluster.dir, "client-ca.crt"), certPEM))
+	return errors.Join(keyErr, certErr, keyutil.WriteKey(g.keyFile, keyPEM),
+		certutil.WriteCert(g.certFile, certPEM), certutil.WriteCert(filepath.Join(g.cluster.dir, "client-ca.crt"), certPEM))
 }

@@ -34,6 +34,8 @@ type Sighting struct {
 
 // Node serves one namespace. Pods belong to an execution by Flyte's label.
 type Node struct {
+	Metrics *Metrics
+
 	client    kubernetes.Interface
 	namespace string
 	workDir   string
@@ -51,7 +53,7 @@ type Node struct {
 func Start(client kubernetes.Interface, namespace, workDir string, env []string) (*Node, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	n := &Node{
-		client: client, namespace: namespace, workDir: workDir, env: env,
+		Metrics: newMetrics(), client: client, namespace: namespace, workDir: workDir, env: env,
 		scripts: map[string]Script{}, sightings: map[string][]*Sighting{}, cancels: map[types.UID]context.CancelFunc{},
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithNamespace(namespace))
@@ -59,6 +61,7 @@ func Start(client kubernetes.Interface, namespace, workDir string, env []string)
 		cancel()
 		factory.Shutdown()
 		n.running.Wait()
+		n.Metrics.server.Close()
 	}
 	informer := factory.Core().V1().Pods().Informer()
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{

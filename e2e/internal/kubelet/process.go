@@ -56,7 +56,12 @@ func (n *Node) supervise(ctx context.Context, pod *v1.Pod, container *v1.Contain
 	ctx, exited := context.WithCancel(ctx)
 	overLimit := make(chan bool)
 	go func() {
-		over := exceeds(ctx, cmd.Process.Pid, limitOf(pod, container))
+		over := exceeds(ctx, cmd.Process.Pid, func(resident int64) bool {
+			n.Metrics.Set(pod, container.Name, resident, 0)
+			limit := limitOf(pod, container)
+			return limit > 0 && resident > limit
+		})
+		n.Metrics.drop(pod, container.Name)
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		overLimit <- over
 	}()
@@ -100,8 +105,8 @@ func exitCode(state *os.ProcessState) int32 {
 	return int32(state.ExitCode())
 }
 
-// exceeds returns true once a process group holds more than limit bytes, or false when ctx ends.
-func exceeds(ctx context.Context, group int, limit int64) bool {
+// exceeds returns true once a process group holds too much, or false when ctx ends.
+func exceeds(ctx context.Context, group int, tooMuch func(resident int64) bool) bool {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	var members procfs.Procs
@@ -121,7 +126,7 @@ func exceeds(ctx context.Context, group int, limit int64) bool {
 			}
 			return false
 		})
-		if limit > 0 && resident > limit {
+		if tooMuch(resident) {
 			return true
 		}
 		select {

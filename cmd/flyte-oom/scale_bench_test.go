@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// BenchmarkLargeInput shows that ten times the input takes about ten times as long.
+func BenchmarkLargeInput(b *testing.B) {
+	for _, c := range []struct {
+		name, start string
+		args        []string
+		line        func(i, n int) string
+	}{
+		{"config keys", goodConfig + "other:\n", []string{"check", "--propeller-config", "-"}, func(i, _ int) string { return fmt.Sprintf("  key%d: 1\n", i) }},
+		{"runs that end in reverse order", header, []string{"replay", "--timing=recorded", "-"}, func(i, n int) string { return fmt.Sprintf("a,%d,%d,1000,1000,2000\n", i, 2*n-i) }},
+	} {
+		for _, n := range []int{15_000, 150_000} {
+			text := []string{c.start}
+			for i := range n {
+				text = append(text, c.line(i, n))
+			}
+			b.Run(fmt.Sprint(c.name, "/", n), func(b *testing.B) {
+				for b.Loop() {
+					require.Zero(b, run(b.Context(), c.args, strings.NewReader(strings.Join(text, "")), io.Discard, io.Discard))
+				}
+			})
+		}
+	}
+}
