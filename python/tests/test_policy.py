@@ -91,6 +91,8 @@ def test_python_values_take_the_canonical_order():
         ({"messages": "a\nb"}, "one line"),
         ({"exit_codes": [True]}, "1 to 255"),
         ({"exit_codes": 0}, "1 to 255"),
+        ({"scales_with": [1]}, "input name"),
+        ({"headroom": 0.1}, "0 to 200"),
         ({"limit": "16GB"}, "did you mean 16Gi"),
         ({"exceptions": [int]}, "not an exception class"),
         ({"exceptions": [MemoryError()]}, "not an exception class"),

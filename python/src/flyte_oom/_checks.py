@@ -1,5 +1,6 @@
 """Refuses a valid policy that could have no effect on the task that it is given to."""
 
+import difflib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,24 @@ from flyte_oom._policy import OnOOM, PolicyError
 
 # The attributes of Kubeflow's task configs that describe a group of pods.
 _REPLICA_GROUPS = ("master", "worker", "chief", "ps", "evaluator", "launcher")
+
+
+def check_inputs(task: Any, policy: OnOOM) -> None:
+    """Refuse a name in scales_with that is not among the task's inputs."""
+    if policy.enabled is False or not policy.scales_with:
+        return
+    inputs = list(task.interface.inputs)
+    for name in policy.scales_with:
+        if name not in inputs:
+            raise PolicyError(
+                f"{task.name} has no input {name} to scale with; {_fix(name, inputs)}"
+            )
+
+
+def _fix(name: str, inputs: list[str]) -> str:
+    if close := difflib.get_close_matches(name, inputs, n=1):
+        return f"did you mean {close[0]}?"
+    return f"its inputs are {', '.join(inputs)}" if inputs else "it has none, so remove scales_with"
 
 
 def check_limit(task: Any, policy: OnOOM, resources: Any = None) -> None:

@@ -5,8 +5,10 @@ import logging
 from typing import Any
 
 from flytekit import Annotations, Options
-from flytekit.remote import FlyteWorkflow
+from flytekit.core.base_task import Task
+from flytekit.remote import FlyteTask, FlyteWorkflow
 
+from flyte_oom._checks import check_inputs
 from flyte_oom._policy import ANNOTATION, OnOOM, PolicyError, from_annotations, merge, write_layer
 
 _log = logging.getLogger("flytekit.oom")
@@ -37,7 +39,11 @@ def launch_options(entity: Any, on_oom: OnOOM, options: Options | None = None) -
             "The OOM policy replaces any default annotations of the project for this execution. "
             "Repeat them in options, or pass Options(annotations=Annotations({})) if it has none."
         )
-    annotations[ANNOTATION] = write_layer(merge(policy, on_oom))
+    policy = merge(policy, on_oom)
+    # The tasks of a workflow have different inputs, so there the plugin notes a missing one.
+    if isinstance(entity, Task | FlyteTask):
+        check_inputs(entity, policy)
+    annotations[ANNOTATION] = write_layer(policy)
     return dataclasses.replace(options, annotations=Annotations(annotations))
 
 

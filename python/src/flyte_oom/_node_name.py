@@ -11,13 +11,20 @@ def has_policy(name: str) -> bool:
     return _SUFFIX_START.search(name) is not None
 
 
+def split(name: str) -> tuple[str, OnOOM | None]:
+    """Return the name without its policy, and the policy if it has one."""
+    start = _SUFFIX_START.search(name)
+    if not start:
+        return name, None
+    text = name[start.end() :].rstrip()
+    if not text.endswith("]"):
+        raise PolicyError(
+            f'{name!r}: the name must end with its policy, as in "align [oom: limit=64Gi]"'
+        )
+    return name[: start.start()].strip(), read_layer(text[:-1])
+
+
 def with_policy(name: str, policy: OnOOM) -> str:
     """Return the name with a policy, laid over any that the name has already."""
-    if start := _SUFFIX_START.search(name):
-        text = name[start.end() :].rstrip()
-        if not text.endswith("]"):
-            raise PolicyError(
-                f'{name!r}: the name must end with its policy, as in "align [oom: limit=64Gi]"'
-            )
-        name, policy = name[: start.start()].strip(), merge(read_layer(text[:-1]), policy)
-    return f"{name} [oom: {write_layer(policy)}]"
+    plain, present = split(name)
+    return f"{plain} [oom: {write_layer(merge(present, policy))}]"

@@ -17,7 +17,7 @@ from flytekit.core.resources import ResourceSpec
 from flytekit.remote import FlyteTask
 
 from flyte_oom import _node_name
-from flyte_oom._checks import check_limit
+from flyte_oom._checks import check_inputs, check_limit
 from flyte_oom._policy import OnOOM, PolicyError, from_annotations, merge
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 
@@ -48,7 +48,8 @@ def override(
     overrides["retries"] = choose_retries(retry_strategy, overrides.get("retries"))
     policy = retry_strategy.on_oom
     if policy:
-        _check_has_effect(task, policy, overrides)
+        _, named = _node_name.split(overrides.get("name") or "")
+        _check_has_effect(task, merge(named, policy), overrides)
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         context = FlyteContextManager.current_context()
@@ -86,6 +87,7 @@ def _check_has_effect(task: Any, policy: OnOOM, overrides: dict[str, Any]) -> No
         resources = ResourceSpec.from_multiple_resource(overrides["resources"])
     else:
         resources = ResourceSpec(requests=overrides.get("requests"), limits=overrides.get("limits"))
+    check_inputs(task, policy)
     check_limit(task, policy, resources)
 
 

@@ -33,9 +33,11 @@ _READERS: dict[str, Callable[[object], object]] = {
     "delay": _values.delay,
     "max_delay": _values.delay,
     "learn": _values.learn,
+    "scales_with": _values.input_names,
+    "headroom": _values.headroom,
     "enabled": _values.boolean,
 }
-_LIST_FIELDS = ("exceptions", "messages", "exit_codes")
+_LIST_FIELDS = ("exceptions", "messages", "exit_codes", "scales_with")
 # These mean something in key=value text, so a message that holds one needs JSON.
 _NEEDS_JSON = re.compile("""[,|#"']""")
 
@@ -63,6 +65,8 @@ class OnOOM:
         delay: Wait this long before an out-of-memory retry, doubling each time.
         max_delay: The longest such wait.
         learn: Start from what earlier runs needed. "fit" may start below the declared size.
+        scales_with: The input, or several, whose size the task's memory follows. Needs learn.
+        headroom: The percentage, from 0 to 200, that learn adds to what it expects a run to need.
         enabled: False switches off an inherited policy.
     """
 
@@ -77,6 +81,8 @@ class OnOOM:
     delay: timedelta | str | None = None
     max_delay: timedelta | str | None = None
     learn: Literal["off", "raise", "fit"] | None = None
+    scales_with: Sequence[str] | str | None = None
+    headroom: int | str | None = None
     enabled: bool | None = None
 
     def __post_init__(self) -> None:

@@ -14,7 +14,7 @@ from flytekit.core.reference_entity import ReferenceEntity
 from typing_extensions import Unpack
 
 from flyte_oom._arguments import TaskArguments
-from flyte_oom._checks import check_limit
+from flyte_oom._checks import check_inputs, check_limit
 from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 from flyte_oom.resolver import Resolver
@@ -108,6 +108,7 @@ def lay_over(metadata: Any, target: Any, strategy: RetryStrategy) -> Resolver | 
     if strategy.on_oom:
         policy = merge(policy, strategy.on_oom)
     if policy:
+        check_inputs(target, policy)
         check_limit(target, policy)
         # A new dictionary: the caller may have given the old one to other tasks too.
         metadata.annotations = {**(metadata.annotations or {}), ANNOTATION: write_layer(policy)}

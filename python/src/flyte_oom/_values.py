@@ -153,6 +153,18 @@ def learn(value: object) -> str:
     return mode
 
 
+def input_names(value: object) -> tuple[str, ...]:
+    names = _entries(value)
+    for name in names:
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+            raise ValueError(f"{name!r} is not an input name; name a parameter, such as reads")
+    return names
+
+
+def headroom(value: object) -> int:
+    return _whole_number(trim(str(value)).removesuffix("%"), 0, 200, "a whole percentage")
+
+
 def to_text(value: object) -> str:
     """Write a value that one of the readers returned."""
     match value:
