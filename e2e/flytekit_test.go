@@ -144,6 +144,7 @@ func TestFitShrinksARealPythonTask(t *testing.T) {
 
 	// The interpreter takes about 100Mi more.
 	assert.Equal(t, []string{"2Gi"}, run(200))
+	assert.Len(t, run(200), 1) // This one has gone only part of the way down.
 	settled := slices.Concat(run(200), run(200))
 	require.Len(t, settled, 2)
 	for _, size := range settled {

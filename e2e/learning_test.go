@@ -47,6 +47,11 @@ func peaksAt(mebibytes int) kubelet.Script {
 
 var peaksAt300Mi = peaksAt(300)
 
+// teach gives a task enough peaks for its start to go all the way down.
+func (s site) teach(t *testing.T, task flow.Task, script kubelet.Script) {
+	s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task, 5)), Script: script}).succeeds()
+}
+
 func TestRaiseStartsAtTheSizeThatWorked(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -104,7 +109,7 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}
-			require.Equal(t, []string{"2Gi"}, s.sizesOf(t, task, peaksAt300Mi))
+			s.teach(t, task, peaksAt300Mi)
 			assert.Equal(t, c.want, s.sizesOf(t, task, brokenBelow2Gi(c.failure)))
 		})
 	}

@@ -49,7 +49,7 @@ func inEachShape(t *testing.T, config string, test func(*testing.T, site, trial,
 func TestFitLosesNoRun(t *testing.T) {
 	inEachShape(t, "plugins: {oom: {unschedulable-timeout: 2s}}", func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
 		taught := func(task flow.Task) flow.Task {
-			run(task, peaksAt300Mi)
+			s.teach(t, task, peaksAt300Mi)
 			return task
 		}
 		allTries := []string{"341Mi", "682Mi", "1364Mi", "2Gi"}
@@ -76,7 +76,7 @@ func TestFitLosesNoRun(t *testing.T) {
 		assert.Equal(t, []string{"341Mi", "2Gi"}, run(task, inTurn(kubelet.Running, kubelet.Succeeded)), "a timeout costs no retry")
 
 		task = flow.Task{Name: "outgrown", Memory: "400Mi", Retries: 2, Policy: "learn=fit"}
-		run(task, peaksAt(88))
+		s.teach(t, task, peaksAt(88))
 		assert.Equal(t, []string{"123Mi", "246Mi", "400Mi", "800Mi"}, run(task, kubelet.Needs("500Mi")))
 
 		task = withSidecar(t, "learn=fit", func(spec *v1.PodSpec) {
@@ -85,17 +85,16 @@ func TestFitLosesNoRun(t *testing.T) {
 			spec.InitContainers = []v1.Container{{Name: "proxy", Image: "example/proxy:1", Resources: memory("1Gi"), RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways)}}
 		})
 		task.Name, task.Retries = "sidecar", 4
-		for _, want := range [][]string{{"1Gi"}, {"341Mi", "1Gi"}} {
-			// The sidecar is restarted once at the ceiling, which does no harm. Below 1Gi the task exits 1.
-			assert.Equal(t, want, s.launch(t, cluster.Run{Workflow: shape(task), PlatformLimit: "1Gi", Script: func(pod *v1.Pod) *v1.PodStatus {
-				status := peaksAt300Mi(pod)
-				if limit(pod.Spec.Containers[0]) != "1Gi" {
-					status = kubelet.Crashed(pod)
-				}
-				status.InitContainerStatuses[0].LastTerminationState = kubelet.OOMKilled(pod).ContainerStatuses[0].State
-				return status
-			}}).succeeds().sizes())
-		}
+		s.teach(t, task, peaksAt300Mi)
+		// The sidecar is restarted once at the ceiling, which does no harm. Below 1Gi the task exits 1.
+		assert.Equal(t, []string{"341Mi", "1Gi"}, s.launch(t, cluster.Run{Workflow: shape(task), PlatformLimit: "1Gi", Script: func(pod *v1.Pod) *v1.PodStatus {
+			status := peaksAt300Mi(pod)
+			if limit(pod.Spec.Containers[0]) != "1Gi" {
+				status = kubelet.Crashed(pod)
+			}
+			status.InitContainerStatuses[0].LastTerminationState = kubelet.OOMKilled(pod).ContainerStatuses[0].State
+			return status
+		}}).succeeds().sizes())
 
 		s.limitContainersTo(t, "2Gi")
 		task = taught(flow.Task{Name: "bounded", Memory: "2Gi", Retries: 4, Policy: "learn=fit"})

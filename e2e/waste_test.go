@@ -67,10 +67,10 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	prometheus := s.prometheus(t)
 	const operator = `plugins: {oom: {default: "retries=3,learn=fit"}}`
 	s.restart(t, operator, usePrometheus(prometheus.URL), "plugins: {oom: {mode: observe}}")
-	// The name would break a query or a page that did not quote it.
+	// The name would break a query or a page that did not quote it. Flyte hashes the pod names of a long execution name.
 	task := flow.Task{Name: `al"ign|<b>`, Memory: "2Gi", Command: []string{s.Binary("hog"), "100", "4s"}}
 
-	e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task, 4))}).succeeds()
+	e := s.launch(t, cluster.Run{Name: strings.Repeat("hashed", 8), Workflow: flow.Sequence(flow.Map(task, 4))}).succeeds()
 	assert.Equal(t, []string{"2Gi", "2Gi", "2Gi", "2Gi"}, e.sizes())
 	learntSoFar := s.awaitPeaks(t, 4)
 	assert.True(t, learntSoFar.Observations[0].Sampled)

@@ -24,6 +24,7 @@ const (
 
 	largestFactor = 10
 	mostRetries   = 10
+	mostHeadroom  = 200
 )
 
 // policyKey ties a key of the text form to its proto field.
@@ -47,6 +48,8 @@ var policyKeys = []policyKey{
 	delayKey("delay", func(p *Policy) **durationpb.Duration { return &p.Delay }),
 	delayKey("max-delay", func(p *Policy) **durationpb.Duration { return &p.MaxDelay }),
 	plainKey("learn", parseLearn, formatLearn),
+	listKey("scales-with", parseInputNames, func(p *Policy) ([]string, bool) { return p.GetScalesWith().GetValues(), p.GetScalesWith() != nil }),
+	plainKey("headroom", parseHeadroom, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetHeadroom()), p.Headroom != nil }),
 	boolKey("enabled", func(p *Policy) **bool { return &p.Enabled }),
 }
 
@@ -84,6 +87,15 @@ func parseRetries(policy *Policy, value string) error {
 		return fmt.Errorf("must be a whole number from 0 to %d", mostRetries)
 	}
 	policy.Retries = proto.Uint32(uint32(retries))
+	return nil
+}
+
+func parseHeadroom(policy *Policy, value string) error {
+	headroom, err := strconv.ParseUint(strings.TrimSpace(strings.TrimSuffix(value, "%")), 10, 32)
+	if err != nil || headroom > mostHeadroom {
+		return fmt.Errorf("must be a whole percentage from 0 to %d, such as 20", mostHeadroom)
+	}
+	policy.Headroom = proto.Uint32(uint32(headroom))
 	return nil
 }
 

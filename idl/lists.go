@@ -91,3 +91,17 @@ func formatExitCodes(policy *Policy) (items []string, set bool) {
 	}
 	return items, policy.GetExitCodes() != nil
 }
+
+var inputNamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func parseInputNames(policy *Policy, items []string) error {
+	names := &flyteoomv1.Texts{}
+	for _, item := range items {
+		if item = strings.TrimSpace(item); !inputNamePattern.MatchString(item) {
+			return fmt.Errorf("%q is not an input name; write the task's parameters, such as reads|reference", shorten(item))
+		}
+		names.Values = append(names.Values, item)
+	}
+	policy.ScalesWith = names
+	return nil
+}

@@ -86,7 +86,7 @@ func commit(ctx context.Context, r *round, s step) committed {
 		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(),
 		Outcome: s.outcome, Reason: s.reason + s.outcome.Reason, WouldStart: s.wouldStart,
 	}
-	teach(r, s, told)
+	teach(ctx, r, s, told)
 	transition := transitionFor(r, s)
 	if transition.Info().Phase().IsTerminal() {
 		r.plugin.metrics.Count(told)
@@ -104,7 +104,7 @@ func commit(ctx context.Context, r *round, s step) committed {
 }
 
 // teach adds the step's lesson to the history, and a sampled peak once Prometheus has given one.
-func teach(r *round, s step, told report.Round) {
+func teach(ctx context.Context, r *round, s step, told report.Round) {
 	if s.outcome.Lesson == nil && s.unmeasured == nil {
 		return
 	}
@@ -113,6 +113,7 @@ func teach(r *round, s step, told report.Round) {
 		return
 	}
 	run := learning.Run{ID: told.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
+	run.Input, _ = r.input(ctx)
 	if s.outcome.Lesson != nil {
 		history.Remember(run, *s.outcome.Lesson)
 	}

@@ -62,7 +62,7 @@ func launch(ctx context.Context, r *round) (step, error) {
 				s.launched = s.workload.Spec().Launched()
 			}
 		}
-		s.reason = report.StartReason(s.launched)
+		s.reason = report.StartReason(s.launched, offer.grounds)
 	}
 	return s, err
 }
@@ -75,7 +75,7 @@ func forecastStart(ctx context.Context, r *round, s step) step {
 	known, notes := launchFacts(ctx, r, s.attempt, s.workload.Spec().Declared())
 	would := plan.Start(known)
 	if would.Resized() {
-		s.wouldStart, s.reason = would.Sizes[facts.Primary].String(), observed+report.StartReason(would.Launched)
+		s.wouldStart, s.reason = would.Sizes[facts.Primary].String(), observed+report.StartReason(would.Launched, known.Grounds())
 	}
 	return s.noted(notes...).noted(would.Notes...)
 }
@@ -87,8 +87,9 @@ func waiting(reason string) core.Transition {
 // offer is a pod or job that the API server was asked to create, and its answer.
 type offer struct {
 	stock.Result
-	plan  plan.Plan
-	notes []string
+	plan    plan.Plan
+	grounds string
+	notes   []string
 }
 
 // offerUntilAdmitted has the stock plugin create the pod or job. While the API server refuses its size,
@@ -108,6 +109,7 @@ func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (l
 		}
 		if known.Declared == nil {
 			known, last.notes = launchFacts(ctx, r, attempt, r.view(object).Spec().Declared())
+			last.grounds = known.Grounds()
 		}
 		// The wrapped plugin may size its own pod, or derive something from the size.
 		if last.plan = plan.Start(known); last.plan.Resized() || last.plan.OOMs > 0 {
@@ -138,12 +140,16 @@ func launchFacts(ctx context.Context, r *round, attempt facts.Attempt, declared 
 		notes = append(notes, note)
 	}
 	if !attempt.Learns() {
+		if len(r.policy.GetScalesWith().GetValues()) > 0 {
+			notes = append(notes, "scales-with has no effect without learn=raise or learn=fit")
+		}
 		return known, notes
 	}
 	switch history, learns := r.history(declared[facts.Primary].Limit); {
 	case learns:
-		recalled := history.Recall(ctx)
-		known.History = &recalled
+		input, unknown := r.input(ctx)
+		recalled := history.Recall(ctx, input)
+		known.History, notes = &recalled, append(notes, unknown)
 	case r.plugin.kind.IsPod():
 		notes = append(notes, "learn needs a memory limit on the primary container, so the task starts as declared")
 	default:

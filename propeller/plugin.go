@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -32,6 +33,7 @@ type oomPlugin struct {
 	records  records.Keeper
 	// memory is nil for jobs, which do not learn.
 	memory *learning.Memory
+	inputs *inputs.Meter
 	// sampler is nil with no Prometheus.
 	sampler *sampler.Sampler
 	waits   workload.Waits

@@ -119,7 +119,7 @@ func TestHistoryHoldsNothingAboveTheCeiling(t *testing.T) {
 	state.Terminated.Message = "flyte-oom/peak-bytes=999999999999"
 	r.setPod(liar, v1.PodSucceeded, state)
 	r.round(liar)
-	assert.Equal(t, "135Mi", reportIn(r.round(r.task("learn=fit", false))).Memory, "a peak counts for no more than the limit")
+	assert.Equal(t, "100Mi", reportIn(r.round(r.task("learn=fit", false))).Memory, "a peak counts for no more than the limit")
 }
 
 func TestTheEnvironmentTellsTheSize(t *testing.T) {

@@ -2,6 +2,8 @@ package propeller
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -93,6 +95,20 @@ func (r *round) history(declared int64) (learning.Task, bool) {
 	}
 	key := history.Key{Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared}
 	return r.plugin.memory.Of(r.node.Task.DataStore(), key), true
+}
+
+// input is unknown unless the policy has scales-with. The note says why it is unknown all the same.
+func (r *round) input(ctx context.Context) (input facts.Input, note string) {
+	names := r.policy.GetScalesWith().GetValues()
+	if len(names) == 0 {
+		return input, ""
+	}
+	task := r.node.Task
+	input, err := r.plugin.inputs.Measure(ctx, r.node.RunID(), names, task.InputReader(), task.DataStore())
+	if err != nil {
+		note = fmt.Sprintf("the task starts as it would without scales-with, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
+	}
+	return input, note
 }
 
 // recovered returns the sizes that killed this node in the execution that is being recovered.

@@ -88,7 +88,7 @@ func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, 
 	s.launched = r.launched(s.workload.Spec())
 	failure := verdict.Failure{Attempt: s.attempt, Launched: s.launched, Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
 	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
-		failure.History = history.Recall(ctx)
+		failure.History = history.Recall(ctx, facts.Input{})
 	}
 	// A pod that we did not launch has no stamp to tell its own containers from injected ones.
 	if slices.ContainsFunc(diagnosis.Kills, func(kill diagnose.Kill) bool { return kill.ID.Name != "" }) && !stamp.On(s.workload.Spec().Primary()) {

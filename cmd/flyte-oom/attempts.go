@@ -64,7 +64,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			unreported = unreported || attempt.Origin == ""
 			rows = append(rows, []string{
 				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin, outcomeLabel(attempt),
-				time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Second).String(), strings.ToLower(attempt.InstanceClass), attempt.Peak,
+				durationLabel(attempt), strings.ToLower(attempt.InstanceClass), attempt.Peak,
 			}[:len(rows[0])])
 		}
 	}
@@ -83,6 +83,9 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			grounds = "  # from its peak; it ran with " + worked.Limit
 			worked.Request, worked.Limit = idl.FormatMemory(min(idl.MemoryBytes(worked.Request), enough)), idl.FormatMemory(enough)
 		}
+		if killed := largestKill(history, worked); killed >= idl.MemoryBytes(worked.Limit) && killed > 0 {
+			grounds = "  # too little for a run that was killed at " + idl.FormatMemory(killed)
+		}
 		out.line("  %s: %s%s", strings.Join(strings.Fields(worked.Task+" "+worked.Group+" "+worked.Container), " "), resourcesLine(worked), grounds)
 	}
 	out.line("")
@@ -90,6 +93,26 @@ func printAttempts(out *printer, execution string, history admin.History) {
 	if unreported {
 		out.line("Only attempts under an OOM policy report their memory, and only those are counted.")
 	}
+}
+
+func largestKill(history admin.History, worked admin.WorkedSize) (bytes int64) {
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			for _, c := range attempt.Containers {
+				if run.Task == worked.Task && c.Evidence != "" && c.Group == worked.Group && c.Name == worked.Container {
+					bytes = max(bytes, idl.MemoryBytes(c.Limit))
+				}
+			}
+		}
+	}
+	return bytes
+}
+
+func durationLabel(attempt admin.Attempt) string {
+	if attempt.Seconds == 0 {
+		return ""
+	}
+	return time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Second).String()
 }
 
 // observations has the attempts of each task that reported a peak.

@@ -92,13 +92,13 @@ func printLearnt(out *printer, scope config.Scope, tasks []learnt.Task, forgotte
 		}
 		out.line("")
 		out.line("With %s declared:", task.Declared)
-		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK"}}
+		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK", "INPUT"}}
 		for _, seen := range task.Observations {
 			peak := seen.Peak
 			if seen.Sampled {
 				peak = fmt.Sprint("at least ", peak)
 			}
-			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak})
+			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak, seen.Input})
 		}
 		out.table(rows)
 	}

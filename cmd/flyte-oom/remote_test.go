@@ -61,7 +61,7 @@ n3          train     2        master 1x1Gi, worker 3x2Gi  declared  SUCCEEDED  
 
 Sizes that worked:
   align: requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")
-  sort [2J: requests=Resources(mem="1Gi"), limits=Resources(mem="1Gi")
+  sort [2J: requests=Resources(mem="1Gi"), limits=Resources(mem="1Gi")  # too little for a run that was killed at 1Gi
   train master: limits=Resources(mem="1Gi")
   train worker: limits=Resources(mem="2Gi")
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/replay"
 )
 
@@ -24,23 +25,30 @@ type replayFile struct {
 
 func replayCommand(out *printer) *cobra.Command {
 	var (
-		output  replayOutput
-		options replay.Options
+		output   replayOutput
+		options  replay.Options
+		headroom string
 	)
 	cmd := &cobra.Command{
-		Use:   "replay [--timing sequential|recorded] [--without-peaks] FILE...",
+		Use:   "replay [--timing sequential|recorded] [--without-peaks] [--headroom PERCENT] FILE...",
 		Short: "Run the learner over traces of past runs",
 		Long: "Run learn=fit over CSV traces with the columns\n" +
-			"task, submit_ms, complete_ms, peak_bytes, runtime_ms and requested_bytes.",
+			"task, submit_ms, complete_ms, peak_bytes, runtime_ms, requested_bytes and, optionally, input_bytes.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	cmd.Flags().StringVar(&output.Timing, "timing", "sequential", "sequential: a run sees all earlier rows; recorded: only those complete when it was submitted")
 	cmd.Flags().BoolVar(&options.WithoutPeaks, "without-peaks", false, "show the learner only which sizes were killed and which succeeded")
+	cmd.Flags().StringVar(&headroom, "headroom", "3", "the policy's headroom, a percentage")
 
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		if options.Recorded = output.Timing == "recorded"; !options.Recorded && output.Timing != "sequential" {
 			return fmt.Errorf("--timing is %q, and must be sequential or recorded", output.Timing)
 		}
+		policy, err := idl.ParsePolicy(fmt.Sprintf(`{"headroom": %q}`, headroom))
+		if err != nil {
+			return err
+		}
+		options.Headroom = policy.Headroom
 		var all []replay.Scores
 		for _, file := range files {
 			runs, err := parseFile(cmd, file, replay.ParseTrace)

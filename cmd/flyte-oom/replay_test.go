@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -36,9 +37,9 @@ func replayOf(t *testing.T, args ...string) (got replayed) {
 func TestReplayFollowsTheModel(t *testing.T) {
 	const needed = 100 * (300 + 300 + 600.0)
 	for flag, want := range map[string]score{
-		"--timing=sequential": {needed / (2048 + 341 + 341/2.0 + 682), 100.0 / 3},
-		"--timing=recorded":   {needed / (2048 + 2048 + 341/2.0 + 682), 100.0 / 3},
-		"--without-peaks":     {needed / (2048 + 1536 + 1152), 0},
+		"--timing=sequential": {needed / (2048 + 836 + 427/2.0 + 836), 100.0 / 3},
+		"--timing=recorded":   {needed / (2048 + 2048 + 427/2.0 + 854), 100.0 / 3},
+		"--without-peaks":     {needed / (2048 + 1434 + 1004), 0},
 	} {
 		got := replayOf(t, flag, file(t, trace))
 		assert.InDelta(t, want.Efficiency, got.Efficiency, 1e-9, flag)
@@ -97,4 +98,17 @@ func TestReplayReadsDecimalsWithEverySeparator(t *testing.T) {
 	for _, form := range []*strings.Replacer{strings.NewReplacer(",", "\t"), strings.NewReplacer(",", ";"), strings.NewReplacer(",", ";", ".", ",")} {
 		assert.Equal(t, want.score, replayOf(t, file(t, form.Replace(decimals))).score)
 	}
+}
+
+func TestReplayUsesInputSizesAndHeadroom(t *testing.T) {
+	with, without := strings.TrimSpace(header)+",input_bytes\n", header
+	for i := range 100 {
+		input := 1 + i*37%50
+		row := fmt.Sprintf("a,%d,%d,%d,1000,%d", i, i, input<<27, 8<<30)
+		with, without = with+fmt.Sprintln(row+",", input), without+row+"\n"
+	}
+	scaled := replayOf(t, file(t, with)).Efficiency
+	assert.Greater(t, scaled, replayOf(t, file(t, without)).Efficiency+30)
+	assert.Less(t, replayOf(t, "--headroom", "50%", file(t, with)).Efficiency, scaled-20)
+	cli(t, "", "replay", "--headroom", "900", file(t, with)).isRefusal(t, "0 to 200")
 }

@@ -86,7 +86,7 @@ func printReport(out *printer, report waste.Report, source waste.Source) {
 	default:
 		out.result(report, func() {
 			if len(report.Tasks) == 0 {
-				out.line("No task run has ended in %s/%s since %s.", report.Project, report.Domain, report.Since.Format(time.DateTime))
+				out.line("No task run has ended in %s/%s since %s. Check the names: flyteadmin also answers so for a project that it does not have.", report.Project, report.Domain, report.Since.Format(time.DateTime))
 				return
 			}
 			out.table(report.Table())
@@ -108,8 +108,12 @@ func writeTrace(path string, runs []waste.Run) error {
 	if path == "" {
 		return nil
 	}
+	trace := waste.Trace(runs)
+	if len(trace) == 0 {
+		return fmt.Errorf("%s was not written, since no run has a peak", path)
+	}
 	var content bytes.Buffer
-	if err := waste.WriteCSV(&content, replay.TraceRows(waste.Trace(runs))); err != nil {
+	if err := waste.WriteCSV(&content, replay.TraceRows(trace)); err != nil {
 		return err
 	}
 	return os.WriteFile(path, content.Bytes(), 0o666)

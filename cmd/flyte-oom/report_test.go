@@ -108,7 +108,18 @@ func TestReport(t *testing.T) {
 
 	// The trace gives replay what the report has replayed.
 	assert.InDelta(t, 100*3 / *align.Fit, replayOf(t, "--timing=recorded", trace).Efficiency, 1e-9)
-	assert.Regexp(t, `unregistered +1 +0 +\? +\? .*\ntotal +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)--default-memory`, p.report(t).stdout)
+	assert.Regexp(t, `unregistered +1 +0 +\? +\? .*\ntotal +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of(?s:.*)--default-memory`, p.report(t).stdout)
+}
+
+func TestReportCountsLearntRunsOfATaskThatDeclaresNothing(t *testing.T) {
+	p := newProject(t)
+	first, second := fakeadmin.Worked("4Gi"), fakeadmin.Worked("2Gi")
+	first.Peak, second.Peak, second.Origin = "1Gi", "1Gi", "learnt"
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "bare", Attempts: []idl.Report{first}}, fakeadmin.Node{ID: "n1", Task: "bare", Attempts: []idl.Report{second}})
+	var report waste.Report
+	p.report(t, "-o", "json").decode(t, &report)
+	assert.Equal(t, "4Gi", report.Tasks[0].Declared())
+	assert.InDelta(t, 2, *report.Total.Used, 1e-9)
 }
 
 func TestReportKeepsNamesAsText(t *testing.T) {
@@ -129,6 +140,7 @@ func TestReportOnAnEmptyProject(t *testing.T) {
 	assert.Contains(t, p.report(t, "-o", "json").stdout, `"tasks": []`)
 	assert.Zero(t, p.report(t, "-o", "html", "--price", "1").code)
 	assert.Zero(t, p.queries.Load())
+	p.report(t, "--trace", file(t, "")).isRefusal(t, "no run has a peak")
 	p.report(t, "--since", "soon").isRefusal(t, "such as 30d")
 	p.report(t, "--price", "NaN").isRefusal(t, "above zero")
 	p.report(t, "--prometheus", "prometheus:9090").isRefusal(t, "must be a URL")

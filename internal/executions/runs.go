@@ -2,6 +2,7 @@ package executions
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/encoding"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/utils/ptr"
 
@@ -69,7 +72,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 	})
 	run.Task = attempts[0].GetId().GetTaskId()
 	if last := attempts[len(attempts)-1].GetClosure(); last.GetTaskType() == "container_array" {
-		return elementRuns(run, last)
+		return elementRuns(run, attempts[len(attempts)-1].GetId().GetRetryAttempt(), last)
 	}
 	// With array-node-config.event-version 1, each element is a node of its own.
 	if index, err := strconv.Atoi(strings.TrimPrefix(run.SpecNode, "n")); err == nil && parent.GetMetadata().GetIsArray() {
@@ -93,7 +96,7 @@ func blamesMemory(err *core.ExecutionError) bool {
 	return strings.Contains(err.GetCode(), "OOMKilled") || strings.Contains(err.GetMessage(), "Reason [OOMKilled]")
 }
 
-func elementRuns(mapRun Run, closure *admin.TaskExecutionClosure) (runs []Run) {
+func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClosure) (runs []Run) {
 	byIndex := map[int][]Attempt{}
 	for _, element := range closure.GetMetadata().GetExternalResources() {
 		index := int(element.GetIndex())
@@ -101,7 +104,7 @@ func elementRuns(mapRun Run, closure *admin.TaskExecutionClosure) (runs []Run) {
 			byIndex[index] = nil
 		} else if reported || element.GetPhase() != core.TaskExecution_UNDEFINED {
 			attempt := newAttempt(element.GetRetryAttempt(), element.GetPhase(), report, closure)
-			attempt.Pod = element.GetExternalId()
+			attempt.Pod = elementPod(mapRun, mapAttempt, element)
 			// Stock Flyte keeps no error for an element. The map's has those of the elements that failed for good.
 			attempt.OutOfMemory = attempt.OutOfMemory || (!reported && attempt.Phase == core.TaskExecution_FAILED && blamesMemory(closure.GetError()))
 			byIndex[index] = append(byIndex[index], attempt)
@@ -114,6 +117,14 @@ func elementRuns(mapRun Run, closure *admin.TaskExecutionClosure) (runs []Run) {
 	}
 	slices.SortFunc(runs, byElement)
 	return runs
+}
+
+// elementPod names the pod as propeller does. The element's ExternalId differs once a long name is hashed.
+func elementPod(mapRun Run, mapAttempt uint32, element *event.ExternalResourceInfo) string {
+	const longestNodeID, longestName = 20, 50 // Neither call fails with these lengths.
+	node, _ := encoding.FixedLengthUniqueIDForParts(longestNodeID, []string{mapRun.Node, fmt.Sprint(mapAttempt), fmt.Sprint("n", element.GetIndex())})
+	name, _ := encoding.FixedLengthUniqueIDForParts(longestName, []string{mapRun.Execution, node, fmt.Sprint(element.GetRetryAttempt())})
+	return name
 }
 
 func byElement(a, b Run) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }

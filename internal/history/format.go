@@ -54,12 +54,19 @@ type Entry struct {
 	Retry bool `json:"retry,omitempty"`
 	// Sampled means that Peak is from Prometheus.
 	Sampled bool `json:"sampled,omitempty"`
+	// Input and InputOf are the run's facts.Input.
+	Input   float64 `json:"input,omitempty"`
+	InputOf string  `json:"inputOf,omitempty"`
 }
 
-// Known returns what the entries tell the learner.
-func Known(entries []Entry) (known facts.History) {
+// Known returns what the entries tell the learner about a run with the given input.
+func Known(entries []Entry, input facts.Input) facts.History {
+	known := facts.History{Input: input, Observations: make([]sizing.Observation, 0, len(entries))}
 	for _, entry := range entries {
-		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled})
+		if entry.InputOf != input.Of {
+			entry.Input = 0
+		}
+		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input})
 		if !entry.Retry || known.Runs == 0 {
 			known.Runs++
 		}
@@ -94,6 +101,11 @@ func decode(content []byte) (file, error) {
 		known := slices.Contains([]sizing.Outcome{sizing.Succeeded, sizing.Killed, sizing.Suspect, sizing.Unplaced}, e.Outcome)
 		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
 	})
+	for i := 1; i < len(f.Entries); i++ {
+		if f.Entries[i].InputOf == f.Entries[i-1].InputOf {
+			f.Entries[i].InputOf = f.Entries[i-1].InputOf // One copy serves them all.
+		}
+	}
 	return f, nil
 }
 

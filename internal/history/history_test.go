@@ -185,7 +185,7 @@ func BenchmarkMemory(b *testing.B) {
 			for i := range tasks {
 				entries := make([]Entry, sizing.MaxObservations)
 				for j := range entries {
-					entries[j] = Entry{ID: fmt.Sprintf("%012d", j), AtMs: time.Now().UnixMilli()}
+					entries[j] = Entry{ID: fmt.Sprintf("%012d", j), AtMs: time.Now().UnixMilli(), Input: 1, InputOf: "bytes of reads"}
 				}
 				task := Key{Task: fmt.Sprint(i)}
 				h.mu.Lock()

@@ -101,6 +101,7 @@ type Observation struct {
 	Size    string    `json:"size"`
 	Peak    string    `json:"peak,omitempty"`
 	Sampled bool      `json:"sampled,omitempty"`
+	Input   string    `json:"input,omitempty"`
 }
 
 // Read takes the task's policy, which may be nil, over the operator's default. If neither sets learn, it
@@ -127,7 +128,9 @@ func describe(stored history.Stored, settings config.Settings, own *idl.Policy) 
 		return task
 	}
 	policy := idl.MergePolicies(&idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}, settings.Default, own)
-	known := history.Known(stored.Entries)
+	// The next input is not known, so the latest one stands in.
+	latest := stored.Entries[len(stored.Entries)-1]
+	known := history.Known(stored.Entries, facts.Input{Amount: latest.Input, Of: latest.InputOf})
 	launch := plan.Launch{
 		Attempt:  facts.Attempt{Policy: policy, Ceiling: settings.Ceiling(policy, 0), Terms: facts.Endless},
 		Declared: facts.Sizes{facts.Primary: {Request: stored.Declared, Limit: stored.Declared}},
@@ -136,10 +139,14 @@ func describe(stored history.Stored, settings config.Settings, own *idl.Policy) 
 		launch.History = &known
 	}
 	next := plan.Start(launch)
-	task.Runs, task.Policy, task.NextStart, task.Grounds = known.Runs, idl.FormatPolicy(policy), next.Sizes.String(), next.Grounds
+	task.Runs, task.Policy, task.NextStart, task.Grounds = known.Runs, idl.FormatPolicy(policy), next.Sizes.String(), launch.Grounds()
 	for _, entry := range stored.Entries {
+		var input string
+		if entry.Input > 0 {
+			input = facts.Input{Amount: entry.Input, Of: entry.InputOf}.String()
+		}
 		task.Observations = append(task.Observations, Observation{
-			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size), idl.FormatMemory(flytek8s.MultiplyBytes(entry.Peak, 1)), entry.Sampled,
+			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size), idl.FormatMemory(flytek8s.MultiplyBytes(entry.Peak, 1)), entry.Sampled, input,
 		})
 	}
 	return task

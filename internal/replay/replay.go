@@ -25,6 +25,8 @@ type Options struct {
 	// Recorded shows a run only those that were complete when it was submitted.
 	Recorded     bool
 	WithoutPeaks bool
+	// Headroom is nil for the default.
+	Headroom *uint32
 }
 
 // Score is the result of one way of sizing.
@@ -45,8 +47,8 @@ type Scores struct {
 func Replay(runs []Run, options Options) Scores {
 	var requested, doubling tally
 	for _, run := range runs {
-		requested.play(run, run.declared(), nil)
-		doubling.play(run, plugin.Size{Request: 1 << 30, Limit: 1 << 30}, nil)
+		requested.play(run, run.declared(), nil, nil)
+		doubling.play(run, plugin.Size{Request: 1 << 30, Limit: 1 << 30}, nil, nil)
 	}
 	learnt := learn(runs, options)
 	return Scores{learnt.score(), requested.score(), doubling.score()}
@@ -73,6 +75,7 @@ func learn(runs []Run, options Options) (learnt tally) {
 		runs = slices.SortedStableFunc(slices.Values(runs), func(a, b Run) int { return cmp.Compare(a.SubmitMs, b.SubmitMs) })
 		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
 	}
+	fit := &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum(), Headroom: options.Headroom}
 	histories, results := map[string][]sizing.Observation{}, make([][]sizing.Observation, len(runs))
 	for i, run := range runs {
 		for ; len(order) > 0 && order[0] < i && (!options.Recorded || runs[order[0]].CompleteMs <= run.SubmitMs); order = order[1:] {
@@ -80,7 +83,7 @@ func learn(runs []Run, options Options) (learnt tally) {
 			history := append(histories[task], results[order[0]]...)
 			histories[task], results[order[0]] = history[max(len(history)-sizing.MaxObservations, 0):], nil
 		}
-		results[i] = learnt.play(run, run.declared(), &facts.History{Observations: histories[run.Task]})
+		results[i] = learnt.play(run, run.declared(), fit, &facts.History{Observations: histories[run.Task], Input: facts.Input{Amount: float64(run.Input)}})
 		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
 			success.Peak, success.Sampled = run.Peak, run.Sampled > 0
 		}
@@ -108,12 +111,10 @@ type tally struct {
 	runs, kills  int
 }
 
-var fit = &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}
-
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
-func (t *tally) play(run Run, declared plugin.Size, history *facts.History) (attempts []sizing.Observation) {
+func (t *tally) play(run Run, declared plugin.Size, policy *idl.Policy, history *facts.History) (attempts []sizing.Observation) {
 	launch := plan.Launch{
-		Attempt:  facts.Attempt{Policy: fit, Ceiling: sizing.LowestCeiling(0, 0, 0), Terms: facts.Endless},
+		Attempt:  facts.Attempt{Policy: policy, Ceiling: sizing.LowestCeiling(0, 0, 0), Terms: facts.Endless},
 		Declared: facts.Sizes{facts.Primary: declared}, History: history,
 	}
 	for t.runs++; ; launch.Number++ {
@@ -122,11 +123,11 @@ func (t *tally) play(run Run, declared plugin.Size, history *facts.History) (att
 		if size.Limit >= run.Peak {
 			t.held += float64(size.Request) * float64(run.RuntimeMs)
 			t.needed += float64(run.Peak) * float64(run.RuntimeMs)
-			return append(attempts, sizing.Observation{Outcome: sizing.Succeeded, Size: size.Limit})
+			return append(attempts, sizing.Observation{Outcome: sizing.Succeeded, Size: size.Limit, Input: float64(run.Input)})
 		}
 		t.kills++
 		t.held += float64(size.Request) * float64(run.RuntimeMs) / 2
-		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size.Limit})
+		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size.Limit, Input: float64(run.Input)})
 		launch.Record = *verdict.Judge(verdict.Failure{
 			Attempt: launch.Attempt, Launched: launched, History: ptr.Deref(history, facts.History{}),
 			Diagnosis: diagnose.Diagnosis{Kills: []diagnose.Kill{{Evidence: diagnose.OOMKilled, Size: size}}},

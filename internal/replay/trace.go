@@ -25,16 +25,18 @@ type Run struct {
 	Reserved int64
 	// Sampled is 1 if Peak is from Prometheus.
 	Sampled int64
+	// Input is the size of the run's input, or zero.
+	Input int64
 }
 
 // A trace must have the first of these columns.
-var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled"}
+var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled", "input_bytes"}
 
 const requiredColumns = 6
 
 // numbers is in the order of the columns after the first.
 func (r *Run) numbers() []*int64 {
-	return []*int64{&r.SubmitMs, &r.CompleteMs, &r.Peak, &r.RuntimeMs, &r.Requested, &r.Reserved, &r.Sampled}
+	return []*int64{&r.SubmitMs, &r.CompleteMs, &r.Peak, &r.RuntimeMs, &r.Requested, &r.Reserved, &r.Sampled, &r.Input}
 }
 
 // TraceRows is what ParseTrace reads, as the cells of a header and of each run.

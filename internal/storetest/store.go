@@ -73,6 +73,16 @@ func (s *Store) Head(ctx context.Context, path storage.DataReference) (storage.M
 	return metadata{size: int64(len(s.Get(path)))}, s.call(ctx)
 }
 
+// List implements storage.RawStore, in one page.
+func (s *Store) List(ctx context.Context, dir storage.DataReference, _ int, _ storage.Cursor) (files []storage.DataReference, _ storage.Cursor, _ error) {
+	for path := range s.files.Range {
+		if file := path.(storage.DataReference); strings.HasPrefix(file.String(), dir.String()) {
+			files = append(files, file)
+		}
+	}
+	return files, storage.NewCursorAtEnd(), s.call(ctx)
+}
+
 type metadata struct {
 	storage.Metadata
 	size int64

@@ -63,6 +63,9 @@ func (r Report) Table() [][]string {
 func (r Report) Conclusions() []string {
 	total := r.Total
 	lines := []string{fmt.Sprintf("%d of %d runs had a peak. Memory over time is in GiB-hours, and %s is unknown.", total.RunsWithPeak, total.Runs, unknown)}
+	if total.Uncounted > 0 {
+		lines = append(lines, fmt.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time is unknown.", total.Uncounted))
+	}
 	if total.Fit != nil {
 		lines = append(lines, fmt.Sprintf("The runs with a peak held %s and used %s (%.0f%%). With learn=fit they would have held %s, with %d kills.",
 			amount(total.HeldWithPeak), amount(total.Used), 100**total.Used / *total.HeldWithPeak, amount(total.Fit), total.FitKills))

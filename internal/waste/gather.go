@@ -82,6 +82,12 @@ func Gather(ctx context.Context, source Source) ([]Run, error) {
 	slices.SortFunc(runs, func(a, b Run) int {
 		return cmp.Or(a.Attempts[0].From.Compare(b.Attempts[0].From), cmp.Compare(a.Attempts[0].Name, b.Attempts[0].Name))
 	})
+	// A run at a learnt size does not tell flyteadmin's default, but an earlier one may.
+	latest := map[string]plugin.Size{}
+	for i, run := range runs {
+		runs[i].Declared = cmp.Or(run.Declared, latest[run.Task])
+		latest[run.Task] = runs[i].Declared
+	}
 	return runs, source.sample(ctx, runs)
 }
 

@@ -54,6 +54,8 @@ type Figures struct {
 	Runs            int `json:"runs"`
 	RunsWithPeak    int `json:"runsWithPeak"`
 	FailedForMemory int `json:"failedForMemory"`
+	// Uncounted is the runs that Held lacks in whole or in part.
+	Uncounted int `json:"uncountedRuns"`
 	// Held counts each attempt whose size and time are known, and Lost those of them that ran out of memory.
 	Held *float64 `json:"held"`
 	Lost *float64 `json:"lostToKills"`
@@ -126,6 +128,7 @@ func (f Figures) Saved() *float64 {
 
 func (f *Figures) include(other Figures) {
 	f.Runs, f.RunsWithPeak, f.FailedForMemory, f.FitKills = f.Runs+other.Runs, f.RunsWithPeak+other.RunsWithPeak, f.FailedForMemory+other.FailedForMemory, f.FitKills+other.FitKills
+	f.Uncounted += other.Uncounted
 	add(&f.Held, other.Held)
 	add(&f.Lost, other.Lost)
 	add(&f.HeldWithPeak, other.HeldWithPeak)
@@ -190,6 +193,9 @@ func (r Run) figures() Figures {
 	}
 	for _, attempt := range r.Attempts {
 		held := gibHours(attempt.Size.Request, attempt.Seconds)
+		if held == nil {
+			figures.Uncounted = 1
+		}
 		if add(&figures.Held, held); attempt.OutOfMemory {
 			add(&figures.Lost, held)
 			add(&figures.Wasted, held)

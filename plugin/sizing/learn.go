@@ -4,54 +4,22 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flyte-oom/flyte-oom/idl"
 )
 
-// Outcome is how an attempt ended, as far as memory goes.
-type Outcome string
-
-// The outcomes that are remembered.
-const (
-	Succeeded Outcome = "succeeded"
-	Killed    Outcome = "killed"
-	// Suspect is a failure below the declared size with no proof of an OOM. It can move a start back
-	// towards the declared size, never past it.
-	Suspect Outcome = "suspect"
-	// Unplaced is a learnt size that the cluster did not start.
-	Unplaced Outcome = "unplaced"
-)
-
-// Observation is one finished attempt. Sizes are bytes.
-type Observation struct {
-	Outcome Outcome
-	Size    int64
-	// Peak is zero unless a successful attempt reported one.
-	Peak int64
-	// Sampled means that Peak is only the highest of some samples, so the real one was no lower.
-	Sampled bool
-}
-
-// need is the peak in Mi, with a margin for what samples miss.
-func (o Observation) need() int64 {
-	if o.Sampled {
-		return min(percent(mebibytes(o.Peak), sampledPercent), mebibytes(o.Size))
-	}
-	return mebibytes(o.Peak)
-}
-
-// MaxObservations is how many observations of a task are kept.
-const MaxObservations = 100
-
 // The rule works in whole Mi. docs/learning.md states it in words.
 const (
-	peakWindow     = 30
-	peakPercent    = 103
-	sampledPercent = 115
-	killPercent    = 110
-	stepPercent    = 75
-	padding        = 32
-	smallestProbe  = 256
-	smallestStart  = 64
+	peakWindow      = 30
+	defaultHeadroom = 3
+	killPercent     = 115
+	stepPercent     = 70
+	padding         = 32
+	smallestProbe   = 256
+	smallestStart   = 64
+	// With more peaks than firstRuns, a start goes all the way down.
+	firstRuns = 4
 )
 
 // Learner derives sizes from what earlier runs of one task needed.
@@ -62,18 +30,20 @@ type Learner struct {
 	Fit bool
 	// History is oldest first.
 	History []Observation
+	// Input is this run's, in the unit of Observation.Input, or zero.
+	Input float64
+	// Headroom is the percentage that is added to a peak. Nil is 3.
+	Headroom *uint32
 }
 
 // Start returns the size in bytes for a first attempt. The caller applies the ceiling.
 func (l Learner) Start() int64 {
-	if len(l.History) == 0 || (!l.Fit && !l.outgrewDeclared()) {
-		return l.Declared
-	}
+	l.History = withoutRunaway(l.History)
 	proven, suspected := l.estimate(false), l.estimate(true)
-	if suspected == 0 {
+	if suspected.bytes == 0 || (!l.Fit && !l.outgrewDeclared() && proven.beyond <= 1) {
 		return l.Declared
 	}
-	start := max(proven, min(suspected, l.Declared))
+	start := max(proven.bytes, min(suspected.bytes, l.Declared))
 	if start > l.Declared {
 		return l.placeable(start)
 	}
@@ -124,31 +94,76 @@ func (l Learner) outgrewDeclared() bool {
 	return slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Killed || o.Size > l.Declared })
 }
 
-// estimate returns bytes, or zero if the history says nothing.
-func (l Learner) estimate(countSuspects bool) int64 {
-	var recentPeak, laterPeak, unexplainedKill int64
+// estimate is a size and what it goes by. Its bytes are zero if the history says nothing.
+type estimate struct {
+	bytes int64
+	// need and kill are in Mi.
+	need, kill   int64
+	followsInput bool
+	beyond       float64
+}
+
+func (l Learner) estimate(countSuspects bool) (e estimate) {
+	expected, followsInput := forecastFor(l.Input, l.History)
+	var laterPeak, peaks int64
 	for i, o := range slices.Backward(l.History) {
-		switch {
-		case o.Outcome == Succeeded:
-			laterPeak = max(laterPeak, o.need())
-			if len(l.History)-i <= peakWindow {
-				recentPeak = laterPeak
+		switch failed := o.Outcome == Killed || (o.Outcome == Suspect && countSuspects); {
+		case o.need() > 0:
+			if laterPeak, peaks = max(laterPeak, o.need()), peaks+1; len(l.History)-i <= peakWindow {
+				e.need = laterPeak
 			}
-		case (o.Outcome == Killed || (o.Outcome == Suspect && countSuspects)) && mebibytes(o.Size) > laterPeak:
-			unexplainedKill = max(unexplainedKill, mebibytes(o.Size))
+		case failed && mebibytes(o.Size) > laterPeak && (!followsInput || o.Input <= l.Input):
+			e.kill = max(e.kill, mebibytes(o.Size))
 		}
 	}
+	if e.followsInput, e.beyond = followsInput, max(expected.beyond, 1); followsInput {
+		e.need = int64(math.Ceil(expected.need))
+	}
 	var size int64
-	if recentPeak > 0 {
-		size = percent(recentPeak, peakPercent) + padding
+	if e.need > 0 {
+		size = l.partOfTheWay(min(l.withHeadroom(e.need), l.most(e)), peaks)
 	}
-	if unexplainedKill > 0 || recentPeak == 0 {
-		size = max(size, l.withoutPeaks(unexplainedKill))
+	if e.kill > 0 || e.need == 0 {
+		size = max(size, l.withoutPeaks(e.kill))
 	}
-	if size == 0 {
-		return 0
+	if size > 0 {
+		e.bytes = toBytes(max(size, smallestStart))
 	}
-	return min(max(size, smallestStart), math.MaxInt64/idl.Mi) * idl.Mi
+	return e
+}
+
+func (l Learner) withHeadroom(need int64) int64 {
+	return percent(need, 100+int64(min(ptr.Deref(l.Headroom, defaultHeadroom), 1000))) + padding
+}
+
+// most keeps a task that fills whatever it gets from raising its own size. That takes a kill, or a larger input.
+func (l Learner) most(e estimate) int64 {
+	// unprompted is the largest size that learning cannot have chosen by a peak.
+	unprompted, worked, filled := mebibytes(l.Declared), int64(0), int64(0)
+	for _, o := range l.History {
+		switch size := mebibytes(o.Size); {
+		case o.Outcome == Killed:
+			unprompted = max(unprompted, 2*size)
+		case o.need() >= size:
+			filled = max(filled, size)
+			fallthrough
+		case o.Outcome == Succeeded:
+			worked = max(worked, size)
+		}
+	}
+	if filled >= e.need {
+		return max(filled, e.need)
+	}
+	return int64(float64(max(l.withHeadroom(unprompted), worked)) * e.beyond)
+}
+
+// partOfTheWay keeps a size nearer to the declared one while few peaks stand behind it.
+func (l Learner) partOfTheWay(size, peaks int64) int64 {
+	declared := mebibytes(l.Declared)
+	if size >= declared || peaks > firstRuns {
+		return size
+	}
+	return int64(math.Ceil(float64(size) * math.Pow(float64(declared)/float64(size), 0.5/float64(peaks*peaks))))
 }
 
 // withoutPeaks returns Mi, from the sizes that worked above the largest kill.
@@ -176,6 +191,8 @@ func mebibytes(bytes int64) int64 {
 	return (bytes-1)/idl.Mi + 1
 }
 
+func toBytes(mebibytes int64) int64 { return min(mebibytes, math.MaxInt64/idl.Mi) * idl.Mi }
+
 func percent(value, share int64) int64 { return (value*share + 99) / 100 }
 
 // Enough returns a size in bytes to declare, at which each of the observed runs would have succeeded. It is
@@ -185,30 +202,27 @@ func Enough(seen []Observation) int64 {
 	for _, o := range seen {
 		if o.Outcome == Killed {
 			killed = max(killed, mebibytes(o.Size))
-		} else if o.Peak > 0 {
-			need = max(need, percent(o.need(), peakPercent)+padding)
+		} else if o.need() > 0 {
+			need = max(need, Learner{}.withHeadroom(o.need()))
 		}
 	}
 	if killed >= need && killed > 0 {
 		// No peak explains the kill, so only a size that has worked above it is known to do.
 		need = Learner{History: seen}.withoutPeaks(killed)
 	}
-	return min(need, math.MaxInt64/idl.Mi) * idl.Mi
+	return toBytes(need)
 }
 
-// Grounds says what Start goes by.
-func (l Learner) Grounds() string {
-	var peak, killed int64
-	for _, o := range l.History[max(len(l.History)-peakWindow, 0):] {
-		if peak = max(peak, mebibytes(o.Peak)); o.Outcome == Killed {
-			killed = max(killed, mebibytes(o.Size))
-		}
-	}
-	switch {
-	case killed > peak:
-		return "a kill at " + idl.FormatMemory(killed*idl.Mi)
-	case peak > 0:
-		return "a peak of " + idl.FormatMemory(peak*idl.Mi)
+// Grounds says what Start goes by, such as "a peak of 300Mi". input is the caller's words for Input.
+func (l Learner) Grounds(input string) string {
+	l.History = withoutRunaway(l.History)
+	switch e := l.estimate(true); {
+	case e.kill > e.need:
+		return "a failure at " + idl.FormatMemory(toBytes(e.kill))
+	case e.followsInput:
+		return input
+	case e.need > 0:
+		return "a peak of " + idl.FormatMemory(toBytes(e.need))
 	default:
 		return "the sizes that worked"
 	}

@@ -2,6 +2,7 @@ package sizing_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -45,9 +46,9 @@ func TestWhatTheLearnerDoes(t *testing.T) {
 		"100>200>400 400 400":                        play(raise, false, 300, 300, 300),
 		"100>200>400 341 341":                        play(raise, true, 300, 300, 300),
 		"100 100 100":                                play(raise, true, 95, 20, 95),
-		"2048 341 341>682>1364 959":                  play(fit, true, 300, 300, 900, 900),
-		"2048 1536 1152 864 648 486 365 274>365 334": play(fit, false, slices.Repeat([]int64{300}, 9)...),
-		"2048 64": play(fit, true, 1, 1),
+		"2048 836 427>836>1672 1001":                 play(fit, true, 300, 300, 900, 900),
+		"2048 1434 1004 703 493 346 256>346 327 327": play(fit, false, slices.Repeat([]int64{300}, 9)...),
+		"2048 264":                                   play(fit, true, 1, 1),
 	} {
 		assert.Equal(t, want, strings.Join(got, " "))
 	}
@@ -71,11 +72,12 @@ func TestASuspectFailureMovesAStartBackButNotPastDeclared(t *testing.T) {
 func TestAnyHistoryGivesASaneStart(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	anyBytes := func() int64 { return random.Int64() >> random.IntN(63) }
-	for range 2000 {
-		learner := sizing.Learner{Declared: anyBytes()/2 + 1, Fit: random.IntN(2) == 0}
-		for range random.IntN(6) {
+	anyInput := func() float64 { return math.Pow(10, float64(random.IntN(700)-350)) * float64(random.IntN(4)-1) }
+	for range 20_000 {
+		learner := sizing.Learner{Declared: anyBytes()/2 + 1, Fit: random.IntN(2) == 0, Input: anyInput()}
+		for range random.IntN(12) {
 			outcome := []sizing.Outcome{sizing.Succeeded, sizing.Killed, sizing.Suspect}[random.IntN(3)]
-			learner.History = append(learner.History, sizing.Observation{Outcome: outcome, Size: anyBytes(), Peak: anyBytes() * random.Int64N(2)})
+			learner.History = append(learner.History, sizing.Observation{Outcome: outcome, Size: anyBytes(), Peak: anyBytes() * random.Int64N(2), Input: anyInput()})
 		}
 		start := learner.Start()
 		require.GreaterOrEqual(t, start, min(learner.Declared, 64*idl.Mi), "%+v", learner)

@@ -37,9 +37,15 @@ type History struct {
 	Observations []sizing.Observation
 	// Runs is the number of runs that they come from.
 	Runs int
+	// Input is that of the present run. The observations have none that was measured in another way.
+	Input Input
 }
 
 // Learner applies the attempt's policy to the history of a task that declares the given bytes.
 func (a Attempt) Learner(declared int64, history History) sizing.Learner {
-	return sizing.Learner{Declared: declared, Fit: a.Fits(), History: history.Observations}
+	learner := sizing.Learner{Declared: declared, Fit: a.Fits(), History: history.Observations, Input: history.Input.Amount}
+	if a.Policy != nil {
+		learner.Headroom = a.Policy.Headroom
+	}
+	return learner
 }

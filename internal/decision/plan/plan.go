@@ -41,10 +41,16 @@ type Plan struct {
 	Conf plugin.OnOOMConf
 	// WantsLogTail asks for the end of a failed container's log, as evidence.
 	WantsLogTail bool
-	// Grounds says what learning has gone by, if the task learns.
-	Grounds string
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
+}
+
+// Grounds says what learning goes by. It is empty unless the task learns.
+func (l Launch) Grounds() string {
+	if l.History == nil {
+		return ""
+	}
+	return l.Learner(l.Declared[facts.Primary].Limit, *l.History).Grounds(l.History.Input.String())
 }
 
 // AsDeclared is the configuration of a first attempt that nothing is known about.
@@ -62,7 +68,6 @@ func Start(l Launch) Plan {
 	plan.OOMs, plan.Conf.OOMCount = l.Record.OOMs, l.Record.OOMs
 	if l.History != nil {
 		plan.Declared = l.Declared[facts.Primary]
-		plan.Grounds = l.Learner(plan.Declared.Limit, *l.History).Grounds()
 	}
 
 	wanted := l.recovered()

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ func mi(size int64) plugin.Size { return plugin.Size{Request: size * idl.Mi, Lim
 func primary(size int64) facts.Sizes { return facts.Sizes{facts.Primary: mi(size)} }
 
 func peaked(peak int64) *facts.History {
-	return &facts.History{Runs: 1, Observations: []sizing.Observation{{Outcome: sizing.Succeeded, Size: 4096 * idl.Mi, Peak: peak * idl.Mi}}}
+	return &facts.History{Runs: 5, Observations: slices.Repeat([]sizing.Observation{{Outcome: sizing.Succeeded, Size: 4096 * idl.Mi, Peak: peak * idl.Mi}}, 5)}
 }
 
 // launch is the first attempt of a task that declares 1Gi and has three retries, under a ceiling of 4Gi.

@@ -190,3 +190,16 @@ func TestForecast(t *testing.T) {
 	assert.Equal(t, "retries", verdict.Forecast(failure(t, "factor=2", oom, noRetries)).StoppedBy)
 	assert.Equal(t, "policy", verdict.Forecast(failure(t, "factor=2", at(facts.Declared, 4096), oom)).StoppedBy)
 }
+
+func TestAnEvictionTeachesNothing(t *testing.T) {
+	for _, size := range []int64{300, 2048} {
+		assert.Nil(t, verdict.Judge(failure(t, "learn=fit", at(facts.Learnt, size), killed(diagnose.Eviction))).Lesson)
+	}
+}
+
+func TestAHugeAllocationStopsNoTaskOnAGuess(t *testing.T) {
+	outcome := verdict.Judge(failure(t, "factor=2", killed(diagnose.Exception), func(f *verdict.Failure) {
+		f.Diagnosis.Kills[0].Allocation, f.Diagnosis.Kills[0].Size.Limit = 1<<40, 0
+	}))
+	assert.Equal(t, sizing.Grow, outcome.Action)
+}

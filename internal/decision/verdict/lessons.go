@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
@@ -32,7 +33,7 @@ func Succeeded(s Success) Outcome {
 
 func (f Failure) lesson() *sizing.Observation {
 	kills := f.Diagnosis.Kills
-	if f.Diagnosis.Disrupted {
+	if f.Diagnosis.Disrupted || (len(kills) > 0 && kills[0].Evidence == diagnose.Eviction) {
 		return nil
 	}
 	for _, kill := range kills {

@@ -3,6 +3,7 @@
 package attempt
 
 import (
+	"path"
 	"strconv"
 	"strings"
 
@@ -67,6 +68,11 @@ func (n Node) KilledAtKey() string {
 
 // OutputDir is this attempt's directory in the metadata store.
 func (n Node) OutputDir() storage.DataReference { return n.status.GetOutputDir() }
+
+// RunID is the same in every attempt of one task.
+func (n Node) RunID() string {
+	return string(n.Task.TaskExecutionMetadata().GetOwnerReference().UID) + path.Dir(n.OutputDir().String())
+}
 
 // SendsEvent reports whether Flyte makes an event of the phase. It skips one that it has sent.
 func (n Node) SendsEvent(phase core.PhaseInfo) bool {

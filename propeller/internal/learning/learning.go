@@ -58,8 +58,8 @@ func (m *Memory) Of(store *storage.DataStore, key history.Key) Task {
 }
 
 // Recall returns what earlier runs have shown.
-func (t Task) Recall(ctx context.Context) facts.History {
-	return history.Known(t.history.Get(ctx, t.key))
+func (t Task) Recall(ctx context.Context, input facts.Input) facts.History {
+	return history.Known(t.history.Get(ctx, t.key), input)
 }
 
 // Run is the attempt that a lesson comes from.
@@ -67,6 +67,7 @@ type Run struct {
 	ID      string
 	IsRetry bool
 	At      time.Time
+	Input   facts.Input
 }
 
 // Remember keeps one lesson for each run. A second one can add a peak to it.
@@ -74,6 +75,6 @@ func (t Task) Remember(run Run, lesson sizing.Observation) {
 	id := sha256.Sum256([]byte(run.ID))
 	t.history.Add(t.key, history.Entry{
 		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,
-		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled,
+		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled, Input: run.Input.Amount, InputOf: run.Input.Of,
 	})
 }

@@ -4,7 +4,6 @@ package report
 import (
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
@@ -63,11 +62,11 @@ func (r Round) Publish(phase core.PhaseInfo) {
 	}
 }
 
-// StartReason explains a size other than the declared one.
-func StartReason(launched facts.Launched) string {
+// StartReason explains a size other than the declared one. grounds is what learning has gone by.
+func StartReason(launched facts.Launched, grounds string) string {
 	switch launched.Origin {
 	case facts.Learnt:
-		return fmt.Sprintf("Starting with %s, learnt from %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"))
+		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"), grounds)
 	case facts.Grown, facts.Guessed:
 		return fmt.Sprintf("Starting with %s, grown after %s", launched.Sizes, count(int(launched.OOMs), "OOM"))
 	case facts.Recovered:
@@ -162,9 +161,4 @@ func (r Round) AttemptID() string {
 		id += "/" + string(r.Spec.Object.GetUID())
 	}
 	return id
-}
-
-// runID is the same in every attempt of one task.
-func (r Round) runID() string {
-	return string(r.Node.Task.TaskExecutionMetadata().GetOwnerReference().UID) + path.Dir(r.Node.OutputDir().String())
 }

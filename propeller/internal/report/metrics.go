@@ -82,7 +82,7 @@ func (m *Metrics) Count(r Round) {
 		add(m.rescued, 1)
 	case outcome.StoppedBy != "":
 		// In observe mode the task goes on, and its next attempt would count the same stop.
-		if first(r.runID()) {
+		if first(r.Node.RunID()) {
 			add(m.stops, 1, outcome.StoppedBy)
 		}
 	case len(outcome.Growths) > 0:

@@ -160,7 +160,11 @@ type RetryOnOOM struct {
 	// an inherited one.
 	Messages *Texts `protobuf:"bytes,12,opt,name=messages,proto3" json:"messages,omitempty"`
 	// Exit codes that count as OOM, from 1 to 255. An empty list clears an inherited one.
-	ExitCodes     *ExitCodes `protobuf:"bytes,13,opt,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`
+	ExitCodes *ExitCodes `protobuf:"bytes,13,opt,name=exit_codes,json=exitCodes,proto3" json:"exit_codes,omitempty"`
+	// Inputs whose sizes, added up, drive the task's memory. An empty list clears an inherited one.
+	ScalesWith *Texts `protobuf:"bytes,14,opt,name=scales_with,json=scalesWith,proto3" json:"scales_with,omitempty"`
+	// Percentage that learning adds to a peak: at most 200. Default 3.
+	Headroom      *uint32 `protobuf:"varint,15,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,6 +281,20 @@ func (x *RetryOnOOM) GetExitCodes() *ExitCodes {
 		return x.ExitCodes
 	}
 	return nil
+}
+
+func (x *RetryOnOOM) GetScalesWith() *Texts {
+	if x != nil {
+		return x.ScalesWith
+	}
+	return nil
+}
+
+func (x *RetryOnOOM) GetHeadroom() uint32 {
+	if x != nil && x.Headroom != nil {
+		return *x.Headroom
+	}
+	return 0
 }
 
 // ExceptionNames wraps a list so that "empty" differs from "not set".
@@ -421,7 +439,7 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x18flyteoom/v1/policy.proto\x12\vflyteoom.v1\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\rRetryStrategy\x12.\n" +
 	"\x06on_oom\x18\x01 \x01(\v2\x17.flyteoom.v1.RetryOnOOMR\x05onOom\x12\x18\n" +
-	"\aretries\x18\x05 \x01(\rR\aretries\"\xd3\x04\n" +
+	"\aretries\x18\x05 \x01(\rR\aretries\"\xb6\x05\n" +
 	"\n" +
 	"RetryOnOOM\x12\x1b\n" +
 	"\x06factor\x18\x01 \x01(\x02H\x00R\x06factor\x88\x01\x01\x12\x19\n" +
@@ -439,7 +457,10 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\aretries\x18\v \x01(\rH\x06R\aretries\x88\x01\x01\x12.\n" +
 	"\bmessages\x18\f \x01(\v2\x12.flyteoom.v1.TextsR\bmessages\x125\n" +
 	"\n" +
-	"exit_codes\x18\r \x01(\v2\x16.flyteoom.v1.ExitCodesR\texitCodesB\t\n" +
+	"exit_codes\x18\r \x01(\v2\x16.flyteoom.v1.ExitCodesR\texitCodes\x123\n" +
+	"\vscales_with\x18\x0e \x01(\v2\x12.flyteoom.v1.TextsR\n" +
+	"scalesWith\x12\x1f\n" +
+	"\bheadroom\x18\x0f \x01(\rH\aR\bheadroom\x88\x01\x01B\t\n" +
 	"\a_factorB\b\n" +
 	"\x06_limitB\n" +
 	"\n" +
@@ -449,7 +470,8 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"\b_enabledB\n" +
 	"\n" +
-	"\b_retriesJ\x04\b\x03\x10\x04\"&\n" +
+	"\b_retriesB\v\n" +
+	"\t_headroomJ\x04\b\x03\x10\x04\"&\n" +
 	"\x0eExceptionNames\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\x1f\n" +
 	"\x05Texts\x12\x16\n" +
@@ -493,11 +515,12 @@ var file_flyteoom_v1_policy_proto_depIdxs = []int32{
 	0, // 4: flyteoom.v1.RetryOnOOM.learn:type_name -> flyteoom.v1.Learn
 	4, // 5: flyteoom.v1.RetryOnOOM.messages:type_name -> flyteoom.v1.Texts
 	5, // 6: flyteoom.v1.RetryOnOOM.exit_codes:type_name -> flyteoom.v1.ExitCodes
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 7: flyteoom.v1.RetryOnOOM.scales_with:type_name -> flyteoom.v1.Texts
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_policy_proto_init() }
