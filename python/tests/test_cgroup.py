@@ -7,7 +7,7 @@ import pytest
 from cgroups import LAYOUTS, FakeCgroup
 from support import MEBIBYTE
 
-from flyte_oom import _cgroup
+from flyte_oom import _cgroup, current_attempt
 from flyte_oom._container import own_cgroup
 from flyte_oom._peak import PeakMeter
 
@@ -93,6 +93,37 @@ def test_v1_counts_shared_memory_and_no_cache(container):
         total_unevictable=4,
     )
     assert own_cgroup().held_bytes() == 174 * MEBIBYTE
+
+
+@pytest.fixture
+def resizable(monkeypatch):
+    monkeypatch.setenv("FLYTE_OOM_RESIZE", "true")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+
+
+@pytest.mark.usefixtures("resizable")
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_memory_limit_follows_a_resize(container, layout):
+    fake = container(layout)
+    assert current_attempt().memory_limit == LIMIT
+    fake.set_limit(2 * LIMIT)
+    assert current_attempt().memory_limit == 2 * LIMIT
+    assert own_cgroup().folder == fake.folder
+
+
+@pytest.mark.usefixtures("resizable")
+@pytest.mark.parametrize("missing", ["FLYTE_OOM_RESIZE", "KUBERNETES_SERVICE_HOST"])
+def test_higher_limit_is_no_resize_without_the_key_or_a_kubelet(container, monkeypatch, missing):
+    container(limit=2 * LIMIT)
+    monkeypatch.delenv(missing)
+    assert current_attempt().memory_limit == LIMIT
+
+
+@pytest.mark.usefixtures("resizable")
+@pytest.mark.parametrize("limit", ["max", "", LIMIT // 2, LIMIT - 1])
+def test_limit_that_no_resize_explains_leaves_the_variable(container, limit):
+    container(limit=limit)
+    assert current_attempt().memory_limit == LIMIT
 
 
 @linux

@@ -35,6 +35,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "learn": _values.learn,
     "scales_with": _values.input_names,
     "headroom": _values.headroom,
+    "resize": _values.boolean,
     "enabled": _values.boolean,
 }
 _LIST_FIELDS = ("exceptions", "messages", "exit_codes", "scales_with")
@@ -67,6 +68,7 @@ class OnOOM:
         learn: Start from what earlier runs needed. "fit" may start below the declared size.
         scales_with: The input, or several, whose size the task's memory follows. Needs learn.
         headroom: The percentage, from 0 to 200, that learn adds to what it expects a run to need.
+        resize: Raise a running container's memory when it nears its limit, with no restart.
         enabled: False switches off an inherited policy.
     """
 
@@ -83,6 +85,7 @@ class OnOOM:
     learn: Literal["off", "raise", "fit"] | None = None
     scales_with: Sequence[str] | str | None = None
     headroom: int | str | None = None
+    resize: bool | None = None
     enabled: bool | None = None
 
     def __post_init__(self) -> None:
