@@ -55,7 +55,7 @@ func taskRun(run executions.Run) TaskRun {
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number: attempt.Number, Outcome: outcome, Memory: report.Memory, Origin: report.Origin, Seconds: attempt.Seconds,
-			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ceiling: report.Ceiling,
+			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: report.Ceiling,
 		})
 	}
 	return converted

@@ -46,6 +46,8 @@ type Attempt struct {
 	Containers    []idl.ContainerReport `json:"containers,omitempty"`
 	// Peak is the most memory that the task says it used.
 	Peak string `json:"peak,omitempty"`
+	// ResizedFrom is the limit at launch, if Memory was raised in place.
+	ResizedFrom string `json:"resizedFrom,omitempty"`
 
 	ceiling string
 }

@@ -50,6 +50,7 @@ var policyKeys = []policyKey{
 	plainKey("learn", parseLearn, formatLearn),
 	listKey("scales-with", parseInputNames, func(p *Policy) ([]string, bool) { return p.GetScalesWith().GetValues(), p.GetScalesWith() != nil }),
 	plainKey("headroom", parseHeadroom, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetHeadroom()), p.Headroom != nil }),
+	boolKey("resize", func(p *Policy) **bool { return &p.Resize }),
 	boolKey("enabled", func(p *Policy) **bool { return &p.Enabled }),
 }
 

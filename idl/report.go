@@ -17,6 +17,8 @@ type Report struct {
 	OOMCount uint32 `json:"oomCount"`
 	// Memory is the limit, or else the request, of the first primary container.
 	Memory string `json:"memory"`
+	// ResizedFrom is the limit at launch, if Memory has been raised in place since.
+	ResizedFrom string `json:"resizedFrom"`
 	// Origin is "declared", "learnt", "grown" or "recovered".
 	Origin string `json:"origin"`
 	// LearntFromRuns is set when Origin is "learnt".
@@ -78,6 +80,7 @@ func (r *Report) Value() *structpb.Value {
 	out := fields{"oomCount": structpb.NewNumberValue(float64(r.OOMCount))}
 	out.text("mode", r.Mode)
 	out.text("memory", r.Memory)
+	out.text("resizedFrom", r.ResizedFrom)
 	out.text("origin", r.Origin)
 	out.number("learntFromRuns", float64(r.LearntFromRuns))
 	out.text("instanceClass", r.InstanceClass)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/resize"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
@@ -32,7 +33,9 @@ type step struct {
 	// transition is what Flyte gets unless the outcome has a verdict.
 	transition core.Transition
 	outcome    verdict.Outcome
-	// reason is for the event of a launch.
+	// resize is nil unless the pod runs and may grow in place.
+	resize *resize.Step
+	// reason is for the event of a launch or a resize.
 	reason string
 	// wouldStart is the size that observe mode has not given the attempt.
 	wouldStart string
@@ -84,8 +87,12 @@ func commit(ctx context.Context, r *round, s step) committed {
 	}
 	told := report.Round{
 		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Attempt: s.attempt, Spec: s.workload.Spec(),
-		Outcome: s.outcome, Reason: s.reason + s.outcome.Reason, WouldStart: s.wouldStart,
+		Outcome: s.outcome, WouldStart: s.wouldStart,
 	}
+	if s.resize != nil {
+		s = commitResize(ctx, r, s, told)
+	}
+	told.Reason = s.reason + s.outcome.Reason
 	teach(ctx, r, s, told)
 	transition := transitionFor(r, s)
 	if transition.Info().Phase().IsTerminal() {

@@ -37,7 +37,22 @@ type fakeKube struct {
 	// send, if set, takes a new pod over the network.
 	send func([]byte) error
 	// admit, if set, can refuse a new pod.
-	admit func(*v1.Pod) error
+	admit   func(*v1.Pod) error
+	resizes fakeResizes
+}
+
+// fakeResizes counts the calls to the subresource, and answers each with err.
+type fakeResizes struct {
+	client.SubResourceClient
+	calls int
+	err   error
+}
+
+func (k *fakeKube) SubResource(string) client.SubResourceClient { return &k.resizes }
+
+func (r *fakeResizes) Patch(context.Context, client.Object, client.Patch, ...client.SubResourcePatchOption) error {
+	r.calls++
+	return r.err
 }
 
 func (k *fakeKube) GetClient() client.Client { return k }

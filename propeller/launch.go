@@ -136,9 +136,8 @@ func launchFacts(ctx context.Context, r *round, attempt facts.Attempt, declared 
 		return known, nil
 	}
 	var note string
-	if known.Recovered, note = r.recovered(); note != "" {
-		notes = append(notes, note)
-	}
+	known.Recovered, note = r.recovered()
+	notes = append(notes, note, whyNoResize(r))
 	if !attempt.Learns() {
 		if len(r.policy.GetScalesWith().GetValues()) > 0 {
 			notes = append(notes, "scales-with has no effect without learn=raise or learn=fit")

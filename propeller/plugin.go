@@ -17,6 +17,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
@@ -34,8 +35,9 @@ type oomPlugin struct {
 	// memory is nil for jobs, which do not learn.
 	memory *learning.Memory
 	inputs *inputs.Meter
-	// sampler is nil with no Prometheus.
+	// sampler and resizer are nil with no Prometheus.
 	sampler *sampler.Sampler
+	resizer *resizer.Resizer
 	waits   workload.Waits
 	metrics *report.Metrics
 	alarms  workqueue.TypedDelayingInterface[types.NamespacedName]
@@ -79,6 +81,7 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 // Finalize also ends the pod of a failed map element whose sidecar lives on. Flyte does that for an
 // ordinary node, but forgets an element's request for clean-up.
 func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
+	p.resizer.Forget(attempt.PodName(task))
 	object, err := p.stock.FinalizeAndSee(ctx, task)
 	if pod, ok := object.(*v1.Pod); ok && err == nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending) {
 		p.guard(ctx, "finalizing a task", func() {
@@ -114,9 +117,8 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 
 // findPod returns the attempt's pod from propeller's cache, or nil.
 func (p *oomPlugin) findPod(ctx context.Context, task core.TaskExecutionContext) *v1.Pod {
-	metadata, pod := task.TaskExecutionMetadata(), &v1.Pod{}
-	name := types.NamespacedName{Namespace: metadata.GetNamespace(), Name: metadata.GetTaskExecutionID().GetGeneratedName()}
-	if p.kube.GetClient().Get(ctx, name, pod) != nil {
+	pod := &v1.Pod{}
+	if p.kube.GetClient().Get(ctx, attempt.PodName(task), pod) != nil {
 		return nil
 	}
 	return pod

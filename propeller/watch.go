@@ -13,6 +13,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
@@ -31,8 +32,12 @@ func watch(ctx context.Context, r *round) (step, error) {
 	}
 	s, err := r.gather(ctx, before)
 	s.workload, s.transition, s.undecided = work, result.Transition, err != nil
-	if spec := work.Spec(); spec.Stamp().Origin != facts.Declared || wall.StarvedSandbox(spec.Pod()) != "" {
+	if spec := work.Spec(); spec.Stamp().Origin != facts.Declared || r.policy.GetResize() || wall.StarvedSandbox(spec.Pod()) != "" {
 		s.launched, s.wait = spec.Launched(), r.plugin.waits.Of(work.Pods(ctx), r.now)
+	}
+	if phase.IsTerminal() && r.policy.GetResize() {
+		// Flyte passes on no event of a map element that keeps running, so the last one has to tell.
+		s = s.noted(r.plugin.resizer.Recall(attempt.PodName(r.node.Task)).Obstacle)
 	}
 	switch {
 	case s.undecided || !idl.Enabled(r.policy):
@@ -57,6 +62,9 @@ func whileRunning(ctx context.Context, r *round, s step) step {
 		}
 	}
 	s.outcome, s.wakeAfter = verdict.Unfinished(s.attempt, s.launched, s.wait)
+	if s.outcome.Verdict == nil {
+		s.resize = decideResize(r, s)
+	}
 	if s.workload.HasRestarts() && s.outcome.Verdict == nil {
 		s.outcome.Record = verdict.Survived(s.attempt, s.workload.Spec().Launched(), s.workload.Survived(ctx, s.clues()))
 	}
@@ -86,6 +94,9 @@ func afterFailure(ctx context.Context, r *round, s step) step {
 
 func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, stock verdict.Verdict) step {
 	s.launched = r.launched(s.workload.Spec())
+	if memo := r.plugin.resizer.Recall(attempt.PodName(r.node.Task)); s.workload.Spec().Object == nil && len(memo.Launched.Began) > 0 {
+		s.launched, s.wait.Started = memo.Launched, memo.Started
+	}
 	failure := verdict.Failure{Attempt: s.attempt, Launched: s.launched, Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
 	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
 		failure.History = history.Recall(ctx, facts.Input{})

@@ -19,6 +19,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
@@ -77,7 +78,9 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 			if err != nil {
 				return nil, fmt.Errorf("plugins.oom.prometheus: %w", err)
 			}
-			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, func() { p.metrics.Fault(report.Prometheus) })
+			failed := func() { p.metrics.Fault(report.Prometheus) }
+			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, failed)
+			p.resizer = resizer.Start(ctx, client, cfg.Prometheus.Interval, clock, p.alarms.Add, failed)
 		}
 		p.memory, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
 		return p, err

@@ -154,6 +154,9 @@ func memoryLabel(attempt admin.Attempt) string {
 			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1), idl.FormatMemory(container.Bytes())))
 		}
 	}
+	if attempt.ResizedFrom != "" {
+		return attempt.ResizedFrom + " resized to " + attempt.Memory
+	}
 	if len(groups) == 0 {
 		return attempt.Memory
 	}

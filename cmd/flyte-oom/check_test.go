@@ -50,16 +50,18 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 	}
 	for warning, args := range map[string][]string{
 		"growth stops at the platform's memory limit of 1Gi, below limit=16Gi": {"--platform-limit", "1Gi"},
-		"a task of 16Gi cannot grow":                          {"--memory", "16Gi"},
-		"with no retries the task never grows":                {"--retries", "0"},
-		"with retries=2 the task reaches only 4Gi":            {"--retries", "2", "--memory", "1Gi"},
-		"the platform's memory limit of 2Gi":                  config("task_resources: {limits: {memory: 2Gi}}"),
-		"the policy is ignored":                               append(config("plugins: {oom: {overrides: [{project: a, allow-user-policy: false}]}}"), "-p", "a"),
-		"has no spark plugin":                                 config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, spark]}}"),
-		`has no plugin "flink"`:                               config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, flink]}}"),
-		"projectQuotaMemory for the domain staging is 3000Mi": config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
-		"the ResourceQuota a/b is 2Gi":                        config("logger: {}\n---\n{kind: List, items: [{kind: ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
-		"no flyte-oom plugin is in enabled-plugins":           config("tasks: {task-plugins: {enabled-plugins: [container, k8s-array], default-for-task-types: {container: container}}}"),
+		"a task of 16Gi cannot grow":                               {"--memory", "16Gi"},
+		"with no retries the task never grows":                     {"--retries", "0"},
+		"with retries=2 the task reaches only 4Gi":                 {"--retries", "2", "--memory", "1Gi"},
+		"the platform's memory limit of 2Gi":                       config("task_resources: {limits: {memory: 2Gi}}"),
+		"the policy is ignored":                                    append(config("plugins: {oom: {overrides: [{project: a, allow-user-policy: false}]}}"), "-p", "a"),
+		"resize=true has no effect without plugins.oom.prometheus": config("plugins: {oom: {default: {resize: true}}}"),
+		"headroom have no effect without learn":                    config("plugins: {oom: {default: {headroom: 20}}}"),
+		"has no spark plugin":                                      config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, spark]}}"),
+		`has no plugin "flink"`:                                    config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, flink]}}"),
+		"projectQuotaMemory for the domain staging is 3000Mi":      config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
+		"the ResourceQuota a/b is 2Gi":                             config("logger: {}\n---\n{kind: List, items: [{kind: ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
+		"no flyte-oom plugin is in enabled-plugins":                config("tasks: {task-plugins: {enabled-plugins: [container, k8s-array], default-for-task-types: {container: container}}}"),
 	} {
 		var got struct {
 			Valid    bool

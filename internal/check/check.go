@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 	"github.com/flyte-oom/flyte-oom/propeller/config"
@@ -58,6 +59,12 @@ func Check(subject Subject) Result {
 	result.Policy, result.Ceiling = idl.FormatPolicy(policy), idl.FormatMemory(ceiling.Bytes)
 	if settings.Mode != config.Enforce {
 		result.warn("plugins.oom.mode is %s, so no task grows", settings.Mode)
+	}
+	if policy.GetResize() && subject.Propeller != nil && operator.Prometheus == nil {
+		result.warn("resize=true has no effect without plugins.oom.prometheus")
+	}
+	if (len(policy.GetScalesWith().GetValues()) > 0 || policy.GetHeadroom() > 0) && !(facts.Attempt{Policy: policy}).Learns() {
+		result.warn("scales-with and headroom have no effect without learn=raise or learn=fit")
 	}
 	if policy == nil || idl.Enabled(policy) {
 		result.checkRoom(subject, policy, ceiling)

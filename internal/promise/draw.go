@@ -19,7 +19,9 @@ type Draw struct {
 	Cluster Cluster
 	// Policy is played alone, and with Learn added.
 	Policy, Learn string
-	History       []sizing.Observation
+	// Resize adds resize=true to both.
+	Resize  bool
+	History []sizing.Observation
 	// Mishaps hit the task's attempts in turn, free tries aside: with and without learning, it has the same luck.
 	Mishaps []Mishap
 	// TryMishaps hit the free tries, on top of that.
@@ -36,6 +38,8 @@ type Task struct {
 	Retries          int
 	RunTime, Timeout time.Duration
 	IsElement        bool
+	// Climbs means that its memory rises slowly enough for a resize.
+	Climbs bool
 	// SidecarNeed is zero for a task with no sidecar.
 	SidecarNeed int64
 }
@@ -146,5 +150,6 @@ func NewDraw(seed uint64) Draw {
 	for range pick(random, 0, 0, 1, 3) {
 		draw.TryMishaps = append(draw.TryMishaps, mishap())
 	}
+	draw.Resize, draw.Task.Climbs = random.IntN(3) == 0, random.IntN(4) > 0
 	return draw
 }

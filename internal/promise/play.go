@@ -14,6 +14,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
+	"github.com/flyte-oom/flyte-oom/internal/decision/resize"
 	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
@@ -52,6 +53,8 @@ type Result struct {
 	// Pods is every pod that the API server admitted.
 	Pods    []facts.Launched
 	Ceiling int64
+	// Largest is the highest limit of a pod that could grow in place.
+	Largest int64
 	Story   []string
 }
 
@@ -124,10 +127,30 @@ func (r *run) playAttempt() {
 	if forQuota {
 		r.Pods = append(r.Pods, launched)
 	}
+	if launched.Resizable && r.world.Task.Climbs {
+		pod = r.climb(pod)
+		_, launched.Began = stamp.InPlace(pod, "primary")
+		launched.Sizes = stamp.Sizes("", "primary", &pod.Spec)
+		r.Largest = max(r.Largest, launched.Sizes[facts.Primary].Limit)
+	}
 	ending := r.world.Run(pod, r.attempt.Now)
 	if r.pass(ending.After, launched, wall.Wait{Started: r.attempt.Now, Placed: true}) {
 		pod.Status = ending.Status
 		r.judge(pod, launched, ending.Raised)
+	}
+}
+
+// climb returns the pod with all the memory that it is given in place.
+func (r *run) climb(pod *v1.Pod) *v1.Pod {
+	for {
+		primary := pod.Spec.Containers[0]
+		pod.Status.ContainerStatuses = []v1.ContainerStatus{{Name: primary.Name, Resources: &primary.Resources, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}}
+		held := min(r.world.Task.Need, primary.Resources.Limits.Memory().Value())
+		step := resize.Pod{Attempt: r.attempt, Pod: pod, Primary: primary.Name}.Decide(map[string]int64{primary.Name: held})
+		if len(step.Sizes) == 0 || !r.world.Grants(step.Applied(pod)) {
+			return pod
+		}
+		pod = step.Applied(pod)
 	}
 }
 

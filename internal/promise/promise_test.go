@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-type plays struct{ stock, off, learning promise.Result }
+// plays has the last two only in a draw with Resize.
+type plays struct{ stock, off, learning, resizing, both promise.Result }
 
 func play(t *testing.T, draw promise.Draw, rules promise.Rules) plays {
 	under := func(policy string, rules promise.Rules) promise.Result {
@@ -39,7 +40,11 @@ func play(t *testing.T, draw promise.Draw, rules promise.Rules) plays {
 		require.NoError(t, err)
 		return result
 	}
-	return plays{under("", promise.Production), under(draw.Policy, rules), under(draw.Policy+","+draw.Learn, rules)}
+	played := plays{stock: under("", promise.Production), off: under(draw.Policy, rules), learning: under(draw.Policy+","+draw.Learn, rules)}
+	if draw.Resize {
+		played.resizing, played.both = under(draw.Policy+",resize=true", rules), under(draw.Policy+",resize=true,"+draw.Learn, rules)
+	}
+	return played
 }
 
 // breach names the part of the promise that the plays break, or returns "".
@@ -50,7 +55,15 @@ func (p plays) breach(draw promise.Draw) string {
 	if p.off.End == promise.Succeeded && p.learning.End != promise.Succeeded {
 		return "learning lost a run that learn=off finishes"
 	}
-	for _, result := range []promise.Result{p.off, p.learning} {
+	// With several mishaps, a guess can spend the OOM budget on one by luck. A pod at the ceiling has no such luck.
+	owed := p.off.End == promise.Succeeded && (p.stock.End == promise.Succeeded || len(draw.Mishaps) <= 1)
+	if draw.Resize && owed && (p.resizing.End != promise.Succeeded || p.both.End != promise.Succeeded) {
+		return "resizing lost a run that resize=false finishes"
+	}
+	for _, result := range []promise.Result{p.off, p.learning, p.resizing, p.both} {
+		if result.Largest > max(result.Ceiling, draw.Task.Declared.Limit) {
+			return "a resize passed the ceiling"
+		}
 		if result.End == promise.Panicked {
 			return "an element's attempt counter overflowed"
 		}
@@ -60,7 +73,7 @@ func (p plays) breach(draw promise.Draw) string {
 				return "a pod passed the ceiling"
 			case pod.BelowDeclared() && i >= facts.MostFreeTries:
 				return "a fourth attempt was below the declared size"
-			case i > 0 && result.Pods[i-1].BelowDeclared() && limit > draw.Task.Declared.Limit:
+			case i > 0 && result.Largest == 0 && result.Pods[i-1].BelowDeclared() && limit > draw.Task.Declared.Limit:
 				return "growth passed over the declared size"
 			}
 		}
@@ -74,16 +87,17 @@ func TestNoPolicyCostsARun(t *testing.T) {
 		draw := promise.NewDraw(seed)
 		played := play(t, draw, promise.Production)
 		if breach := played.breach(draw); breach != "" {
-			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s", seed, breach, draw, story(played.stock), story(played.off), story(played.learning))
+			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s\nresizing: %s\nboth: %s", seed, breach, draw, story(played.stock), story(played.off), story(played.learning), story(played.resizing), story(played.both))
 			breaches++
 			require.Less(t, breaches, 5)
 		}
 		for what, happened := range map[string]bool{
-			"stock finishes":       played.stock.End == promise.Succeeded,
-			"a policy rescues":     played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
-			"a free try fails":     played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
-			"a wall is met":        strings.Contains(story(played.off), "the retry needs"),
-			"a size is taken back": strings.Contains(story(played.learning), "has not started"),
+			"stock finishes":             played.stock.End == promise.Succeeded,
+			"a policy rescues":           played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
+			"a free try fails":           played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
+			"a resize spares an attempt": played.resizing.End == promise.Succeeded && len(played.resizing.Pods) < len(played.off.Pods),
+			"a wall is met":              strings.Contains(story(played.off), "the retry needs"),
+			"a size is taken back":       strings.Contains(story(played.learning), "has not started"),
 		} {
 			if happened {
 				tally[what]++
@@ -91,7 +105,7 @@ func TestNoPolicyCostsARun(t *testing.T) {
 		}
 	}
 	t.Log(tally)
-	assert.Len(t, tally, 5)
+	assert.Len(t, tally, 6)
 	for what, count := range tally {
 		assert.Greater(t, count, int(*draws)/100, "too few draws in which %s", what)
 	}
@@ -209,6 +223,12 @@ func TestTheDrawsNoticeEachMissingRule(t *testing.T) {
 			r.Grant = func(a facts.Attempt, l facts.Launched, w wall.Wait) facts.Allowance {
 				a.Terms.Spare = facts.Unlimited
 				return plan.Grant(a, l, w)
+			}
+		}),
+		"only the kernel proves a resized container too small": with(func(r *promise.Rules) {
+			r.Judge = func(f verdict.Failure) verdict.Outcome {
+				f.Launched.Began = nil
+				return verdict.Judge(f)
 			}
 		}),
 		"the ceiling holds": with(func(r *promise.Rules) {

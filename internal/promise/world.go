@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -71,17 +72,24 @@ func (w *World) Pending(pod *v1.Pod) (wait time.Duration, forQuota bool) {
 	}
 }
 
+// Grants reports whether a running pod gets the size that it asks for.
+func (w *World) Grants(pod *v1.Pod) bool {
+	wait, _ := w.Pending(pod)
+	return wait == 0 && w.Refusal(pod) == ""
+}
+
 // Run plays a pod that has started at the given time.
 func (w *World) Run(pod *v1.Pod, at time.Time) Ending {
 	primary := &pod.Spec.Containers[0]
 	size := plugin.SizeOf(primary.Resources)
 	sidecarStarves := w.Task.SidecarNeed > 0 && plugin.SizeOf(pod.Spec.InitContainers[0].Resources).Limit < w.Task.SidecarNeed
-	starves := size.Limit < w.Task.Need
+	// Only the kernel follows a resize. The other deaths stand for a heap that was sized at launch.
+	starves := size.Limit < w.Task.Need || (w.Task.Death != KernelKill && cmp.Or(stamp.LaunchLimit(primary), size.Limit) < w.Task.Need)
 
 	e := ending{pod: pod, at: metav1.NewTime(at), after: w.Task.RunTime * 9 / 10}
 	var mishap Mishap
 	if !w.MishapsComeLate || (!starves && !sidecarStarves) {
-		mishap = w.nextMishap(facts.Launched{Stamp: stamp.Read(primary), Sizes: facts.Sizes{facts.Primary: size}})
+		mishap = w.nextMishap(facts.Launched{Stamp: stamp.Read(primary), Sizes: facts.Sizes{facts.Primary: {Limit: cmp.Or(stamp.LaunchLimit(primary), size.Limit)}}})
 	}
 	switch death := w.Task.Death; {
 	case mishap == Preemption:

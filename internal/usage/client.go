@@ -82,6 +82,26 @@ func (c *Client) Peaks(ctx context.Context, namespaces, pods []string, from, to 
 	return peaks, err
 }
 
+// Sample is a container's memory at one time.
+type Sample struct {
+	Bytes int64
+	At    time.Time
+}
+
+// Latest makes one query for all containers in the namespaces. A sample with no date is taken to be of now.
+func (c *Client) Latest(ctx context.Context, namespaces []string, now time.Time) (map[Container]Sample, error) {
+	found, err := c.ask(ctx, `container!="",container!="POD",`+matcher("namespace", namespaces), c.config.Query, presence, now)
+	samples := make(map[Container]Sample, len(found))
+	for container, answer := range found {
+		sample := Sample{answer.bytes, now}
+		if answer.seconds >= 0 {
+			sample.At = time.UnixMilli(int64(answer.seconds * 1000))
+		}
+		samples[container] = sample
+	}
+	return samples, err
+}
+
 // matcher quotes the names twice: for the regular expression, and for PromQL.
 func matcher(label string, names []string) string {
 	quoted := make([]string, len(names))

@@ -110,7 +110,7 @@ func (s Source) read(ctx context.Context, execution *admin.Execution, declaratio
 			size, reported := reportedSize(attempt.Report)
 			if !reported {
 				size = converted.Declared
-			} else if attempt.Report.Origin == "declared" {
+			} else if attempt.Report.Origin == "declared" && attempt.Report.ResizedFrom == "" {
 				converted.Declared = size // It has flyteadmin's defaults and limits in it.
 			}
 			peak := min(idl.MemoryBytes(attempt.Report.Peak), cmp.Or(size.Limit, 1<<62))

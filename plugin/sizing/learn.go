@@ -15,6 +15,7 @@ const (
 	defaultHeadroom = 3
 	killPercent     = 115
 	stepPercent     = 70
+	noisePercent    = 102
 	padding         = 32
 	smallestProbe   = 256
 	smallestStart   = 64
@@ -211,6 +212,12 @@ func Enough(seen []Observation) int64 {
 		need = Learner{History: seen}.withoutPeaks(killed)
 	}
 	return toBytes(need)
+}
+
+// ExpectedPeak is the most bytes that the history predicts for this run, with a little for noise, or zero.
+func (l Learner) ExpectedPeak() int64 {
+	l.History = withoutRunaway(l.History)
+	return toBytes(percent(l.estimate(false).need, noisePercent))
 }
 
 // Grounds says what Start goes by, such as "a peak of 300Mi". input is the caller's words for Input.

@@ -102,7 +102,10 @@ func Start(l Launch) Plan {
 	default:
 		plan.Origin = facts.Recovered
 	}
-	if plan.Resized() {
+	if plan.Resizable = l.Policy.GetResize() && idl.Enabled(l.Policy); plan.Resizable && l.History != nil {
+		plan.ExpectedPeak = l.Learner(l.Declared[facts.Primary].Limit, *l.History).ExpectedPeak()
+	}
+	if plan.Resized() || plan.Resizable {
 		plan.Declared.Request = cmp.Or(l.Declared[facts.Primary].Request, l.Declared[facts.Primary].Limit)
 	}
 	return plan

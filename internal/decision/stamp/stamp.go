@@ -22,9 +22,11 @@ const (
 	envOrigin          = "FLYTE_OOM_ORIGIN"
 	envDeclared        = "FLYTE_OOM_DECLARED_MEMORY"
 	envDeclaredRequest = "FLYTE_OOM_DECLARED_REQUEST"
+	envResize          = "FLYTE_OOM_RESIZE"
+	envExpectedPeak    = "FLYTE_OOM_EXPECTED_PEAK"
 )
 
-var variables = []string{envOOMCount, envMemoryLimit, envPeakFile, envOrigin, envDeclared, envDeclaredRequest}
+var variables = []string{envOOMCount, envMemoryLimit, envPeakFile, envOrigin, envDeclared, envDeclaredRequest, envResize, envExpectedPeak}
 
 // Write replaces any variables of the same names.
 func Write(stamp facts.Stamp, container *v1.Container, isPrimary bool) {
@@ -38,6 +40,9 @@ func Write(stamp facts.Stamp, container *v1.Container, isPrimary bool) {
 		} else if stamp.Origin != facts.Declared {
 			set(envOrigin, string(stamp.Origin))
 		}
+		if stamp.ExpectedPeak > 0 {
+			set(envExpectedPeak, strconv.FormatInt(stamp.ExpectedPeak, 10))
+		}
 		if stamp.Declared.Request > 0 {
 			set(envDeclaredRequest, strconv.FormatInt(stamp.Declared.Request, 10))
 		}
@@ -48,6 +53,9 @@ func Write(stamp facts.Stamp, container *v1.Container, isPrimary bool) {
 	}
 	if limit := plugin.SizeOf(container.Resources).Limit; limit > 0 {
 		set(envMemoryLimit, strconv.FormatInt(limit, 10))
+	}
+	if stamp.Resizable {
+		set(envResize, "true")
 	}
 	set(envOOMCount, strconv.FormatUint(uint64(stamp.OOMs), 10))
 	container.Env = env
@@ -70,6 +78,10 @@ func Read(primary *v1.Container) facts.Stamp {
 			stamp.Declared.Limit, _ = strconv.ParseInt(variable.Value, 10, 64)
 		case envDeclaredRequest:
 			stamp.Declared.Request, _ = strconv.ParseInt(variable.Value, 10, 64)
+		case envResize:
+			stamp.Resizable = variable.Value == "true"
+		case envExpectedPeak:
+			stamp.ExpectedPeak, _ = strconv.ParseInt(variable.Value, 10, 64)
 		case envOrigin:
 			name, runs, _ := strings.Cut(variable.Value, ":")
 			switch origin := facts.Origin(name); origin {

@@ -29,6 +29,9 @@ type Failure struct {
 
 // Judge decides a failed attempt.
 func Judge(f Failure) Outcome {
+	if len(f.Launched.Began) > 0 {
+		return f.afterResize()
+	}
 	f.Diagnosis = withinReach(f.Diagnosis, f.Launched.Sizes)
 	var outcome Outcome
 	switch neverStarted := f.Wait.Started.IsZero() && len(f.Diagnosis.Kills) == 0; {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
@@ -42,6 +43,12 @@ func (f Failure) grown(record facts.Record, growths []sizing.Growth, proven bool
 	if len(growths) == 0 {
 		return record
 	}
+	// A size that was only carried over from a resize must not take the room of a container that died.
+	for id, before := range record.Fallback {
+		if _, died := record.Died[id]; !died && f.Policy.GetResize() {
+			record.Sizes = record.Sizes.With(id, before)
+		}
+	}
 	record.Unproven = !proven && (record.Unproven || f.Launched.Origin == facts.Declared)
 	record.Guessed, record.Fallback, record.Died = record.Guessed || !proven, nil, nil
 	for _, growth := range growths {
@@ -69,5 +76,6 @@ func (f Failure) refunded(spent time.Duration) time.Duration {
 	if f.Terms.Deadline == 0 {
 		return 0
 	}
-	return f.Record.Paid.Time + spent
+	prepaid, _ := plan.Delay(f.Attempt) // The failure before this attempt has refunded its delay.
+	return f.Record.Paid.Time + max(spent-prepaid, 0)
 }

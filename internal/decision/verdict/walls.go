@@ -47,7 +47,7 @@ func Unfinished(attempt facts.Attempt, launched facts.Launched, wait wall.Wait) 
 	if wait.Starved != "" {
 		return f.starved()
 	}
-	if !launched.Resized() {
+	if launched = launched.AtLaunch(); !launched.Resized() {
 		return Outcome{}, 0
 	}
 	if wait.Started.IsZero() && !launched.BelowDeclared() {

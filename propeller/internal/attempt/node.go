@@ -12,6 +12,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/interfaces"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -68,6 +69,12 @@ func (n Node) KilledAtKey() string {
 
 // OutputDir is this attempt's directory in the metadata store.
 func (n Node) OutputDir() storage.DataReference { return n.status.GetOutputDir() }
+
+// PodName is that of an attempt's pod or job.
+func PodName(task core.TaskExecutionContext) types.NamespacedName {
+	metadata := task.TaskExecutionMetadata()
+	return types.NamespacedName{Namespace: metadata.GetNamespace(), Name: metadata.GetTaskExecutionID().GetGeneratedName()}
+}
 
 // RunID is the same in every attempt of one task.
 func (n Node) RunID() string {

@@ -68,6 +68,9 @@ func StartReason(launched facts.Launched, grounds string) string {
 	case facts.Learnt:
 		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"), grounds)
 	case facts.Grown, facts.Guessed:
+		if launched.OOMs == 0 {
+			return fmt.Sprintf("Starting with %s, since an earlier attempt was resized in place", launched.Sizes)
+		}
 		return fmt.Sprintf("Starting with %s, grown after %s", launched.Sizes, count(int(launched.OOMs), "OOM"))
 	case facts.Recovered:
 		return fmt.Sprintf("Starting with %s, above the size that was killed in the recovered execution", launched.Sizes)
@@ -109,6 +112,7 @@ func (r Round) report(phase core.Phase) *idl.Report {
 		return report
 	}
 	report.Memory, report.LearntFromRuns = plugin.SizeOf(r.Spec.Primary().Resources).String(), mark.Runs
+	report.ResizedFrom = idl.FormatMemory(r.Spec.ResizedFrom())
 	if report.Origin = string(mark.Origin); mark.Origin == facts.Guessed {
 		report.Origin = string(facts.Grown)
 	}
@@ -129,7 +133,9 @@ func (r Round) container(id plugin.ContainerID, size plugin.Size) idl.ContainerR
 	for _, kill := range r.Outcome.Kills {
 		if kill.ID == id {
 			// A job's pod can differ from its template, as when a LimitRange fills in a default.
-			size, entry.Evidence = kill.Size, string(kill.Evidence)
+			if entry.Evidence = string(kill.Evidence); r.Spec.ResizedFrom() == 0 {
+				size = kill.Size
+			}
 		}
 	}
 	for _, growth := range r.Outcome.Growths {

@@ -23,9 +23,18 @@ const (
 	Prometheus       Fault = "prometheus"
 )
 
+// ResizeResult is what came of a container that neared its limit.
+type ResizeResult string
+
+// The results.
+const (
+	ResizeAsked    ResizeResult = "asked"
+	ResizeHindered ResizeResult = "hindered"
+)
+
 // Metrics has no label whose values grow with the number of tasks or runs.
 type Metrics struct {
-	ooms, growths, stops, rescued, bytesAdded, held, declared, faults *prometheus.CounterVec
+	ooms, growths, stops, rescued, bytesAdded, held, declared, resizes, faults *prometheus.CounterVec
 	// counted holds recent attempts, since a round is repeated when its status write fails.
 	counted *lru.Cache[string, struct{}]
 }
@@ -44,6 +53,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
 		held:       counter("held_byte_seconds_total", "The primary container's memory request times its run time, over all attempts."),
 		declared:   counter("declared_byte_seconds_total", "The same with the declared request, and without the attempts that learning added."),
+		resizes:    counter("resizes_total", "Resizes in place that were asked for, and the obstacles that they met.", "result"),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
 		counted:    counted,
 	}
@@ -52,6 +62,15 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 // Fault counts one.
 func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
 
+// Resize counts one.
+func (m *Metrics) Resize(r Round, result ResizeResult) {
+	m.resizes.WithLabelValues(r.labels(string(result))...).Inc()
+}
+
+func (r Round) labels(more ...string) []string {
+	return append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, more...)
+}
+
 // Count counts an attempt that has ended, once however often the round is repeated.
 func (m *Metrics) Count(r Round) {
 	first := func(what string) bool {
@@ -59,7 +78,7 @@ func (m *Metrics) Count(r Round) {
 		return !seen
 	}
 	add := func(counter *prometheus.CounterVec, amount float64, labels ...string) {
-		counter.WithLabelValues(append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, labels...)...).Add(amount)
+		counter.WithLabelValues(r.labels(labels...)...).Add(amount)
 	}
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {

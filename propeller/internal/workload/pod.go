@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -20,7 +21,9 @@ func (Pods) View(object client.Object, primaries func() []string) Workload {
 	if !ok || len(pod.Spec.Containers) == 0 {
 		return Gone{}
 	}
-	return single{diagnose.Attempt{Pod: pod, Primary: primaryName(pod.Spec.Containers, primaries)}}
+	primary := primaryName(pod.Spec.Containers, primaries)
+	actual, began := stamp.InPlace(pod, primary)
+	return single{diagnose.Attempt{Pod: pod, Primary: primary}, Spec{Object: pod, Groups: []Group{{Template: actual, Primary: primary}}, began: began}}
 }
 
 // Editable implements Kind.
@@ -40,11 +43,12 @@ func primaryName(containers []v1.Container, candidates func() []string) string {
 	return containers[0].Name
 }
 
-type single struct{ attempt diagnose.Attempt }
-
-func (s single) Spec() Spec {
-	return Spec{Object: s.attempt.Pod, Groups: []Group{{Template: &s.attempt.Pod.Spec, Primary: s.attempt.Primary}}}
+type single struct {
+	attempt diagnose.Attempt
+	spec    Spec
 }
+
+func (s single) Spec() Spec { return s.spec }
 
 func (s single) Pods(context.Context) []diagnose.Attempt { return []diagnose.Attempt{s.attempt} }
 

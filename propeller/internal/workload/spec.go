@@ -33,6 +33,8 @@ type Spec struct {
 	// Object is nil if the workload is gone.
 	Object client.Object
 	Groups []Group
+
+	began facts.Sizes
 }
 
 // Sizes returns the memory of each container that we can size.
@@ -53,7 +55,12 @@ func (s Spec) collect(sizesOf func(group, primary string, spec *v1.PodSpec) fact
 func (s Spec) Stamp() facts.Stamp { return stamp.Read(s.Primary()) }
 
 // Launched returns the sizes and the stamp.
-func (s Spec) Launched() facts.Launched { return facts.Launched{Stamp: s.Stamp(), Sizes: s.Sizes()} }
+func (s Spec) Launched() facts.Launched {
+	return facts.Launched{Stamp: s.Stamp(), Sizes: s.Sizes(), Began: s.began}
+}
+
+// ResizedFrom is the primary container's limit at launch if it has grown in place, or zero.
+func (s Spec) ResizedFrom() int64 { return s.began[facts.Primary].Limit }
 
 // Primary returns the primary container of the first group, or an empty one.
 func (s Spec) Primary() *v1.Container {

@@ -164,7 +164,9 @@ type RetryOnOOM struct {
 	// Inputs whose sizes, added up, drive the task's memory. An empty list clears an inherited one.
 	ScalesWith *Texts `protobuf:"bytes,14,opt,name=scales_with,json=scalesWith,proto3" json:"scales_with,omitempty"`
 	// Percentage that learning adds to a peak: at most 200. Default 3.
-	Headroom      *uint32 `protobuf:"varint,15,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
+	Headroom *uint32 `protobuf:"varint,15,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
+	// Whether a running container that nears its limit gets more memory in place.
+	Resize        *bool `protobuf:"varint,16,opt,name=resize,proto3,oneof" json:"resize,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -295,6 +297,13 @@ func (x *RetryOnOOM) GetHeadroom() uint32 {
 		return *x.Headroom
 	}
 	return 0
+}
+
+func (x *RetryOnOOM) GetResize() bool {
+	if x != nil && x.Resize != nil {
+		return *x.Resize
+	}
+	return false
 }
 
 // ExceptionNames wraps a list so that "empty" differs from "not set".
@@ -439,7 +448,7 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x18flyteoom/v1/policy.proto\x12\vflyteoom.v1\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\rRetryStrategy\x12.\n" +
 	"\x06on_oom\x18\x01 \x01(\v2\x17.flyteoom.v1.RetryOnOOMR\x05onOom\x12\x18\n" +
-	"\aretries\x18\x05 \x01(\rR\aretries\"\xb6\x05\n" +
+	"\aretries\x18\x05 \x01(\rR\aretries\"\xde\x05\n" +
 	"\n" +
 	"RetryOnOOM\x12\x1b\n" +
 	"\x06factor\x18\x01 \x01(\x02H\x00R\x06factor\x88\x01\x01\x12\x19\n" +
@@ -460,7 +469,8 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"exit_codes\x18\r \x01(\v2\x16.flyteoom.v1.ExitCodesR\texitCodes\x123\n" +
 	"\vscales_with\x18\x0e \x01(\v2\x12.flyteoom.v1.TextsR\n" +
 	"scalesWith\x12\x1f\n" +
-	"\bheadroom\x18\x0f \x01(\rH\aR\bheadroom\x88\x01\x01B\t\n" +
+	"\bheadroom\x18\x0f \x01(\rH\aR\bheadroom\x88\x01\x01\x12\x1b\n" +
+	"\x06resize\x18\x10 \x01(\bH\bR\x06resize\x88\x01\x01B\t\n" +
 	"\a_factorB\b\n" +
 	"\x06_limitB\n" +
 	"\n" +
@@ -471,7 +481,8 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\b_enabledB\n" +
 	"\n" +
 	"\b_retriesB\v\n" +
-	"\t_headroomJ\x04\b\x03\x10\x04\"&\n" +
+	"\t_headroomB\t\n" +
+	"\a_resizeJ\x04\b\x03\x10\x04\"&\n" +
 	"\x0eExceptionNames\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\x1f\n" +
 	"\x05Texts\x12\x16\n" +

@@ -1,0 +1,64 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+)
+
+// afterResize judges an attempt whose containers grew while it ran.
+//
+// Only the kernel's kill proves that the new size is too small: a heap or a volume keeps the size that it had
+// at launch. Any other failure is judged as it would have been with no resize, and the next attempt then gets
+// the new size as a guess.
+func (f Failure) afterResize() Outcome {
+	had, began := f.Launched.Sizes, f.Launched.Began
+	f.Launched, f.Diagnosis.Kills = f.Launched.AtLaunch(), slices.Clone(f.Diagnosis.Kills)
+	wasFree := f.Launched.FreeTry()
+	for i, kill := range f.Diagnosis.Kills {
+		switch size, grew := began[kill.ID]; {
+		case grew && kill.Evidence == diagnose.OOMKilled && kill.Conclusive():
+			f.Launched.Sizes = f.Launched.Sizes.With(kill.ID, had[kill.ID])
+		case grew:
+			f.Diagnosis.Kills[i].Size = size
+		}
+	}
+	if wasFree && !f.Launched.FreeTry() {
+		f.Launched.Origin = facts.Learnt
+	}
+
+	outcome := Judge(f)
+	f.Record = ptr.Deref(outcome.Record, f.Record)
+	next := f.Attempt
+	if next.Number++; next.Room() == 0 || outcome.StoppedBy != "" {
+		return outcome // A guess needs room for a way back.
+	}
+	record := f.Record
+	for _, id := range began.IDs() {
+		size, planned := had[id], record.Sizes[id]
+		if id == facts.Primary && wasFree {
+			if size.Limit <= f.Launched.Declared.Limit || size.Limit > f.Ceiling.Bytes {
+				continue
+			}
+			size.Limit--
+			size = f.nextWithoutLearning(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: size})
+		}
+		if size.Limit <= planned.Limit || slices.ContainsFunc(outcome.Growths, func(g sizing.Growth) bool { return g.ID != id }) {
+			continue
+		}
+		if _, hasWayBack := record.Fallback[id]; !hasWayBack {
+			record.Fallback = record.Fallback.With(id, planned)
+		}
+		record.Sizes, record.Guessed, record.TryAgain, record.Died = record.Sizes.With(id, size), true, false, nil
+		outcome.Record = &record
+	}
+	if outcome.Record == &record {
+		outcome.Reason += fmt.Sprintf(". It had been resized in place, so any retry starts with %s", record.Sizes)
+	}
+	return outcome
+}

@@ -1,0 +1,183 @@
+// Package resizer follows the memory of running pods in Prometheus, and wakes the workflow of one that nears
+// its limit. It also remembers what each pod's user has been told.
+package resizer
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/safely"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
+)
+
+const (
+	// staleAfter allows for the usual scrape interval of up to a minute.
+	staleAfter = 90 * time.Second
+	// forgetAfter drops a pod that no round asks about, as when its workflow was deleted.
+	forgetAfter = 30 * time.Minute
+)
+
+// Pod is one to follow.
+type Pod struct {
+	Name, Workflow types.NamespacedName
+	// Triggers has the bytes above which each container needs a round, by name.
+	Triggers map[string]int64
+	// Launched and Started stand in for a pod that is deleted.
+	Launched facts.Launched
+	Started  time.Time
+}
+
+// Memo is what earlier rounds have noted about a pod. A restart loses it, which costs a repeated message or call.
+type Memo struct {
+	Pod
+	Obstacle string
+	GaveUp   bool
+}
+
+type followed struct {
+	Memo
+	told    []string
+	askedAt time.Time
+	samples map[string]usage.Sample
+}
+
+// Resizer is safe for concurrent use.
+type Resizer struct {
+	client *usage.Client
+	clock  clock.PassiveClock
+	wake   func(workflow types.NamespacedName)
+
+	mu     sync.Mutex
+	pods   map[types.NamespacedName]*followed
+	isDown bool
+}
+
+// Start runs until ctx ends. It calls failed for each query that fails.
+func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.WithTicker, wake func(types.NamespacedName), failed func()) *Resizer {
+	r := &Resizer{client: client, clock: clock, wake: wake, pods: map[types.NamespacedName]*followed{}}
+	ticker := clock.NewTicker(interval)
+	go func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C():
+			}
+			safely.Run(ctx, "sampling running pods", func() {
+				if err := r.sample(ctx); err != nil {
+					logger.Warnf(ctx, "flyte-oom: no pod can be resized for now: %v", err)
+					failed()
+				}
+			})
+		}
+	}()
+	return r
+}
+
+// Follow hands out each fresh sample above a trigger once. isDown means that the last query failed.
+func (r *Resizer) Follow(pod Pod) (samples map[string]int64, isDown bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.pods[pod.Name]
+	if known == nil {
+		known = &followed{}
+		r.pods[pod.Name] = known
+	}
+	known.Pod, known.askedAt = pod, r.clock.Now()
+	for name, sample := range known.samples {
+		if samples == nil {
+			samples = map[string]int64{}
+		}
+		if r.clock.Since(sample.At) < staleAfter && !known.GaveUp {
+			samples[name] = sample.Bytes
+		}
+	}
+	known.samples = nil
+	return samples, r.isDown
+}
+
+// Note reports whether the text is news to the pod's user.
+func (r *Resizer) Note(pod types.NamespacedName, text string, isObstacle, givesUp bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.pods[pod]
+	if known == nil || text == "" {
+		return false
+	}
+	if known.GaveUp = known.GaveUp || givesUp; isObstacle {
+		known.Obstacle = text
+	}
+	if slices.Contains(known.told, text) {
+		return false
+	}
+	known.told = append(known.told, text)
+	return true
+}
+
+// Recall is empty for a pod that is not followed, and on a nil Resizer.
+func (r *Resizer) Recall(pod types.NamespacedName) Memo {
+	if r == nil {
+		return Memo{}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.pods[pod]; known != nil {
+		return known.Memo
+	}
+	return Memo{}
+}
+
+// Forget does nothing on a nil Resizer.
+func (r *Resizer) Forget(pod types.NamespacedName) {
+	if r != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.pods, pod)
+	}
+}
+
+func (r *Resizer) namespaces() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.pods, func(_ types.NamespacedName, known *followed) bool { return r.clock.Since(known.askedAt) > forgetAfter })
+	namespaces := map[string]bool{}
+	for name := range r.pods {
+		namespaces[name.Namespace] = true
+	}
+	return slices.Collect(maps.Keys(namespaces))
+}
+
+func (r *Resizer) sample(ctx context.Context) error {
+	namespaces := r.namespaces()
+	if len(namespaces) == 0 {
+		return nil
+	}
+	latest, err := r.client.Latest(ctx, namespaces, r.clock.Now())
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.isDown = err != nil
+	for container, sample := range latest {
+		known := r.pods[types.NamespacedName{Namespace: container.Namespace, Name: container.Pod}]
+		if known == nil || known.GaveUp || r.clock.Since(sample.At) >= staleAfter {
+			continue
+		}
+		if trigger, isOurs := known.Triggers[container.Name]; isOurs && sample.Bytes > trigger {
+			if known.samples == nil {
+				known.samples = map[string]usage.Sample{}
+			}
+			known.samples[container.Name] = sample
+			r.wake(known.Workflow)
+		}
+	}
+	return err
+}
