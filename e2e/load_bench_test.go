@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -50,6 +51,8 @@ func BenchmarkRetryLatency(b *testing.B) {
 	b.ReportMetric(spread.Median(latencies["oom-pod"])/spread.Median(latencies["container"]), "ratio")
 }
 
+var mostPairs = flag.Int("pairs", 25, "the most pairs of runs in BenchmarkLoad")
+
 // BenchmarkLoad gives each run a new propeller. The same pods die under both plugins.
 func BenchmarkLoad(b *testing.B) {
 	// A small map is over in seconds and varies most, so it gets the most pairs.
@@ -59,7 +62,7 @@ func BenchmarkLoad(b *testing.B) {
 	}{{"workflows", 200, 9}, {"workflows", 2000, 3}, {"elements", 200, 25}, {"elements", 2000, 3}} {
 		b.Run(fmt.Sprintf("%d-%s", c.size, c.shape), func(b *testing.B) {
 			samples := map[string][]float64{}
-			for pair := range c.pairs {
+			for pair := range min(c.pairs, *mostPairs) {
 				var ours, stock cost
 				if pair%2 == 0 {
 					ours, stock = runLoad(b, c.shape, c.size, true), runLoad(b, c.shape, c.size, false)

@@ -14,15 +14,15 @@ import (
 // Record is what a task remembers from one attempt to the next; record.proto describes the fields.
 // Copies share their maps and slices, so replace those and never change them.
 type Record struct {
-	OOMs, LastAttempt  uint32
-	Sizes              Sizes
-	Tried              []string
-	KilledAt           time.Time
-	Guessed            bool
-	Seen               []diagnose.Kill
-	Paid               Paid
-	TryAgain, Unproven bool
-	Fallback, Died     Sizes
+	OOMs, LastAttempt       uint32
+	Sizes                   Sizes
+	Tried                   []string
+	KilledAt                time.Time
+	Guessed                 bool
+	Seen                    []diagnose.Kill
+	Paid                    Paid
+	TryAgain, Unproven      bool
+	Fallback, Died, Carried Sizes
 }
 
 // Empty reports whether no attempt has left anything.
@@ -34,7 +34,7 @@ func (r Record) FallenBack() Record {
 	fallback := r.Fallback
 	r.Fallback, r.Died, r.KilledAt = nil, nil, time.Time{}
 	for id, size := range fallback {
-		r.Sizes = r.Sizes.With(id, size)
+		r.Sizes, r.Carried = r.Sizes.With(id, size), r.Carried.Without(id)
 	}
 	for id, size := range r.Sizes {
 		if r.Unproven && size != (plugin.Size{}) {
@@ -64,7 +64,7 @@ func RecordFrom(stored *idl.Record) Record {
 	record := Record{
 		OOMs: stored.GetOomCount(), LastAttempt: stored.GetLastAttempt(), Sizes: sizesFrom(stored.GetSizes()),
 		Tried: stored.GetTried(), Guessed: stored.GetGuessed(), TryAgain: stored.GetTryAgain(), Unproven: stored.GetUnproven(),
-		Fallback: sizesFrom(stored.GetFallback()), Died: sizesFrom(stored.GetDied()),
+		Fallback: sizesFrom(stored.GetFallback()), Died: sizesFrom(stored.GetDied()), Carried: sizesFrom(stored.GetCarried()),
 		Paid: Paid{
 			FreeTries: stored.GetFreeTries(), Budgeted: stored.GetBudgeted(), Withdrawn: stored.GetWithdrawn(),
 			Time: time.Duration(stored.GetRefundedSeconds()) * time.Second,
@@ -94,7 +94,7 @@ func RecordFrom(stored *idl.Record) Record {
 func (r Record) Stored() *idl.Record {
 	stored := &idl.Record{
 		OomCount: r.OOMs, LastAttempt: r.LastAttempt, Sizes: storedSizes(r.Sizes), Tried: r.Tried, Guessed: r.Guessed,
-		TryAgain: r.TryAgain, Unproven: r.Unproven, Fallback: storedSizes(r.Fallback),
+		TryAgain: r.TryAgain, Unproven: r.Unproven, Fallback: storedSizes(r.Fallback), Carried: storedSizes(r.Carried),
 		FreeTries: r.Paid.FreeTries, Budgeted: r.Paid.Budgeted, Withdrawn: r.Paid.Withdrawn, RefundedSeconds: uint32(r.Paid.Time.Seconds()),
 	}
 	if !maps.Equal(r.Died, r.impliedDeath()) {

@@ -54,6 +54,9 @@ func (f Failure) afterResize() Outcome {
 		if _, hasWayBack := record.Fallback[id]; !hasWayBack {
 			record.Fallback = record.Fallback.With(id, planned)
 		}
+		if _, known := record.Carried[id]; !known {
+			record.Carried = record.Carried.With(id, record.Fallback[id])
+		}
 		record.Sizes, record.Guessed, record.TryAgain, record.Died = record.Sizes.With(id, size), true, false, nil
 		outcome.Record = &record
 	}

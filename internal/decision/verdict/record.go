@@ -44,11 +44,10 @@ func (f Failure) grown(record facts.Record, growths []sizing.Growth, proven bool
 		return record
 	}
 	// A size that was only carried over from a resize must not take the room of a container that died.
-	for id, before := range record.Fallback {
-		if _, died := record.Died[id]; !died && f.Policy.GetResize() {
-			record.Sizes = record.Sizes.With(id, before)
-		}
+	for id, before := range record.Carried {
+		record.Sizes = record.Sizes.With(id, before)
 	}
+	record.Carried = nil
 	record.Unproven = !proven && (record.Unproven || f.Launched.Origin == facts.Declared)
 	record.Guessed, record.Fallback, record.Died = record.Guessed || !proven, nil, nil
 	for _, growth := range growths {

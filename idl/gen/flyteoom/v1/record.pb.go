@@ -58,8 +58,10 @@ type Record struct {
 	Died []*ContainerSize `protobuf:"bytes,15,rep,name=died,proto3" json:"died,omitempty"`
 	// Time that does not count against the node's deadline.
 	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The containers whose size only repeats a resize in place, with the size that they would have otherwise.
+	Carried       []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -202,6 +204,13 @@ func (x *Record) GetRefundedSeconds() uint32 {
 		return x.RefundedSeconds
 	}
 	return 0
+}
+
+func (x *Record) GetCarried() []*ContainerSize {
+	if x != nil {
+		return x.Carried
+	}
+	return nil
 }
 
 // ContainerSize is the memory of one container.
@@ -354,7 +363,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x82\x04\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xb8\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -373,7 +382,8 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\bfallback\x18\r \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04back\x12\x1a\n" +
 	"\bunproven\x18\x0e \x01(\bR\bunproven\x12.\n" +
 	"\x04died\x18\x0f \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04died\x12\x1e\n" +
-	"\x10refunded_seconds\x18\x10 \x01(\rR\x04time\"s\n" +
+	"\x10refunded_seconds\x18\x10 \x01(\rR\x04time\x124\n" +
+	"\acarried\x18\x11 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\acarried\"s\n" +
 	"\rContainerSize\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x18\n" +
@@ -408,12 +418,13 @@ var file_flyteoom_v1_record_proto_depIdxs = []int32{
 	2, // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
 	1, // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
 	1, // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
-	1, // 4: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	1, // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
+	1, // 5: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_record_proto_init() }
