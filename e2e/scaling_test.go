@@ -20,6 +20,8 @@ func TestAFlytekitTaskStartsAtTheSizeForItsFile(t *testing.T) {
 	workflow := packageExamples(t, "scaling")["scaling.scaled"]
 	s := idleSite(t, pythonEnv(t)...)
 	s.restart(t)
+	// flytekit opens a file:// input as a relative path, scheme and all.
+	require.NoError(t, os.Symlink(".", s.Path("file:")))
 	run := func(megabytes int) execution {
 		uri := fmt.Sprint("file://flyte/reads", megabytes)
 		require.NoError(t, os.WriteFile(s.Path(uri), make([]byte, megabytes*1e6), 0o600))
