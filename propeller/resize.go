@@ -51,6 +51,9 @@ func decideResize(r *round, s step) *resize.Step {
 		Name: attempt.PodName(r.node.Task), Workflow: r.node.Task.TaskExecutionMetadata().GetOwnerID(),
 		Triggers: running.Triggers(), Launched: s.launched, Started: s.wait.Started,
 	})
+	if r.plugin.resizer.Recall(attempt.PodName(r.node.Task)).GaveUp {
+		return &resize.Step{}
+	}
 	decided := running.Decide(samples)
 	if isDown {
 		decided.Obstacle = cmp.Or(decided.Obstacle, "Prometheus does not answer, so the pod is not resized until it does")
@@ -65,6 +68,8 @@ func commitResize(ctx context.Context, r *round, s step, told report.Round) step
 		switch err := patchSizes(ctx, r, s.workload.Spec().Pod(), decided); {
 		case apierrors.IsConflict(err):
 			return s // The cached pod was stale.
+		case err != nil && decided.GivesUp:
+			decided.Obstacle, decided.GivesUp = "The node can never hold the resize, and taking it back has failed. "+refusal(err), apierrors.IsInvalid(err)
 		case err != nil:
 			logger.Warnf(ctx, "flyte-oom: cannot resize %s: %v", name, err)
 			decided.Reason, decided.Obstacle = "", refusal(err)

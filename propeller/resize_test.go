@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 
@@ -95,6 +97,18 @@ func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 		assert.Equal(t, core.PhaseRunning, r.round(r.running[0]).Phase())
 		assert.Equal(t, 2, r.kube.resizes.calls, "one for each fresh sample, and none for the stale one")
 	}
+}
+
+func TestATakeBackThatTheClusterForbidsIsTriedOnce(t *testing.T) {
+	r := newResizingRig(t, 1)
+	r.kube.resizes.err = apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, "p", nil)
+	pod := r.kube.pods[r.running[0].name]
+	pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
+	pod.Spec.Containers[0].Resources.Limits[v1.ResourceMemory] = resource.MustParse("200Mi")
+	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible}}
+	assert.Contains(t, r.round(r.running[0]).Info().AdditionalReasons[0].Reason, "can never hold the resize, and taking it back has failed")
+	r.round(r.running[0])
+	assert.Equal(t, 1, r.kube.resizes.calls)
 }
 
 // BenchmarkResize times one interval: its query, and a round of each task.

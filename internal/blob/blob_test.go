@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-oom/flyte-oom/internal/storetest"
 )
@@ -20,8 +21,8 @@ func TestAStoreThatIgnoresTheContextTimesOut(t *testing.T) {
 		}
 		start := time.Now()
 		_, _, err := Read(t.Context(), store, "mem://store/a", 10)
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.ErrorIs(t, Write(t.Context(), store, "mem://store/a", nil), context.DeadlineExceeded)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, Write(t.Context(), store, "mem://store/a", nil), context.DeadlineExceeded)
 		assert.Equal(t, 2*timeout, time.Since(start))
 		time.Sleep(time.Hour)
 	})

@@ -39,15 +39,15 @@ func (r *Run) numbers() []*int64 {
 	return []*int64{&r.SubmitMs, &r.CompleteMs, &r.Peak, &r.RuntimeMs, &r.Requested, &r.Reserved, &r.Sampled, &r.Input}
 }
 
-// TraceRows is what ParseTrace reads, as the cells of a header and of each run.
+// TraceRows is what ParseTrace reads, as the cells of a header and of each run. It leaves out the inputs.
 func TraceRows(runs []Run) [][]string {
-	rows := [][]string{columns}
+	rows := [][]string{columns[:len(columns)-1]}
 	for _, run := range runs {
 		row := []string{run.Task}
 		for _, number := range run.numbers() {
 			row = append(row, strconv.FormatInt(*number, 10))
 		}
-		rows = append(rows, row)
+		rows = append(rows, row[:len(columns)-1])
 	}
 	return rows
 }

@@ -103,7 +103,10 @@ func Start(l Launch) Plan {
 		plan.Origin = facts.Recovered
 	}
 	if plan.Resizable = l.Policy.GetResize() && idl.Enabled(l.Policy); plan.Resizable && l.History != nil {
-		plan.ExpectedPeak = l.Learner(l.Declared[facts.Primary].Limit, *l.History).ExpectedPeak()
+		// A start below the learnt one is expected to fall short, and then needs the resize most.
+		if learner := l.Learner(l.Declared[facts.Primary].Limit, *l.History); plan.Sizes[facts.Primary].Limit >= learner.Start() {
+			plan.ExpectedPeak = learner.ExpectedPeak()
+		}
 	}
 	if plan.Resized() || plan.Resizable {
 		plan.Declared.Request = cmp.Or(l.Declared[facts.Primary].Request, l.Declared[facts.Primary].Limit)

@@ -139,3 +139,10 @@ func TestADelayCostsNoTimeEvenAtTheDeclaredSize(t *testing.T) {
 	})
 	assert.Equal(t, 64*time.Minute, plan.Grant(l.Attempt, facts.Launched{}, wall.Wait{}).Timeout)
 }
+
+func TestOnlyAStartThatFitsItsHistoryIsSparedAResize(t *testing.T) {
+	learnt := launch(t, "learn=raise,resize=true", func(l *plan.Launch) { l.History = peaked(2000) })
+	assert.Equal(t, 2040*idl.Mi, plan.Start(learnt).ExpectedPeak)
+	learnt.Terms.Spare = 0
+	assert.Zero(t, plan.Start(learnt).ExpectedPeak)
+}

@@ -97,7 +97,7 @@ func (r *Resizer) Follow(pod Pod) (samples map[string]int64, isDown bool) {
 		if samples == nil {
 			samples = map[string]int64{}
 		}
-		if r.clock.Since(sample.At) < staleAfter && !known.GaveUp {
+		if r.clock.Since(sample.At) < staleAfter {
 			samples[name] = sample.Bytes
 		}
 	}
