@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -160,10 +161,10 @@ func TestReportGivesNoPartialFigures(t *testing.T) {
 	}
 }
 
-// BenchmarkReport counts the memory of the servers too, which run in the same process.
+// BenchmarkReport runs the command in a process of its own, so that the servers' memory does not count.
 func BenchmarkReport(b *testing.B) {
-	b.Setenv("HOME", b.TempDir())
-	b.Setenv("FLYTECTL_CONFIG", "")
+	binary := filepath.Join(b.TempDir(), "flyte-oom")
+	require.NoError(b, exec.Command("go", "build", "-o", binary).Run())
 	for _, runs := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint(runs), func(b *testing.B) {
 			p := newProject(b)
@@ -177,14 +178,23 @@ func BenchmarkReport(b *testing.B) {
 				}
 				p.Seed(fmt.Sprint("e", execution), core.WorkflowExecution_SUCCEEDED, nodes...)
 			}
+			var peak uint64
 			for b.Loop() {
 				var stdout strings.Builder
-				require.Zero(b, run(b.Context(), p.args, nil, &stdout, os.Stderr))
+				cmd := exec.Command(binary, p.args...)
+				cmd.Env, cmd.Stdout = []string{"HOME=" + b.TempDir()}, &stdout
+				require.NoError(b, cmd.Start())
+				// The exit status's peak would include ours, from before the exec.
+				for process, err := procfs.NewProc(cmd.Process.Pid); err == nil; time.Sleep(10 * time.Millisecond) {
+					status, _ := process.NewStatus()
+					if peak = max(peak, status.VmHWM); status.VmHWM == 0 {
+						break
+					}
+				}
+				require.NoError(b, cmd.Wait())
 				require.Contains(b, stdout.String(), fmt.Sprintf("%[1]d of %[1]d runs had a peak", runs))
 			}
-			var memory runtime.MemStats
-			runtime.ReadMemStats(&memory)
-			b.ReportMetric(float64(memory.Sys)/(1<<20), "MiB")
+			b.ReportMetric(float64(peak)/(1<<20), "MiB")
 			b.ReportMetric(float64(p.calls.Load())/float64(b.N), "calls/op")
 			b.ReportMetric(float64(p.queries.Load())/float64(b.N), "queries/op")
 		})

@@ -40,7 +40,11 @@ type Learner struct {
 // Start returns the size in bytes for a first attempt. The caller applies the ceiling.
 func (l Learner) Start() int64 {
 	l.History = withoutRunaway(l.History)
-	proven, suspected := l.estimate(false), l.estimate(true)
+	proven := l.estimate(false)
+	suspected := proven
+	if slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Suspect }) {
+		suspected = l.estimate(true)
+	}
 	if suspected.bytes == 0 || (!l.Fit && !l.outgrewDeclared() && proven.beyond <= 1) {
 		return l.Declared
 	}

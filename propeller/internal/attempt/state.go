@@ -6,6 +6,7 @@ import (
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	manager "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // Launching reports whether Flyte's plugin manager is about to create the pod or job.
@@ -35,5 +36,18 @@ func (c *rereadable) Get(state any) (uint8, error) {
 	if len(c.encoded) == 0 {
 		return c.version, nil
 	}
-	return c.version, gob.NewDecoder(bytes.NewReader(c.encoded)).Decode(state)
+	managerState, cacheable := state.(*manager.PluginState)
+	if known, found := decodedStates.Peek(string(c.encoded)); found && cacheable {
+		*managerState = known
+		return c.version, nil
+	}
+	err := gob.NewDecoder(bytes.NewReader(c.encoded)).Decode(state)
+	if err == nil && cacheable {
+		decodedStates.Add(string(c.encoded), *managerState)
+	}
+	return c.version, err
 }
+
+// decodedStates pays for all that we add to a round: gob compiles a decoder for each read, and healthy tasks
+// share a handful of states.
+var decodedStates, _ = lru.New[string, manager.PluginState](256) // It fails only for a size below one.
