@@ -95,6 +95,10 @@ func (s site) awaitRefusal(t *testing.T) {
 	}, patience, 50*time.Millisecond)
 }
 
+// impatient ends the wait of any pod that the plugin has made larger, also of one that a busy host is slow to
+// start. Use it only while no such pod is meant to start.
+const impatient = "plugins: {oom: {unschedulable-timeout: 1s}}"
+
 func unschedulable(*v1.Pod) *v1.PodStatus {
 	return &v1.PodStatus{Phase: v1.PodPending, Conditions: []v1.PodCondition{{
 		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable, LastTransitionTime: metav1.Now(),

@@ -16,6 +16,12 @@ import (
 
 const operatorBudget = `plugins: {oom: {default: retries=3, overrides: [{task: "billing.*", default: retries=0}]}}`
 
+// Flyte gives all attempts together twice the timeout, which four long runs exceed. One leaves a busy host time to spare.
+const (
+	longRun         = 7 * time.Second
+	fourRunsTimeout = 13 * time.Second
+)
+
 // runsFor is a Script that runs the pod for a while before it ends.
 func (s site) runsFor(t *testing.T, duration time.Duration, then kubelet.Script) kubelet.Script {
 	return func(pod *v1.Pod) *v1.PodStatus {
@@ -73,11 +79,11 @@ func TestTheOperatorsBudgetRescuesUneditedTasks(t *testing.T) {
 		assert.Len(t, e.pods(), 1)
 	})
 	t.Run("with time of its own", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: 7 * time.Second}.Workflow(), Script: s.runsFor(t, 4*time.Second, kubelet.Needs("800Mi"))})
+		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: fourRunsTimeout}.Workflow(), Script: s.runsFor(t, longRun, kubelet.Needs("800Mi"))})
 		assert.Len(t, e.succeeds().pods(), 4)
 	})
 	t.Run("and a grown attempt still times out", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: 4 * time.Second}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Running)})
+		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: 8 * time.Second}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Running)})
 		assert.Equal(t, "RetriesExhausted|TimeoutExpired", e.fails().GetCode())
 		assert.Equal(t, grown[:2], e.sizes())
 	})

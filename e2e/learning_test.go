@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,9 +18,28 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
 const historyDir = "file://flyte/metadata/propeller/flyte-oom/history"
+
+func (s site) writeHistory(t *testing.T, task string, declared int64, history ...sizing.Observation) {
+	var observations []map[string]any
+	for i, seen := range history {
+		observations = append(observations, map[string]any{"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak})
+	}
+	content, err := json.Marshal(map[string]any{"version": 1, "observations": observations})
+	require.NoError(t, err)
+	path := s.historyPath(task, declared)
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+}
+
+func (s site) historyPath(task string, declared int64) string {
+	name := sha256.Sum256([]byte(task))
+	return s.Path(fmt.Sprintf("%s/examples/development/%x-%d.json", historyDir, name[:12], declared))
+}
 
 // storedSuccesses counts those in all history files.
 func (s site) storedSuccesses() int {
@@ -85,7 +106,7 @@ func TestLaterElementsLearnFromEarlierOnes(t *testing.T) {
 
 func TestLearningDoesNotFailATask(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 1s}}")
+	s := newSite(t)
 	brokenBelow2Gi := func(failure kubelet.Script) kubelet.Script {
 		return func(pod *v1.Pod) *v1.PodStatus {
 			if limit(pod.Spec.Containers[0]) != "2Gi" {
@@ -122,12 +143,13 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 	})
 
 	t.Run("a learnt size that the cluster cannot hold", func(t *testing.T) {
-		task := flow.Task{Name: "large", Retries: 1, Policy: "learn=raise,factor=10"}
-		require.Equal(t, []string{"100Mi", "1000Mi"}, s.sizesOf(t, task, kubelet.Needs("1000Mi")))
-		task.Retries = 0
+		s.restart(t, impatient)
+		task := flow.Task{Name: "large", Policy: "learn=raise"}
+		s.writeHistory(t, task.Name, 100*idl.Mi, sizing.Observation{Outcome: sizing.Killed, Size: 100 * idl.Mi}, sizing.Observation{Outcome: sizing.Succeeded, Size: 1000 * idl.Mi})
 		assert.Equal(t, []string{"1000Mi", "100Mi"}, s.sizesOf(t, task, inTurn(unschedulable, kubelet.Succeeded)))
 
-		task.Name, task.Retries = "refused", 1
+		s.restart(t)
+		task = flow.Task{Name: "refused", Retries: 1, Policy: "learn=raise,factor=10"}
 		require.Equal(t, []string{"100Mi", "1000Mi"}, s.sizesOf(t, task, kubelet.Needs("1000Mi")))
 		s.limitContainersTo(t, "500Mi")
 		task.Retries = 0

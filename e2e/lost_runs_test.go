@@ -47,7 +47,7 @@ func inEachShape(t *testing.T, config string, test func(*testing.T, site, trial,
 // Stock Flyte finishes each run here, or else learn=off does. Most tasks have 4 retries, which leaves an
 // element's counter room for three free tries.
 func TestFitLosesNoRun(t *testing.T) {
-	inEachShape(t, "plugins: {oom: {unschedulable-timeout: 2s}}", func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
+	inEachShape(t, impatient, func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
 		taught := func(task flow.Task) flow.Task {
 			s.teach(t, task, peaksAt300Mi)
 			return task
@@ -61,18 +61,19 @@ func TestFitLosesNoRun(t *testing.T) {
 		assert.Equal(t, allTries[:2], run(task, func(pod *v1.Pod) *v1.PodStatus {
 			if limit(pod.Spec.Containers[0]) != "341Mi" {
 				_ = s.Node.SetStatus(t.Context(), pod, unschedulable(pod))
-				time.Sleep(4 * time.Second)
+				time.Sleep(3 * time.Second)
 			}
 			return kubelet.Needs("500Mi")(pod)
 		}), "a full cluster is no wall below the declared size")
 
-		task = taught(flow.Task{Name: "slow", Memory: "2Gi", Retries: 4, Timeout: 7 * time.Second, Policy: "learn=fit"})
-		assert.Equal(t, allTries, run(task, s.runsFor(t, 4*time.Second, kubelet.Needs("1500Mi"))), "kills near the end cost no time")
+		s.restart(t)
+		task = taught(flow.Task{Name: "slow", Memory: "2Gi", Retries: 4, Timeout: fourRunsTimeout, Policy: "learn=fit"})
+		assert.Equal(t, allTries, run(task, s.runsFor(t, longRun, kubelet.Needs("1500Mi"))), "kills near the end cost no time")
 
-		task = taught(flow.Task{Name: "delayed", Memory: "2Gi", Retries: 4, Timeout: 8 * time.Second, Policy: "learn=fit,delay=1h"})
+		task = taught(flow.Task{Name: "delayed", Memory: "2Gi", Retries: 4, Timeout: 30 * time.Second, Policy: "learn=fit,delay=1h"})
 		assert.Equal(t, allTries, run(task, kubelet.Needs("1500Mi")), "a free try has no delay")
 
-		task = taught(flow.Task{Name: "thrashing", Memory: "2Gi", Timeout: 4 * time.Second, Policy: "learn=fit,retries=1"})
+		task = taught(flow.Task{Name: "thrashing", Memory: "2Gi", Timeout: 8 * time.Second, Policy: "learn=fit,retries=1"})
 		assert.Equal(t, []string{"341Mi", "2Gi"}, run(task, inTurn(kubelet.Running, kubelet.Succeeded)), "a timeout costs no retry")
 
 		task = flow.Task{Name: "outgrown", Memory: "400Mi", Retries: 2, Policy: "learn=fit"}
@@ -104,7 +105,7 @@ func TestFitLosesNoRun(t *testing.T) {
 
 func TestRaiseLosesNoRun(t *testing.T) {
 	inEachShape(t, "{}", func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
-		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 3, Timeout: 6 * time.Second, Policy: "learn=raise"}
+		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 3, Timeout: 12 * time.Second, Policy: "learn=raise"}
 		s.launch(t, cluster.Run{Workflow: shape(runaway), Script: nodesOf("12Gi", kubelet.OOMKilled)}).fails()
 		assert.Equal(t, []string{"16Gi", "1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "it falls back before its timeout")
 		assert.Equal(t, []string{"1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "later runs remember")
@@ -124,7 +125,8 @@ func TestRaiseLosesNoRun(t *testing.T) {
 }
 
 func TestGrowthSpendsSystemRetriesWhereStockDoes(t *testing.T) {
-	inEachShape(t, "plugins: {oom: {default: factor=2, unschedulable-timeout: 2s}}", func(t *testing.T, s site, run trial, _ func(flow.Task) flow.Workflow) {
+	const config = "plugins: {oom: {default: factor=2}}"
+	inEachShape(t, config, func(t *testing.T, s site, run trial, _ func(flow.Task) flow.Workflow) {
 		flaky := s.raises("ValueError: flaky", core.ContainerError_RECOVERABLE)
 		assert.Len(t, run(flow.Task{Retries: 1, Memory: "1Gi", Request: "100Mi"}, inTurn(evicted, flaky, kubelet.Succeeded)), 3)
 
@@ -134,10 +136,12 @@ func TestGrowthSpendsSystemRetriesWhereStockDoes(t *testing.T) {
 			return status
 		}
 		assert.Equal(t, []string{"100Mi", "200Mi"}, run(flow.Task{}, inTurn(logsMemoryError, kubelet.Succeeded)))
-		assert.Equal(t, []string{"100Mi", "300Mi", "100Mi"}, run(flow.Task{}, nodesOf("200Mi", inTurn(evicted, kubelet.Succeeded))), "a guess is taken back")
 
 		task := flow.Task{Name: "evicted", Retries: 4, Policy: "learn=raise", Memory: "320Mi", Request: "250Mi"}
 		assert.Equal(t, []string{"320Mi", "500Mi"}, run(task, inTurn(evicted, kubelet.Succeeded)))
 		assert.Equal(t, []string{"320Mi"}, run(task, kubelet.Succeeded), "an eviction teaches nothing")
+
+		s.restart(t, config, impatient)
+		assert.Equal(t, []string{"100Mi", "300Mi", "100Mi"}, run(flow.Task{}, nodesOf("200Mi", inTurn(evicted, kubelet.Succeeded))), "a guess is taken back")
 	})
 }

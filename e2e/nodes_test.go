@@ -184,13 +184,14 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 
 func TestWhatARealNodeDoes(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 1s}}")
+	s := newSite(t, impatient)
 
 	t.Run("a limit too small for the sandbox ends the task", func(t *testing.T) {
 		e := s.launch(t, cluster.Run{Workflow: flow.Task{Memory: "4Mi", Policy: "retries=3"}.Workflow()})
 		assert.Contains(t, e.fails().GetMessage(), "stuck in ContainerCreating: its memory limit of 4Mi is too small")
 		assert.Len(t, e.pods(), 1)
 	})
+	s.restart(t)
 	t.Run("a pod's own limit grows, and a pod template gets a log tail", func(t *testing.T) {
 		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
 			spec.Resources = &v1.ResourceRequirements{Limits: memory("200Mi").Limits}

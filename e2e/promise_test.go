@@ -1,11 +1,7 @@
 package e2e_test
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,53 +23,88 @@ import (
 )
 
 // TestTheModelOfThePromiseMatchesPropeller plays draws on both, and compares each pod and the end.
+//
+// The model's node answers at once, and the host's may not. So no draw depends on the host's speed: either
+// no pod waits for a node and propeller is patient, or no pod that it times is meant to start.
 func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 	t.Parallel()
-	const drawsEach = 15
+	const drawsEach, most = 12, 2500 * idl.Mi
 	seed := uint64(0)
-	for _, admission := range []promise.Admission{{}, {By: "LimitRange", Most: 2500 * idl.Mi}, {By: "memory", Most: 2500 * idl.Mi}, {By: "webhook", Most: 2500 * idl.Mi}} {
-		s := idleSite(t)
-		switch most := idl.FormatMemory(admission.Most); admission.By {
-		case "LimitRange":
-			s.limitContainersTo(t, most)
-		case "memory":
-			s.limitPodsTo(t, v1.ResourceMemory, most)
-		case "webhook":
-			s.denyPodsAbove(t, most, metav1.StatusReasonForbidden)
-		}
-		sharedRetries := admission.By == "LimitRange"
-		s.restart(t, fmt.Sprintf("{plugins: {oom: {unschedulable-timeout: 4s}}, propeller: {node-config: {ignore-retry-cause: %t}}}", sharedRetries))
-
-		var checks []func()
-		for len(checks) < drawsEach {
-			seed++
-			// The model's hours cannot be played, and admission is the same for a whole site.
-			draw := promise.NewDraw(seed)
-			draw.Task.Timeout, draw.Policy = 0, strings.Replace(draw.Policy, "delay=4m", "delay=0s", 1)
-			draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
-			draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, sharedRetries
-			want, err := promise.Play(draw, draw.Policy+","+draw.Learn, promise.Production)
-			require.NoError(t, err)
-			// A draw with one pod shows little. Stock waits for ever for a node, or for a quota on plain memory.
-			if len(want.Pods) > 1 && want.End != promise.Stuck {
-				checks = append(checks, s.play(t, fmt.Sprint("draw", seed), draw, want))
+	for _, c := range []struct {
+		by                   string
+		sharedRetries, waits bool
+	}{
+		{}, {by: "LimitRange", sharedRetries: true}, {by: "memory"}, {by: "webhook"},
+		{waits: true}, {by: "LimitRange", sharedRetries: true, waits: true},
+	} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			s, admission := idleSite(t), promise.Admission{By: c.by, Most: most}
+			s.admit(t, admission)
+			configs := []string{fmt.Sprintf("propeller: {node-config: {ignore-retry-cause: %t}}", c.sharedRetries)}
+			if c.waits {
+				configs = append(configs, impatient)
 			}
-		}
-		for _, check := range checks {
-			check()
-		}
-		s.Propeller.Kill()
+			s.restart(t, configs...)
+
+			checks := map[string]func(*testing.T){}
+			for len(checks) < drawsEach {
+				seed++
+				// The model's hours cannot be played, and admission is the same for a whole site.
+				draw := promise.NewDraw(seed)
+				draw.Task.Timeout, draw.Policy = 0, strings.Replace(draw.Policy, "delay=4m", "delay=0s", 1)
+				draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
+				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
+				want, err := promise.Play(draw, draw.Policy+","+draw.Learn, promise.Production)
+				require.NoError(t, err)
+				waits, startsTimed := waitsIn(draw, want)
+				// A draw with one pod shows little. Stock waits for ever for a node, or for a quota on plain memory.
+				if len(want.Pods) > 1 && want.End != promise.Stuck && waits == c.waits && (!waits || !startsTimed) {
+					name := fmt.Sprint("draw", seed)
+					checks[name] = s.play(t, name, draw, want)
+				}
+			}
+			for name, check := range checks {
+				t.Run(name, check)
+			}
+		})
 	}
 }
 
+func (s site) admit(t *testing.T, admission promise.Admission) {
+	switch most := idl.FormatMemory(admission.Most); admission.By {
+	case "LimitRange":
+		s.limitContainersTo(t, most)
+	case "memory":
+		s.limitPodsTo(t, v1.ResourceMemory, most)
+	case "webhook":
+		s.denyPodsAbove(t, most, metav1.StatusReasonForbidden)
+	}
+}
+
+// waitsIn reports whether a pod gets no node, and whether one starts whose wait the plugin would time.
+func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool) {
+	for _, pod := range played.Pods {
+		var request int64
+		for _, size := range pod.Sizes {
+			request += size.Request
+		}
+		if node := draw.Cluster.NodeSize; node > 0 && request > node {
+			waits = true
+		} else if pod.Resized() && !pod.BelowDeclared() {
+			startsTimed = true
+		}
+	}
+	return waits, startsTimed
+}
+
 // play starts a draw, and returns the check of its result.
-func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Result) func() {
+func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Result) func(*testing.T) {
 	task := withSidecar(t, draw.Policy+","+draw.Learn, func(spec *v1.PodSpec) {
 		*spec = draw.Task.PodSpec()
 		spec.Containers[0].Command = []string{"task", "{{.outputPrefix}}"}
 	})
 	task.Name, task.Retries = name, uint32(draw.Task.Retries)
-	s.writeHistory(t, name, draw)
+	s.writeHistory(t, name, draw.Task.Declared.Limit, draw.History...)
 	shape := map[bool]string{false: "node", true: "element"}[draw.Task.IsElement]
 
 	var mu sync.Mutex
@@ -90,7 +121,8 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 		}
 		return &ending.Status
 	}})
-	return func() {
+	return func(t *testing.T) {
+		e.t = t
 		var wantSizes, sizes []string
 		for _, pod := range want.Pods {
 			wantSizes = append(wantSizes, fmt.Sprint(inBytes(pod.Sizes)))
@@ -99,8 +131,8 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 		for _, pod := range slices.CompactFunc(e.pods(), func(a, b kubelet.Sighting) bool { return a.Name == b.Name }) {
 			sizes = append(sizes, fmt.Sprint(inBytes(stamp.Sizes("", "primary", &pod.Spec))))
 		}
-		assert.Equal(t, wantSizes, sizes, "%s: %+v\n%s\n%s", name, draw, want.Story, e.reasons())
-		assert.Equal(t, want.End == promise.Succeeded, succeeded, name)
+		assert.Equal(t, wantSizes, sizes, "%+v\n%s\n%s", draw, want.Story, e.reasons())
+		assert.Equal(t, want.End == promise.Succeeded, succeeded)
 	}
 }
 
@@ -109,21 +141,4 @@ func inBytes(sizes facts.Sizes) (all []int64) {
 		all = append(all, sizes[id].Request, sizes[id].Limit)
 	}
 	return all
-}
-
-func (s site) writeHistory(t *testing.T, task string, draw promise.Draw) {
-	var observations []map[string]any
-	for i, seen := range draw.History {
-		observations = append(observations, map[string]any{"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak})
-	}
-	content, err := json.Marshal(map[string]any{"version": 1, "observations": observations})
-	require.NoError(t, err)
-	path := s.historyPath(task, draw.Task.Declared.Limit)
-	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	require.NoError(t, os.WriteFile(path, content, 0o600))
-}
-
-func (s site) historyPath(task string, declared int64) string {
-	name := sha256.Sum256([]byte(task))
-	return s.Path(fmt.Sprintf("%s/examples/development/%x-%d.json", historyDir, name[:12], declared))
 }

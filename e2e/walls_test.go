@@ -33,7 +33,7 @@ func TestAWallFailsTheTaskAtOnce(t *testing.T) {
 		"ResourceQuota":                {func(t *testing.T, s site) { s.limitPodsTo(t, v1.ResourceMemory, "100Mi") }, kubelet.OOMKilled},
 		"the cluster refuses that pod": {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden) }, kubelet.OOMKilled},
 		"not in our house":             {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonInvalid) }, kubelet.OOMKilled},
-		"no node could hold that size for 2s": {func(*testing.T, site) {}, func(pod *v1.Pod) *v1.PodStatus {
+		"no node could hold that size for 1s": {func(*testing.T, site) {}, func(pod *v1.Pod) *v1.PodStatus {
 			if limit(pod.Spec.Containers[0]) == "100Mi" {
 				return kubelet.OOMKilled(pod)
 			}
@@ -43,7 +43,7 @@ func TestAWallFailsTheTaskAtOnce(t *testing.T) {
 		t.Run(wall, func(t *testing.T) {
 			s := idleSite(t)
 			c.build(t, s)
-			s.restart(t, "plugins: {oom: {unschedulable-timeout: 2s}}")
+			s.restart(t, impatient)
 			plain := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: c.script})
 			assert.Equal(t, "OOMKilled", plain.fails().GetCode())
 			assert.Len(t, plain.events(core.TaskExecution_FAILED), 2)
