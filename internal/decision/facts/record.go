@@ -26,15 +26,24 @@ type Record struct {
 }
 
 // Empty reports whether no attempt has left anything.
-func (r Record) Empty() bool { return r.OOMs == 0 && len(r.Sizes) == 0 && len(r.Paid.FreeTries) == 0 }
+func (r Record) Empty() bool {
+	return r.OOMs == 0 && len(r.Sizes) == 0 && len(r.Carried) == 0 && len(r.Paid.FreeTries) == 0
+}
 
-// FallenBack returns the record with the guessed sizes given up. If no kill has proved a need for more,
-// the declared sizes become the next fallback.
+// HasWayBack reports whether FallenBack gives smaller sizes.
+func (r Record) HasWayBack() bool { return len(r.Carried) > 0 || len(r.Fallback) > 0 }
+
+// FallenBack returns the record with the last guess given up: the sizes carried over from a resize, else the
+// guessed ones. If no kill has proved a need for more, the declared sizes become the next fallback.
 func (r Record) FallenBack() Record {
+	if r.KilledAt = (time.Time{}); len(r.Carried) > 0 {
+		r.Carried = nil
+		return r
+	}
 	fallback := r.Fallback
-	r.Fallback, r.Died, r.KilledAt = nil, nil, time.Time{}
+	r.Fallback, r.Died = nil, nil
 	for id, size := range fallback {
-		r.Sizes, r.Carried = r.Sizes.With(id, size), r.Carried.Without(id)
+		r.Sizes = r.Sizes.With(id, size)
 	}
 	for id, size := range r.Sizes {
 		if r.Unproven && size != (plugin.Size{}) {

@@ -71,7 +71,7 @@ func Start(l Launch) Plan {
 	}
 
 	wanted := l.recovered()
-	for _, known := range []facts.Sizes{l.Record.Sizes, l.admitted} {
+	for _, known := range []facts.Sizes{l.Record.Sizes, l.Record.Carried, l.admitted} {
 		for id, size := range known {
 			wanted = wanted.With(id, plugin.Size{Request: min(size.Request, l.Ceiling.Bytes), Limit: min(size.Limit, l.Ceiling.Bytes)})
 		}
@@ -95,7 +95,7 @@ func Start(l Launch) Plan {
 		plan.Origin = facts.Declared
 	case try.learnt:
 		plan.Origin, plan.Runs = facts.Learnt, l.History.Runs
-	case recorded && l.Record.Guessed:
+	case (recorded && l.Record.Guessed) || len(l.Record.Carried) > 0:
 		plan.Origin = facts.Guessed
 	case recorded:
 		plan.Origin = facts.Grown

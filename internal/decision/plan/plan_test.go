@@ -109,7 +109,10 @@ func TestAfterRefusal(t *testing.T) {
 		"a quota on plain memory":     {grown, fmt.Sprintf(quota, "memory", "1600Mi"), "1500Mi/1500Mi"},
 		"a webhook":                   {grown, "denied", ""},
 		"a webhook after a guess":     {guessed, "denied", "1Gi/1Gi"},
-		"a learnt size":               {func(l *plan.Launch) { l.History = peaked(2000) }, fmt.Sprintf(containerMax, "1500Mi"), "1Gi/1Gi"},
+		"a size carried over from a resize": {
+			func(l *plan.Launch) { guessed(l); l.Record.Carried = primary(4096) }, fmt.Sprintf(containerMax, "3Gi"), "2Gi/2Gi",
+		},
+		"a learnt size": {func(l *plan.Launch) { l.History = peaked(2000) }, fmt.Sprintf(containerMax, "1500Mi"), "1Gi/1Gi"},
 		"a recovered size": {
 			func(l *plan.Launch) { l.Recovered = map[string]string{"": ""} }, fmt.Sprintf(containerMax, "1500Mi"), "1500Mi/1500Mi",
 		},

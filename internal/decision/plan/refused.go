@@ -21,9 +21,9 @@ func AfterRefusal(l Launch, refused Plan, refusal wall.Refusal) (Launch, bool) {
 	note := "the cluster refused " + refused.Sizes.String() + ", so the task "
 	if refused.FreeTry() {
 		l.learntRefused, note = true, note+"starts as declared"
-	} else if clipped, ok := l.clip(refused.Sizes, refusal); ok {
+	} else if clipped, ok := l.clip(refused.Sizes, refusal); ok && len(l.Record.Carried) == 0 {
 		l.admitted, note = clipped, note+"gets the most that it allows"
-	} else if len(l.Record.Fallback) > 0 {
+	} else if l.Record.HasWayBack() {
 		l.Record, l.admitted, note = l.Record.FallenBack(), nil, note+"goes back to the size that it had"
 	} else {
 		return l, false

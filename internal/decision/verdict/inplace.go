@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -38,9 +39,9 @@ func (f Failure) afterResize() Outcome {
 	if next.Number++; next.Room() == 0 || outcome.StoppedBy != "" {
 		return outcome // A guess needs room for a way back.
 	}
-	record := f.Record
+	carried := f.Record.Carried
 	for _, id := range began.IDs() {
-		size, planned := had[id], record.Sizes[id]
+		size := had[id]
 		if id == facts.Primary && wasFree {
 			if size.Limit <= f.Launched.Declared.Limit || size.Limit > f.Ceiling.Bytes {
 				continue
@@ -48,20 +49,15 @@ func (f Failure) afterResize() Outcome {
 			size.Limit--
 			size = f.nextWithoutLearning(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: size})
 		}
-		if size.Limit <= planned.Limit || slices.ContainsFunc(outcome.Growths, func(g sizing.Growth) bool { return g.ID != id }) {
-			continue
+		if size.Limit > f.Record.Sizes[id].Limit && !slices.ContainsFunc(outcome.Growths, func(g sizing.Growth) bool { return g.ID != id }) {
+			carried = carried.With(id, size)
 		}
-		if _, hasWayBack := record.Fallback[id]; !hasWayBack {
-			record.Fallback = record.Fallback.With(id, planned)
-		}
-		if _, known := record.Carried[id]; !known {
-			record.Carried = record.Carried.With(id, record.Fallback[id])
-		}
-		record.Sizes, record.Guessed, record.TryAgain, record.Died = record.Sizes.With(id, size), true, false, nil
-		outcome.Record = &record
 	}
-	if outcome.Record == &record {
-		outcome.Reason += fmt.Sprintf(". It had been resized in place, so any retry starts with %s", record.Sizes)
+	if maps.Equal(carried, f.Record.Carried) {
+		return outcome
 	}
-	return outcome
+	record := f.Record
+	record.Carried, record.TryAgain = carried, false
+	outcome.Record = &record
+	return outcome.explained(fmt.Sprintf("It had been resized in place, so any retry starts with %s", carried))
 }

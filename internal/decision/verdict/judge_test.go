@@ -59,6 +59,13 @@ func killed(evidence diagnose.Evidence) edit {
 	}
 }
 
+// resizedTo grows the container in place. Put it before the kill.
+func resizedTo(size int64) edit {
+	return func(f *verdict.Failure) {
+		f.Launched.Began, f.Launched.Sizes = f.Launched.Sizes, facts.Sizes{facts.Primary: mi(size)}
+	}
+}
+
 func permanent(f *verdict.Failure)    { f.Stock.Retry = false }
 func noRetries(f *verdict.Failure)    { f.Terms.Attempts = 1 }
 func system(f *verdict.Failure)       { f.Stock.Err.Kind = core.ExecutionError_SYSTEM }
@@ -81,6 +88,9 @@ func summary(outcome verdict.Outcome) string {
 			parts = append(parts, "back="+record.Fallback.String())
 		}
 	}
+	if outcome.Record != nil && len(outcome.Record.Carried) > 0 {
+		parts = append(parts, "carried="+outcome.Record.Carried.String())
+	}
 	if outcome.StoppedBy != "" {
 		parts = append(parts, "by="+outcome.StoppedBy)
 	}
@@ -88,6 +98,12 @@ func summary(outcome verdict.Outcome) string {
 		parts = append(parts, "learns="+string(outcome.Lesson.Outcome))
 	}
 	return strings.Join(parts, " ")
+}
+
+func TestTheErrorNamesACarriedSize(t *testing.T) {
+	outcome := verdict.Judge(failure(t, "factor=2", resizedTo(4096), killed(diagnose.Exception)))
+	assert.Contains(t, outcome.Reason, "any retry starts with 4Gi")
+	assert.Equal(t, outcome.Reason+".", outcome.Verdict.Err.GetMessage())
 }
 
 func TestJudge(t *testing.T) {
@@ -129,6 +145,19 @@ func TestJudge(t *testing.T) {
 		"a learnt start with a bad image": {
 			failure(t, "learn=raise", at(facts.Learnt, 1500), func(f *verdict.Failure) { f.Wait = wall.Wait{Placed: true} }),
 			"keep LearntSizeUnschedulable/USER/retry=true ooms=0 next= free",
+		},
+		"a kill after a resize":       {failure(t, "factor=2", resizedTo(2048), oom), "grow OOMKilled/USER/retry=true ooms=1 next=4Gi"},
+		"a preemption after a resize": {failure(t, "factor=2", resizedTo(2048), system), "keep ooms=0 next= carried=2Gi"},
+		"a guess after two resizes": {
+			failure(t, "factor=2", resizedTo(4096), killed(diagnose.Sigkill)), "grow OOMKilled/USER/retry=true ooms=1 next=2Gi back=1Gi carried=4Gi",
+		},
+		"a sidecar's kill at a carried size": {
+			failure(t, "factor=2", func(f *verdict.Failure) {
+				sidecar := plugin.ContainerID{Name: "cache"}
+				f.Number, f.Launched.Origin, f.Launched.Sizes = 1, facts.Guessed, facts.Sizes{facts.Primary: mi(4096), sidecar: mi(64)}
+				f.Record = facts.Record{OOMs: 1, Sizes: facts.Sizes{facts.Primary: mi(2048)}, Fallback: facts.Sizes{facts.Primary: mi(1024)}, Carried: facts.Sizes{facts.Primary: mi(4096)}}
+				f.Diagnosis = diagnose.Diagnosis{Kills: []diagnose.Kill{{ID: sidecar, Size: mi(64), Evidence: diagnose.OOMKilled}}}
+			}), "grow OOMKilled/USER/retry=true ooms=2 next=2Gi (container cache 128Mi) back=1Gi",
 		},
 		"an injected container": {failure(t, "retries=3", oom, func(f *verdict.Failure) { f.Diagnosis.Kills[0].ID.Name = "istio-proxy" }), "keep"},
 	} {

@@ -42,6 +42,16 @@ type Outcome struct {
 	Lesson *sizing.Observation
 }
 
+// explained adds a sentence to the reason, and to the verdict's message, which starts with the reason.
+func (o Outcome) explained(sentence string) Outcome {
+	reason := o.Reason + ". " + sentence
+	if o.Verdict != nil {
+		o.Verdict.Err.Message = strings.Replace(o.Verdict.Err.GetMessage(), o.Reason, reason, 1)
+	}
+	o.Reason = reason
+	return o
+}
+
 // replaced returns a user failure whose message puts reason ahead of Flyte's own.
 func (v Verdict) replaced(code, reason string, retry bool) *Verdict {
 	err := &core.ExecutionError{}

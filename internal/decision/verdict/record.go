@@ -31,7 +31,8 @@ func (f Failure) counted() facts.Record {
 	}
 	// The cluster may have admitted less than the record asked for.
 	for id := range f.Record.Sizes {
-		if size, exists := f.Launched.Sizes[id]; exists && f.Launched.Resized() {
+		_, isCarried := f.Record.Carried[id]
+		if size, exists := f.Launched.Sizes[id]; exists && f.Launched.Resized() && !isCarried {
 			record.Sizes = record.Sizes.With(id, size)
 		}
 	}
@@ -44,12 +45,15 @@ func (f Failure) grown(record facts.Record, growths []sizing.Growth, proven bool
 		return record
 	}
 	// A size that was only carried over from a resize must not take the room of a container that died.
-	for id, before := range record.Carried {
-		record.Sizes = record.Sizes.With(id, before)
+	// The one beneath it has not run yet, so it keeps its way back.
+	var untried facts.Sizes
+	for id := range record.Carried {
+		if size, hasWayBack := record.Fallback[id]; hasWayBack && !slices.ContainsFunc(growths, func(g sizing.Growth) bool { return g.ID == id }) {
+			untried = untried.With(id, size)
+		}
 	}
-	record.Carried = nil
 	record.Unproven = !proven && (record.Unproven || f.Launched.Origin == facts.Declared)
-	record.Guessed, record.Fallback, record.Died = record.Guessed || !proven, nil, nil
+	record.Guessed, record.Fallback, record.Died, record.Carried = record.Guessed || !proven, untried, nil, nil
 	for _, growth := range growths {
 		record.Sizes = record.Sizes.With(growth.ID, growth.Next)
 		record.Died = record.Died.With(growth.ID, plugin.Size{Limit: growth.Size.Bytes()})

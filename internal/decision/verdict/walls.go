@@ -116,7 +116,7 @@ func (f Failure) pending() (Outcome, time.Duration) {
 }
 
 func (f Failure) mayFallBack() bool {
-	return f.Launched.Resized() && len(f.Record.Fallback) > 0 && f.Room() > 0
+	return f.Launched.Resized() && f.Record.HasWayBack() && f.Room() > 0
 }
 
 func (f Failure) patienceBeforeFallback() time.Duration {

@@ -58,7 +58,8 @@ type Record struct {
 	Died []*ContainerSize `protobuf:"bytes,15,rep,name=died,proto3" json:"died,omitempty"`
 	// Time that does not count against the node's deadline.
 	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
-	// The containers whose size only repeats a resize in place, with the size that they would have otherwise.
+	// The sizes that containers were resized to in place. A retry starts with these and not with those in sizes,
+	// until a container must grow or the cluster cannot run them.
 	Carried       []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
