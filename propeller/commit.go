@@ -90,7 +90,10 @@ func commit(ctx context.Context, r *round, s step) committed {
 		Outcome: s.outcome, WouldStart: s.wouldStart,
 	}
 	if s.resize != nil {
-		s = commitResize(ctx, r, s, told)
+		s.reason = commitResize(ctx, r, s, told)
+	}
+	if r.policy.GetResize() && r.plugin.kind.IsPod() {
+		s.transition = versioned(r, s)
 	}
 	told.Reason = s.reason + s.outcome.Reason
 	teach(ctx, r, s, told)

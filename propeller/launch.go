@@ -62,7 +62,7 @@ func launch(ctx context.Context, r *round) (step, error) {
 				s.launched = s.workload.Spec().Launched()
 			}
 		}
-		s.reason = report.StartReason(s.launched, offer.grounds)
+		s.reason = report.StartReason(s.launched, offer.known.Grounds)
 	}
 	return s, err
 }
@@ -75,7 +75,7 @@ func forecastStart(ctx context.Context, r *round, s step) step {
 	known, notes := launchFacts(ctx, r, s.attempt, s.workload.Spec().Declared())
 	would := plan.Start(known)
 	if would.Resized() {
-		s.wouldStart, s.reason = would.Sizes[facts.Primary].String(), observed+report.StartReason(would.Launched, known.Grounds())
+		s.wouldStart, s.reason = would.Sizes[facts.Primary].String(), observed+report.StartReason(would.Launched, known.Grounds)
 	}
 	return s.noted(notes...).noted(would.Notes...)
 }
@@ -87,15 +87,14 @@ func waiting(reason string) core.Transition {
 // offer is a pod or job that the API server was asked to create, and its answer.
 type offer struct {
 	stock.Result
-	plan    plan.Plan
-	grounds string
-	notes   []string
+	plan  plan.Plan
+	known plan.Launch
+	notes []string
 }
 
 // offerUntilAdmitted has the stock plugin create the pod or job. While the API server refuses its size,
 // it offers the next one that is worth trying.
 func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (last offer, err error) {
-	var known plan.Launch
 	sized := func(task core.TaskExecutionContext) (client.Object, bool, error) {
 		build := func(conf plugin.OnOOMConf) (client.Object, error) {
 			if r.acts() {
@@ -107,12 +106,11 @@ func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (l
 		if err != nil {
 			return nil, false, err
 		}
-		if known.Declared == nil {
-			known, last.notes = launchFacts(ctx, r, attempt, r.view(object).Spec().Declared())
-			last.grounds = known.Grounds()
+		if last.known.Declared == nil {
+			last.known, last.notes = launchFacts(ctx, r, attempt, r.view(object).Spec().Declared())
 		}
 		// The wrapped plugin may size its own pod, or derive something from the size.
-		if last.plan = plan.Start(known); last.plan.Resized() || last.plan.OOMs > 0 {
+		if last.plan = plan.Start(last.known); last.plan.Resized() || last.plan.OOMs > 0 {
 			if object, err = build(last.plan.Conf); err != nil {
 				return nil, false, err
 			}
@@ -121,7 +119,7 @@ func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (l
 		r.view(object).Spec().Apply(last.plan)
 		return object, last.plan.Resized(), nil
 	}
-	for again := true; again; known, again = plan.AfterRefusal(known, last.plan, *last.Refusal) {
+	for again := true; again; last.known, again = plan.AfterRefusal(last.known, last.plan, *last.Refusal) {
 		if last.Result, err = r.plugin.stock.Launch(ctx, r.node.Task, sized); err != nil || last.Refusal == nil || last.Refusal.ForNow {
 			break
 		}

@@ -47,27 +47,27 @@ func decideResize(r *round, s step) *resize.Step {
 		return nil
 	}
 	running := resize.Pod{Attempt: s.attempt, Pod: spec.Pod(), Primary: spec.Primary().Name}
-	samples, isDown := r.plugin.resizer.Follow(resizer.Pod{
+	news := r.plugin.resizer.Follow(resizer.Pod{
 		Name: attempt.PodName(r.node.Task), Workflow: r.node.Task.TaskExecutionMetadata().GetOwnerID(),
 		Triggers: running.Triggers(), Launched: s.launched, Started: s.wait.Started,
 	})
-	if r.plugin.resizer.Recall(attempt.PodName(r.node.Task)).GaveUp {
-		return &resize.Step{}
+	if news.GaveUp {
+		return nil
 	}
-	decided := running.Decide(samples)
-	if isDown {
+	decided := running.Decide(news.Samples)
+	if news.IsDown {
 		decided.Obstacle = cmp.Or(decided.Obstacle, "Prometheus does not answer, so the pod is not resized until it does")
 	}
 	return &decided
 }
 
-// commitResize never fails: the pod runs on whatever happens. It returns the step with the news for the user.
-func commitResize(ctx context.Context, r *round, s step, told report.Round) step {
+// commitResize never fails: the pod runs on whatever happens. It returns the news for the user, if any.
+func commitResize(ctx context.Context, r *round, s step, told report.Round) string {
 	decided, name := *s.resize, attempt.PodName(r.node.Task)
 	if len(decided.Sizes) > 0 && r.acts() {
 		switch err := patchSizes(ctx, r, s.workload.Spec().Pod(), decided); {
 		case apierrors.IsConflict(err):
-			return s // The cached pod was stale.
+			return "" // The cached pod was stale.
 		case err != nil && decided.GivesUp:
 			decided.Obstacle, decided.GivesUp = "The node can never hold the resize, and taking it back has failed. "+refusal(err), apierrors.IsInvalid(err)
 		case err != nil:
@@ -75,25 +75,35 @@ func commitResize(ctx context.Context, r *round, s step, told report.Round) step
 			decided.Reason, decided.Obstacle = "", refusal(err)
 		}
 	}
-	if r.plugin.resizer.Note(name, decided.Reason, false, false) {
-		r.plugin.metrics.Resize(told, report.ResizeAsked)
-		if s.reason = decided.Reason; r.observes() {
-			s.reason = observed + s.reason
+	if decided.Obstacle != "" {
+		r.plugin.resizer.Obstruct(name, decided.Obstacle, decided.GivesUp)
+	}
+	switch {
+	case r.plugin.resizer.Tell(name, decided.Reason):
+		if r.plugin.metrics.Resize(told, report.ResizeAsked); r.observes() {
+			return observed + decided.Reason
 		}
-	} else if r.plugin.resizer.Note(name, decided.Obstacle, true, decided.GivesUp) {
+		return decided.Reason
+	case r.plugin.resizer.Tell(name, decided.Obstacle):
 		r.plugin.metrics.Resize(told, report.ResizeHindered)
-		s.reason = decided.Obstacle + ". The pod runs on"
+		return decided.Obstacle + ". The pod runs on"
+	default:
+		return ""
 	}
+}
 
-	// Flyte sends an event only for a new version of a phase, and the stock plugin does not know of ours.
-	if phase := s.transition.Info(); phase.Phase() == core.PhaseRunning && r.node.LastPhase == core.PhaseRunning {
-		version := max(phase.Version(), r.node.LastVersion)
-		if s.reason != "" {
-			version++
-		}
-		s.transition = core.DoTransition(phase.WithVersion(version))
+// versioned makes room for our events while a pod runs. Flyte sends one only for a new version of a phase, and
+// the stock plugin does not know of ours.
+func versioned(r *round, s step) core.Transition {
+	phase := s.transition.Info()
+	if phase.Phase() != core.PhaseRunning || r.node.LastPhase != core.PhaseRunning {
+		return s.transition
 	}
-	return s
+	version := max(phase.Version(), r.node.LastVersion)
+	if s.reason != "" {
+		version++
+	}
+	return core.DoTransition(phase.WithVersion(version))
 }
 
 func patchSizes(ctx context.Context, r *round, pod *v1.Pod, decided resize.Step) error {

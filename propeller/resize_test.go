@@ -99,6 +99,19 @@ func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 	}
 }
 
+func TestAConflictDoesNotRewindThePhaseVersion(t *testing.T) {
+	r := newResizingRig(t, 1)
+	r.kube.resizes.err = context.DeadlineExceeded
+	require.Len(t, r.interval(), 1)
+	version := r.round(r.running[0]).Version()
+	require.Positive(t, version)
+
+	r.kube.resizes.err = apierrors.NewConflict(v1.Resource("pods"), "p", nil)
+	assert.Empty(t, r.interval())
+	require.Equal(t, 2, r.kube.resizes.calls)
+	assert.Equal(t, version, r.round(r.running[0]).Version(), "Flyte drops the event of a version that it has sent")
+}
+
 func TestATakeBackThatTheClusterForbidsIsTriedOnce(t *testing.T) {
 	r := newResizingRig(t, 1)
 	r.kube.resizes.err = apierrors.NewInvalid(schema.GroupKind{Kind: "Pod"}, "p", nil)

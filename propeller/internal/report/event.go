@@ -62,11 +62,11 @@ func (r Round) Publish(phase core.PhaseInfo) {
 	}
 }
 
-// StartReason explains a size other than the declared one. grounds is what learning has gone by.
-func StartReason(launched facts.Launched, grounds string) string {
+// StartReason explains a size other than the declared one. grounds says what learning has gone by.
+func StartReason(launched facts.Launched, grounds func() string) string {
 	switch launched.Origin {
 	case facts.Learnt:
-		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"), grounds)
+		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"), grounds())
 	case facts.Grown, facts.Guessed:
 		if launched.OOMs == 0 {
 			return fmt.Sprintf("Starting with %s, since an earlier attempt was resized in place", launched.Sizes)
@@ -161,8 +161,7 @@ func (r Round) instanceClass() string {
 
 // AttemptID is the same in every round of one attempt.
 func (r Round) AttemptID() string {
-	metadata := r.Node.Task.TaskExecutionMetadata()
-	id := metadata.GetNamespace() + "/" + metadata.GetTaskExecutionID().GetGeneratedName()
+	id := attempt.PodName(r.Node.Task).String()
 	if r.Spec.Object != nil {
 		id += "/" + string(r.Spec.Object.GetUID())
 	}

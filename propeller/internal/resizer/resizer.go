@@ -39,11 +39,11 @@ type Pod struct {
 type Memo struct {
 	Pod
 	Obstacle string
-	GaveUp   bool
 }
 
 type followed struct {
 	Memo
+	gaveUp  bool
 	told    []string
 	askedAt time.Time
 	samples map[string]usage.Sample
@@ -83,8 +83,16 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 	return r
 }
 
-// Follow hands out each fresh sample above a trigger once. isDown means that the last query failed.
-func (r *Resizer) Follow(pod Pod) (samples map[string]int64, isDown bool) {
+// News is what a round needs to decide on a pod.
+type News struct {
+	// Samples has the fresh ones above a trigger, in bytes by container name.
+	Samples map[string]int64
+	// IsDown means that the last query failed, and GaveUp that the pod is to get no more resizes.
+	IsDown, GaveUp bool
+}
+
+// Follow hands out each sample once.
+func (r *Resizer) Follow(pod Pod) News {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.pods[pod.Name]
@@ -93,30 +101,31 @@ func (r *Resizer) Follow(pod Pod) (samples map[string]int64, isDown bool) {
 		r.pods[pod.Name] = known
 	}
 	known.Pod, known.askedAt = pod, r.clock.Now()
+	news := News{Samples: map[string]int64{}, IsDown: r.isDown, GaveUp: known.gaveUp}
 	for name, sample := range known.samples {
-		if samples == nil {
-			samples = map[string]int64{}
-		}
 		if r.clock.Since(sample.At) < staleAfter {
-			samples[name] = sample.Bytes
+			news.Samples[name] = sample.Bytes
 		}
 	}
 	known.samples = nil
-	return samples, r.isDown
+	return news
 }
 
-// Note reports whether the text is news to the pod's user.
-func (r *Resizer) Note(pod types.NamespacedName, text string, isObstacle, givesUp bool) bool {
+// Obstruct notes what keeps a pod from growing.
+func (r *Resizer) Obstruct(pod types.NamespacedName, obstacle string, givesUp bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.pods[pod]; known != nil {
+		known.Obstacle, known.gaveUp = obstacle, known.gaveUp || givesUp
+	}
+}
+
+// Tell reports whether the text is news to the pod's user. From then on it is not.
+func (r *Resizer) Tell(pod types.NamespacedName, text string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.pods[pod]
-	if known == nil || text == "" {
-		return false
-	}
-	if known.GaveUp = known.GaveUp || givesUp; isObstacle {
-		known.Obstacle = text
-	}
-	if slices.Contains(known.told, text) {
+	if known == nil || text == "" || slices.Contains(known.told, text) {
 		return false
 	}
 	known.told = append(known.told, text)
@@ -168,7 +177,7 @@ func (r *Resizer) sample(ctx context.Context) error {
 	r.isDown = err != nil
 	for container, sample := range latest {
 		known := r.pods[types.NamespacedName{Namespace: container.Namespace, Name: container.Pod}]
-		if known == nil || known.GaveUp || r.clock.Since(sample.At) >= staleAfter {
+		if known == nil || known.gaveUp || r.clock.Since(sample.At) >= staleAfter {
 			continue
 		}
 		if trigger, isOurs := known.Triggers[container.Name]; isOurs && sample.Bytes > trigger {
