@@ -55,8 +55,8 @@ func (p plays) breach(draw promise.Draw) string {
 	if p.off.End == promise.Succeeded && p.learning.End != promise.Succeeded {
 		return "learning lost a run that learn=off finishes"
 	}
-	// With several mishaps, a guess can spend the OOM budget on one by luck. A pod at the ceiling has no such luck.
-	owed := p.off.End == promise.Succeeded && (p.stock.End == promise.Succeeded || len(draw.Mishaps) <= 1)
+	// A wrong guess can pay for a mishap with an OOM retry. A pod that a resize has taken further may have no such luck.
+	owed := p.off.End == promise.Succeeded && (p.stock.End == promise.Succeeded || !invitesAWrongGuess(draw))
 	if draw.Resize && owed && (p.resizing.End != promise.Succeeded || p.both.End != promise.Succeeded) {
 		return "resizing lost a run that resize=false finishes"
 	}
@@ -79,6 +79,12 @@ func (p plays) breach(draw promise.Draw) string {
 		}
 	}
 	return ""
+}
+
+func invitesAWrongGuess(draw promise.Draw) bool {
+	return slices.Contains(draw.Mishaps, promise.Eviction) ||
+		(slices.Contains(draw.Mishaps, promise.Sigkill) && strings.Contains(draw.Policy, "sigkill=true")) ||
+		(slices.Contains(draw.Mishaps, promise.SidecarRestart) && draw.Task.SidecarNeed > 0)
 }
 
 func TestNoPolicyCostsARun(t *testing.T) {

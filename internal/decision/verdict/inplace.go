@@ -42,12 +42,8 @@ func (f Failure) afterResize() Outcome {
 	carried := f.Record.Carried
 	for _, id := range began.IDs() {
 		size := had[id]
-		if id == facts.Primary && wasFree {
-			if size.Limit <= f.Launched.Declared.Limit || size.Limit > f.Ceiling.Bytes {
-				continue
-			}
-			size.Limit--
-			size = f.nextWithoutLearning(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: size})
+		if id == facts.Primary && wasFree && size.Limit <= f.Launched.Declared.Limit {
+			continue // Learning decides what follows below the declared size.
 		}
 		if size.Limit > f.Record.Sizes[id].Limit && !slices.ContainsFunc(outcome.Growths, func(g sizing.Growth) bool { return g.ID != id }) {
 			carried = carried.With(id, size)
@@ -60,4 +56,21 @@ func (f Failure) afterResize() Outcome {
 	record.Carried, record.TryAgain = carried, false
 	outcome.Record = &record
 	return outcome.explained(fmt.Sprintf("It had been resized in place, so any retry starts with %s", carried))
+}
+
+// carriesLearntSize reports whether the attempt has the size that a free try was resized to.
+func (f Failure) carriesLearntSize() bool {
+	_, isCarried := f.Record.Carried[facts.Primary]
+	return isCarried && len(f.Record.Paid.FreeTries) > 0 && f.Launched.Declared.Limit > 0
+}
+
+// rejoined grows the primary container to a size that learn=off reaches, as after a free try.
+func (f Failure) rejoined(decision sizing.Decision) sizing.Decision {
+	for i, growth := range decision.Growths {
+		if growth.ID == facts.Primary && growth.Evidence != diagnose.Eviction {
+			decision.Growths[i].Next = f.nextWithoutLearning(growth.Kill)
+			decision.Reason = sizing.Describe(decision.Growths)
+		}
+	}
+	return decision
 }

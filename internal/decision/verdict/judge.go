@@ -94,8 +94,11 @@ func (f Failure) afterOwnAttempt() Outcome {
 	case f.Room() < wayBack:
 		outcome.Action, outcome.Reason = sizing.Keep, Unchanged+"the evidence is a guess, and Flyte leaves no attempt to take it back with"
 	default:
+		if mayRetry && f.carriesLearntSize() {
+			decision = f.rejoined(decision)
+		}
 		record = f.grown(record, decision.Growths, proven)
-		outcome.Growths, outcome.Verdict = decision.Growths, f.Stock.replaced(OOMCode, decision.Reason, true)
+		outcome.Reason, outcome.Growths, outcome.Verdict = decision.Reason, decision.Growths, f.Stock.replaced(OOMCode, decision.Reason, true)
 		switch {
 		case onSystemRetry:
 			outcome.Verdict.Err.Kind = f.Stock.Err.GetKind()

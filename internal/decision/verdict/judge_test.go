@@ -159,6 +159,18 @@ func TestJudge(t *testing.T) {
 				f.Diagnosis = diagnose.Diagnosis{Kills: []diagnose.Kill{{ID: sidecar, Size: mi(64), Evidence: diagnose.OOMKilled}}}
 			}), "grow OOMKilled/USER/retry=true ooms=2 next=2Gi (container cache 128Mi) back=1Gi",
 		},
+		"a resized free try": {
+			failure(t, "learn=raise", at(facts.Learnt, 1500), resizedTo(3000), system), "keep Theirs/USER/retry=true ooms=0 next= free carried=3000Mi",
+		},
+		"a kill at the size that it was resized to": {
+			failure(t, "learn=fit", at(facts.Guessed, 1500), oom, func(f *verdict.Failure) {
+				f.Number, f.Record = 1, facts.Record{Carried: f.Launched.Sizes, Paid: facts.Paid{FreeTries: []uint32{0}}}
+			}), "grow OOMKilled/USER/retry=true ooms=1 next=2Gi free learns=killed",
+		},
+		"a kill beside a guess": {
+			failure(t, "factor=2", oom, func(f *verdict.Failure) { f.Record.Fallback = facts.Sizes{{Name: "cache"}: mi(64)} }),
+			"grow OOMKilled/USER/retry=true ooms=1 next=2Gi back=container cache 64Mi",
+		},
 		"an injected container": {failure(t, "retries=3", oom, func(f *verdict.Failure) { f.Diagnosis.Kills[0].ID.Name = "istio-proxy" }), "keep"},
 	} {
 		assert.Equal(t, c.want, summary(verdict.Judge(c.failure)), name)

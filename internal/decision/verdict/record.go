@@ -44,16 +44,17 @@ func (f Failure) grown(record facts.Record, growths []sizing.Growth, proven bool
 	if len(growths) == 0 {
 		return record
 	}
-	// A size that was only carried over from a resize must not take the room of a container that died.
-	// The one beneath it has not run yet, so it keeps its way back.
-	var untried facts.Sizes
-	for id := range record.Carried {
-		if size, hasWayBack := record.Fallback[id]; hasWayBack && !slices.ContainsFunc(growths, func(g sizing.Growth) bool { return g.ID == id }) {
-			untried = untried.With(id, size)
+	// The other containers keep their way back, unless it would undo an earlier guess along with a new one. A size
+	// that was only carried over from a resize gives way, and the one beneath it has not even run.
+	var kept facts.Sizes
+	for id, size := range record.Fallback {
+		_, isCarried := record.Carried[id]
+		if (proven || isCarried) && !slices.ContainsFunc(growths, func(g sizing.Growth) bool { return g.ID == id }) {
+			kept = kept.With(id, size)
 		}
 	}
 	record.Unproven = !proven && (record.Unproven || f.Launched.Origin == facts.Declared)
-	record.Guessed, record.Fallback, record.Died, record.Carried = record.Guessed || !proven, untried, nil, nil
+	record.Guessed, record.Fallback, record.Died, record.Carried = record.Guessed || !proven, kept, nil, nil
 	for _, growth := range growths {
 		record.Sizes = record.Sizes.With(growth.ID, growth.Next)
 		record.Died = record.Died.With(growth.ID, plugin.Size{Limit: growth.Size.Bytes()})
