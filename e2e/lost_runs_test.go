@@ -76,6 +76,14 @@ func TestFitLosesNoRun(t *testing.T) {
 		task = taught(flow.Task{Name: "thrashing", Memory: "2Gi", Timeout: 8 * time.Second, Policy: "learn=fit,retries=1"})
 		assert.Equal(t, []string{"341Mi", "2Gi"}, run(task, inTurn(kubelet.Running, kubelet.Succeeded)), "a timeout costs no retry")
 
+		task = taught(flow.Task{Name: "drained", Memory: "2Gi", Retries: 4, Policy: "learn=fit"})
+		deleted := func(pod *v1.Pod) *v1.PodStatus {
+			_ = s.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{})
+			return nil
+		}
+		assert.Equal(t, []string{"341Mi", "2Gi", "2Gi", "2Gi", "2Gi"},
+			run(task, inTurn(deleted, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.Succeeded)), "a deleted pod costs no system retry")
+
 		task = flow.Task{Name: "outgrown", Memory: "400Mi", Retries: 2, Policy: "learn=fit"}
 		s.teach(t, task, peaksAt(88))
 		assert.Equal(t, []string{"123Mi", "246Mi", "400Mi", "800Mi"}, run(task, kubelet.Needs("500Mi")))

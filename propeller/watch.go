@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/decision/plan"
 	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
 	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
@@ -96,6 +97,10 @@ func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, 
 	s.launched = r.launched(s.workload.Spec())
 	if memo := r.plugin.resizer.Recall(attempt.PodName(r.node.Task)); s.workload.Spec().Object == nil && len(memo.Launched.Began) > 0 {
 		s.launched, s.wait.Started = memo.Launched, memo.Started
+	} else if s.workload.Spec().Object == nil {
+		if try, wasOne := deletedFreeTry(ctx, r, s.attempt); wasOne {
+			s.launched, s.wait.Started = try, s.attempt.Terms.Started
+		}
 	}
 	failure := verdict.Failure{Attempt: s.attempt, Launched: s.launched, Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
 	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
@@ -113,6 +118,21 @@ func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, 
 		s.outcome = verdict.Judge(failure)
 	}
 	return s
+}
+
+// deletedFreeTry plans the attempt again, since its stamp has gone with its pod. If the history has changed
+// since the launch, the answer may be wrong; the task then has one attempt more, or spends a system retry.
+func deletedFreeTry(ctx context.Context, r *round, attempt facts.Attempt) (facts.Launched, bool) {
+	if !r.acts() || !attempt.Learns() || !r.plugin.kind.IsPod() {
+		return facts.Launched{}, false
+	}
+	built, err := r.plugin.stock.Wrapped.BuildResource(ctx, r.node.Task)
+	if err != nil {
+		return facts.Launched{}, false
+	}
+	known, _ := launchFacts(ctx, r, attempt, r.view(built).Spec().Declared())
+	launched := plan.Start(known).Launched
+	return launched, launched.FreeTry()
 }
 
 func (s step) clues() workload.Clues {
