@@ -195,6 +195,34 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 	})
 }
 
+func TestAGrownJobMeetsWalls(t *testing.T) {
+	t.Parallel()
+	kind := jobKinds[0]
+	for wall, c := range map[string]struct {
+		build func(*testing.T, site)
+		// tried is the workers' size in each attempt.
+		tried []string
+	}{
+		"LimitRange":       {func(t *testing.T, s site) { s.limitContainersTo(t, "300Mi") }, []string{"100Mi", "300Mi"}},
+		"not in our house": {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden) }, []string{"100Mi"}},
+	} {
+		t.Run(wall, func(t *testing.T) {
+			s := trainingSite(t, oomJobPlugins)
+			c.build(t, s)
+			e := s.launch(t, cluster.Run{Workflow: kind.task(t, "factor=4", "NEVER").Workflow(), Script: runsUntil(9)})
+			for attempt, size := range c.tried {
+				worker := e.member(attempt, "worker")
+				assert.Equal(t, size, limit(worker.Spec.Containers[0]))
+				e.report(worker, kubelet.OOMKilled)
+			}
+			message := e.fails().GetMessage()
+			assert.Contains(t, message, "OOMKilled at "+strings.Join(c.tried, ", ")+"; the retry needs")
+			assert.Contains(t, message, wall)
+			assert.Len(t, e.groupSizes(), len(c.tried))
+		})
+	}
+}
+
 func restartedAfterOOM(pod *v1.Pod) *v1.PodStatus {
 	status := kubelet.Running(pod)
 	status.ContainerStatuses[0].LastTerminationState = kubelet.OOMKilled(pod).ContainerStatuses[0].State

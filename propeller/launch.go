@@ -15,6 +15,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
 // badPolicyCode is the error code of a task whose policy cannot be read.
@@ -95,7 +96,7 @@ type offer struct {
 // offerUntilAdmitted has the stock plugin create the pod or job. While the API server refuses its size,
 // it offers the next one that is worth trying.
 func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (last offer, err error) {
-	sized := func(task core.TaskExecutionContext) (client.Object, bool, error) {
+	sized := func(task core.TaskExecutionContext) (stock.Built, error) {
 		build := func(conf plugin.OnOOMConf) (client.Object, error) {
 			if r.acts() {
 				return r.plugin.stock.Wrapped.BuildResource(ctx, plugin.WithOnOOMConf(task, conf))
@@ -104,20 +105,26 @@ func offerUntilAdmitted(ctx context.Context, r *round, attempt facts.Attempt) (l
 		}
 		object, err := build(plan.AsDeclared(attempt))
 		if err != nil {
-			return nil, false, err
+			return stock.Built{}, err
 		}
+		declared := r.view(object).Spec()
 		if last.known.Declared == nil {
-			last.known, last.notes = launchFacts(ctx, r, attempt, r.view(object).Spec().Declared())
+			last.known, last.notes = launchFacts(ctx, r, attempt, declared.Declared())
 		}
 		// The wrapped plugin may size its own pod, or derive something from the size.
 		if last.plan = plan.Start(last.known); last.plan.Resized() || last.plan.OOMs > 0 {
 			if object, err = build(last.plan.Conf); err != nil {
-				return nil, false, err
+				return stock.Built{}, err
 			}
 		}
-		object = r.plugin.kind.Editable(object)
-		r.view(object).Spec().Apply(last.plan)
-		return object, last.plan.Resized(), nil
+		built := stock.Built{Object: r.plugin.kind.Editable(object), Resized: last.plan.Resized()}
+		spec := r.view(built.Object).Spec()
+		if spec.Apply(last.plan); !r.plugin.kind.IsPod() {
+			built.Rehearse = func(ctx context.Context, kube client.Client) *wall.Refusal {
+				return workload.Rehearse(ctx, kube, spec, declared)
+			}
+		}
+		return built, nil
 	}
 	for again := true; again; last.known, again = plan.AfterRefusal(last.known, last.plan, *last.Refusal) {
 		if last.Result, err = r.plugin.stock.Launch(ctx, r.node.Task, sized); err != nil || last.Refusal == nil || last.Refusal.ForNow {

@@ -85,6 +85,19 @@ func TestDelay(t *testing.T) {
 	}
 }
 
+func TestARefusalOfOneGroupLeavesTheOthers(t *testing.T) {
+	leader, worker := plugin.ContainerID{Group: "master"}, plugin.ContainerID{Group: "worker"}
+	both := func(leaderMi, workerMi int64) facts.Sizes {
+		return facts.Sizes{leader: primary(leaderMi)[facts.Primary], worker: primary(workerMi)[facts.Primary]}
+	}
+	first := launch(t, "factor=2", func(l *plan.Launch) {
+		l.Declared, l.Record = both(100, 1000), facts.Record{OOMs: 1, Sizes: both(200, 2000), Died: both(100, 1000)}
+	})
+	next, again := plan.AfterRefusal(first, plan.Start(first), wall.Refusal{Kind: wall.Quota, Group: "worker", Asked: 2000 * idl.Mi, Most: 1500 * idl.Mi})
+	require.True(t, again)
+	assert.Equal(t, both(200, 1500), plan.Start(next).Sizes)
+}
+
 func TestAfterRefusal(t *testing.T) {
 	const (
 		containerMax = "maximum memory usage per Container is %s, but limit is 2Gi"

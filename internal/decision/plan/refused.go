@@ -39,8 +39,10 @@ func (l Launch) clip(sizes facts.Sizes, refusal wall.Refusal) (facts.Sizes, bool
 	if len(l.Record.Sizes) == 0 {
 		died = l.killedBefore()
 	}
+	// The other groups of a job are in other pods.
+	ids := slices.DeleteFunc(died.IDs(), func(id plugin.ContainerID) bool { return refusal.Group != "" && id.Group != refusal.Group })
 	clipped, changed := l.admitted, false
-	for i, id := range died.IDs() {
+	for i, id := range ids {
 		size := sizes[id]
 		current := size.Limit
 		if refusal.OfRequest {
@@ -49,7 +51,7 @@ func (l Launch) clip(sizes facts.Sizes, refusal wall.Refusal) (facts.Sizes, bool
 		most := refusal.Most
 		if refusal.Asked > 0 {
 			// They share the pod's excess, and the first ones take what does not divide.
-			most = current - (refusal.Asked-refusal.Most+int64(len(died)-1-i))/int64(len(died))
+			most = current - (refusal.Asked-refusal.Most+int64(len(ids)-1-i))/int64(len(ids))
 		}
 		if refusal.Most == 0 || most >= current {
 			continue

@@ -26,6 +26,8 @@ const (
 type Refusal struct {
 	Kind    Kind
 	Message string
+	// Group is the replica group of the pod, if that belongs to a job.
+	Group string
 	// ForNow means a quota that can hold the pod once others have ended.
 	ForNow bool
 	// Most is the largest size in bytes that the message allows, or zero if it names none.

@@ -4,22 +4,22 @@ import (
 	"context"
 	"errors"
 
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
-
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // call travels in the context.Context, since the manager hides what is added to a task's context.
 type call struct {
 	build   Build
 	object  client.Object
-	resized bool
+	built   Built
 	refusal *wall.Refusal
 }
 
@@ -36,16 +36,16 @@ func (h hooks) BuildResource(ctx context.Context, task core.TaskExecutionContext
 		return h.Plugin.BuildResource(ctx, task)
 	}
 	if c.build == nil {
-		c.build = func(task core.TaskExecutionContext) (client.Object, bool, error) {
+		c.build = func(task core.TaskExecutionContext) (Built, error) {
 			object, err := h.Plugin.BuildResource(ctx, task)
-			return object, false, err
+			return Built{Object: object}, err
 		}
 	}
-	object, resized, err := c.build(task)
+	built, err := c.build(task)
 	if err == nil {
-		c.object, c.resized = object, resized
+		c.object, c.built = built.Object, built
 	}
-	return object, err
+	return built.Object, err
 }
 
 func (h hooks) OnAbort(ctx context.Context, task core.TaskExecutionContext, object client.Object) (k8s.AbortBehavior, error) {
@@ -75,16 +75,31 @@ func (h hookedClient) Get(ctx context.Context, key client.ObjectKey, object clie
 }
 
 func (h hookedClient) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
-	err := h.Client.Create(ctx, object, options...)
 	c, ok := ctx.Value(callKey{}).(*call)
-	refused := (apierrors.IsForbidden(err) && !backoff.IsEtcdError(err)) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
-	if !ok || !c.resized || !refused {
-		return err
+	if !ok || !c.built.Resized {
+		return h.Client.Create(ctx, object, options...)
 	}
-	refusal := wall.ReadRefusal(err.Error())
-	if c.refusal = &refusal; refusal.Kind == wall.Quota && !refusal.ForNow {
-		// Flyte would back off from the whole namespace, and hold up the smaller pod that we offer next.
-		return apierrors.NewForbidden(schema.GroupResource{}, object.GetName(), errors.New("larger than the ResourceQuota"))
+	if c.built.Rehearse != nil {
+		if c.refusal = c.built.Rehearse(ctx, h.Client); c.refusal != nil {
+			return tooLarge(object)
+		}
+	}
+	err := h.Client.Create(ctx, object, options...)
+	if c.refusal = RefusalIn(err); c.refusal != nil && c.refusal.Kind == wall.Quota && !c.refusal.ForNow {
+		return tooLarge(object)
 	}
 	return err
+}
+
+// tooLarge names no quota. Flyte would back off from the whole namespace, and hold up the smaller size that we offer next.
+func tooLarge(object client.Object) error {
+	return apierrors.NewForbidden(schema.GroupResource{}, object.GetName(), errors.New("larger than the cluster admits"))
+}
+
+// RefusalIn returns nil unless the error is the API server's refusal to admit an object.
+func RefusalIn(err error) *wall.Refusal {
+	if (apierrors.IsForbidden(err) && !backoff.IsEtcdError(err)) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) {
+		return ptr.To(wall.ReadRefusal(err.Error()))
+	}
+	return nil
 }

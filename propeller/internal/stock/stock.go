@@ -42,8 +42,17 @@ func Load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, k
 	return Plugin{loaded, wrapped}, err
 }
 
-// Build makes the pod or job in place of the wrapped plugin. resized means not as declared.
-type Build func(task core.TaskExecutionContext) (object client.Object, resized bool, err error)
+// Build makes the pod or job in place of the wrapped plugin.
+type Build func(task core.TaskExecutionContext) (Built, error)
+
+// Built is a pod or job that is about to be created.
+type Built struct {
+	Object client.Object
+	// Resized means not as declared.
+	Resized bool
+	// Rehearse may be nil. A refusal from it keeps a resized object from being created.
+	Rehearse func(context.Context, client.Client) *wall.Refusal
+}
 
 // Result is one call of the manager's Handle.
 type Result struct {
