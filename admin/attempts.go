@@ -56,6 +56,7 @@ func taskRun(run executions.Run) TaskRun {
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number: attempt.Number, Outcome: outcome, Memory: report.Memory, Origin: report.Origin, Seconds: attempt.Seconds,
 			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: report.Ceiling,
+			Pod: attempt.Pod, From: attempt.From, To: attempt.To,
 		})
 	}
 	return converted

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
@@ -44,8 +45,13 @@ type Attempt struct {
 	InstanceClass string                `json:"instanceClass,omitempty"`
 	Reason        string                `json:"reason,omitempty"`
 	Containers    []idl.ContainerReport `json:"containers,omitempty"`
-	// Peak is the most memory that the task says it used.
-	Peak string `json:"peak,omitempty"`
+	// Peak is the most memory that the task says it used. If PeakSampled, it is from Prometheus and a lower bound.
+	Peak        string `json:"peak,omitempty"`
+	PeakSampled bool   `json:"peakSampled,omitempty"`
+	// Pod is the name of the attempt's pod or job, which ran between From and To. A map element has the whole map's times.
+	Pod  string    `json:"pod,omitempty"`
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
 	// ResizedFrom is the limit at launch, if Memory was raised in place.
 	ResizedFrom string `json:"resizedFrom,omitempty"`
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,21 +13,34 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/executions"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
+const succeeded = "SUCCEEDED"
+
 func attemptsCommand(out *printer) *cobra.Command {
-	var remote remoteFlags
+	var (
+		remote     remoteFlags
+		prometheus prometheusFlags
+	)
 	cmd := &cobra.Command{
-		Use:   "attempts EXECUTION -p PROJECT -d DOMAIN",
+		Use:   "attempts EXECUTION -p PROJECT -d DOMAIN [--prometheus URL]",
 		Short: "List each task's attempts, and the size that worked",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			sampler, err := prometheus.client()
+			if err != nil {
+				return err
+			}
 			client, id, err := remote.connect(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			history, err := admin.ListAttempts(cmd.Context(), client, id)
+			if err == nil && sampler != nil {
+				err = addSampledPeaks(cmd.Context(), sampler, remote.project+"-"+remote.domain, history)
+			}
 			if err != nil {
 				return remoteError{err}
 			}
@@ -35,7 +49,26 @@ func attemptsCommand(out *printer) *cobra.Command {
 		},
 	}
 	remote.addTo(cmd)
+	prometheus.addTo(cmd)
 	return cmd
+}
+
+func addSampledPeaks(ctx context.Context, client *usage.Client, usualNamespace string, history admin.History) error {
+	attempts := map[*executions.Pod]*admin.Attempt{}
+	for _, run := range history.Tasks {
+		for i, attempt := range run.Attempts {
+			if attempt.Outcome == succeeded && attempt.Peak == "" && attempt.Pod != "" {
+				attempts[&executions.Pod{Name: attempt.Pod, From: attempt.From, To: attempt.To, Seconds: attempt.Seconds}] = &run.Attempts[i]
+			}
+		}
+	}
+	err := executions.Sample(ctx, client, usualNamespace, slices.Collect(maps.Keys(attempts)), func(int) {})
+	for pod, attempt := range attempts {
+		if pod.Peak > 0 {
+			attempt.Peak, attempt.PeakSampled = idl.FormatMemory((pod.Peak+idl.Mi-1)/idl.Mi*idl.Mi), true
+		}
+	}
+	return err
 }
 
 func printHistory(out *printer, execution string, history admin.History) {
@@ -64,30 +97,12 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			unreported = unreported || attempt.Origin == ""
 			rows = append(rows, []string{
 				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin, outcomeLabel(attempt),
-				durationLabel(attempt), strings.ToLower(attempt.InstanceClass), attempt.Peak,
+				durationLabel(attempt), strings.ToLower(attempt.InstanceClass), peakLabel(attempt),
 			}[:len(rows[0])])
 		}
 	}
 	out.table(rows)
-	if len(history.Worked) > 0 {
-		out.line("")
-		if len(seen) > 0 {
-			out.line("Sizes to declare:")
-		} else {
-			out.line("Sizes that worked:")
-		}
-	}
-	for _, worked := range history.Worked {
-		grounds := ""
-		if enough := sizing.Enough(seen[worked.Task]); worked.Container == "" && enough > 0 && enough < idl.MemoryBytes(worked.Limit) {
-			grounds = "  # from its peak; it ran with " + worked.Limit
-			worked.Request, worked.Limit = idl.FormatMemory(min(idl.MemoryBytes(worked.Request), enough)), idl.FormatMemory(enough)
-		}
-		if killed := largestKill(history, worked); killed >= idl.MemoryBytes(worked.Limit) && killed > 0 {
-			grounds = "  # too little for a run that was killed at " + idl.FormatMemory(killed)
-		}
-		out.line("  %s: %s%s", strings.Join(strings.Fields(worked.Task+" "+worked.Group+" "+worked.Container), " "), resourcesLine(worked), grounds)
-	}
+	printSizes(out, history, seen)
 	out.line("")
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
 	if unreported {
@@ -95,17 +110,11 @@ func printAttempts(out *printer, execution string, history admin.History) {
 	}
 }
 
-func largestKill(history admin.History, worked admin.WorkedSize) (bytes int64) {
-	for _, run := range history.Tasks {
-		for _, attempt := range run.Attempts {
-			for _, c := range attempt.Containers {
-				if run.Task == worked.Task && c.Evidence != "" && c.Group == worked.Group && c.Name == worked.Container {
-					bytes = max(bytes, idl.MemoryBytes(c.Limit))
-				}
-			}
-		}
+func peakLabel(attempt admin.Attempt) string {
+	if attempt.PeakSampled {
+		return "at least " + attempt.Peak
 	}
-	return bytes
+	return attempt.Peak
 }
 
 func durationLabel(attempt admin.Attempt) string {
@@ -113,26 +122,6 @@ func durationLabel(attempt admin.Attempt) string {
 		return ""
 	}
 	return time.Duration(attempt.Seconds * float64(time.Second)).Round(time.Second).String()
-}
-
-// observations has the attempts of each task that reported a peak.
-func observations(history admin.History) map[string][]sizing.Observation {
-	seen := map[string][]sizing.Observation{}
-	for _, run := range history.Tasks {
-		for _, attempt := range run.Attempts {
-			observation := sizing.Observation{Outcome: sizing.Killed, Size: idl.MemoryBytes(attempt.Memory), Peak: idl.MemoryBytes(attempt.Peak)}
-			if attempt.Outcome == "SUCCEEDED" {
-				observation.Outcome = sizing.Succeeded
-			} else if attempt.Outcome != admin.OutcomeOOM {
-				continue
-			}
-			seen[run.Task] = append(seen[run.Task], observation)
-		}
-	}
-	maps.DeleteFunc(seen, func(_ string, all []sizing.Observation) bool {
-		return !slices.ContainsFunc(all, func(o sizing.Observation) bool { return o.Peak > 0 })
-	})
-	return seen
 }
 
 func nodeLabel(execution string, run admin.TaskRun) string {
@@ -179,15 +168,4 @@ func outcomeLabel(attempt admin.Attempt) string {
 		return attempt.Outcome
 	}
 	return attempt.Outcome + " in " + strings.Join(places, ", ")
-}
-
-func resourcesLine(worked admin.WorkedSize) string {
-	var arguments []string
-	if worked.Request != "" {
-		arguments = append(arguments, fmt.Sprintf("requests=Resources(mem=%q)", worked.Request))
-	}
-	if worked.Limit != "" {
-		arguments = append(arguments, fmt.Sprintf("limits=Resources(mem=%q)", worked.Limit))
-	}
-	return strings.Join(arguments, ", ")
 }

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
 	"github.com/flyte-oom/flyte-oom/internal/waste"
@@ -121,6 +122,35 @@ func TestReportCountsLearntRunsOfATaskThatDeclaresNothing(t *testing.T) {
 	p.report(t, "-o", "json").decode(t, &report)
 	assert.Equal(t, "4Gi", report.Tasks[0].Declared())
 	assert.InDelta(t, 2, *report.Total.Used, 1e-9)
+}
+
+func TestReportCountsExceptionsOnStockFlyte(t *testing.T) {
+	for exception, want := range map[string]int{"MemoryError": 1, "torch.OutOfMemoryError: CUDA out of memory.": 0, "ValueError: not a MemoryError": 0} {
+		p := newProject(t)
+		node := ran("merge", "a", "USER:RuntimeError", 1)
+		node.Stock[0].Message = fmt.Sprintf("Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    %[1]s\n\nMessage:\n\n    %[1]s", exception)
+		p.Seed("a", core.WorkflowExecution_FAILED, node)
+		var report waste.Report
+		p.report(t, "-o", "json").decode(t, &report)
+		assert.Equal(t, want, report.Total.FailedForMemory, exception)
+	}
+}
+
+func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
+	p := newProject(t)
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-100Mi", "", 1), ran("merge", "missing", "", 1))
+	args := append([]string{"attempts", "a"}, p.args[1:]...)
+	text := cli(t, "", args...).stdout
+	assert.Regexp(t, `align +1 .* at least 100Mi\n`, text)
+	assert.Contains(t, text, "Sizes to declare:\n"+`  align: requests=Resources(mem="151Mi"), limits=Resources(mem="151Mi")  # from its peak`+"\n\n")
+	assert.EqualValues(t, 1, p.queries.Load())
+
+	var history admin.History
+	cli(t, "", append(args, "-o", "json")...).decode(t, &history)
+	assert.Equal(t, []any{"100Mi", true, ""}, []any{history.Tasks[0].Attempts[0].Peak, history.Tasks[0].Attempts[0].PeakSampled, history.Tasks[1].Attempts[0].Peak})
+
+	p.failing.Store("Prometheus")
+	assert.Equal(t, exitFailed, cli(t, "", args...).code)
 }
 
 func TestReportKeepsNamesAsText(t *testing.T) {

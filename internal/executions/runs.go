@@ -13,9 +13,11 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/encoding"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
 // Run is a task node, or one element of a map task.
@@ -91,13 +93,20 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 	return []Run{run}
 }
 
-// blamesMemory also reads the message, since a sidecar's exit can replace Flyte's code.
+// blamesMemory finds the kernel's kill, or an exception that every policy counts.
 func blamesMemory(err *core.ExecutionError) bool {
-	return strings.Contains(err.GetCode(), "OOMKilled") || strings.Contains(err.GetMessage(), "Reason [OOMKilled]")
+	// A sidecar's exit can replace Flyte's code.
+	if strings.Contains(err.GetCode(), "OOMKilled") || strings.Contains(err.GetMessage(), "Reason [OOMKilled]") {
+		return true
+	}
+	pod := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "primary"}}}}
+	return err != nil && len(diagnose.Diagnose(diagnose.Attempt{Pod: pod, Primary: "primary", Error: err}, nil).Kills) > 0
 }
 
 func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClosure) (runs []Run) {
 	byIndex := map[int][]Attempt{}
+	// Stock Flyte keeps no error for an element. The map's has those of the elements that failed for good.
+	mapBlamesMemory := blamesMemory(closure.GetError())
 	for _, element := range closure.GetMetadata().GetExternalResources() {
 		index := int(element.GetIndex())
 		if report, reported := idl.ReportFrom(element.GetCustomInfo()); element.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
@@ -105,8 +114,7 @@ func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClos
 		} else if reported || element.GetPhase() != core.TaskExecution_UNDEFINED {
 			attempt := newAttempt(element.GetRetryAttempt(), element.GetPhase(), report, closure)
 			attempt.Pod = elementPod(mapRun, mapAttempt, element)
-			// Stock Flyte keeps no error for an element. The map's has those of the elements that failed for good.
-			attempt.OutOfMemory = attempt.OutOfMemory || (!reported && attempt.Phase == core.TaskExecution_FAILED && blamesMemory(closure.GetError()))
+			attempt.OutOfMemory = attempt.OutOfMemory || (!reported && attempt.Phase == core.TaskExecution_FAILED && mapBlamesMemory)
 			byIndex[index] = append(byIndex[index], attempt)
 		}
 	}

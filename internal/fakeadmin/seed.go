@@ -26,9 +26,9 @@ type Node struct {
 
 // StockAttempt succeeded unless it has an error code.
 type StockAttempt struct {
-	Pod, Code string
-	Started   time.Time
-	Ran       time.Duration
+	Pod, Code, Message string
+	Started            time.Time
+	Ran                time.Duration
 }
 
 // Seed records the events of an execution that has reached the given phase.
@@ -71,7 +71,7 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 		}
 		ended := proto.CloneOf(started)
 		if ended.Phase, ended.OccurredAt = core.TaskExecution_SUCCEEDED, timestamppb.New(attempt.Started.Add(attempt.Ran)); attempt.Code != "" {
-			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED, &event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code}}
+			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED, &event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code, Message: attempt.Message}}
 		}
 		e.taskEvents = append(e.taskEvents, started, ended)
 	}
