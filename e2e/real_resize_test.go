@@ -42,3 +42,25 @@ func TestOnARealNodeAPodGrowsInPlace(t *testing.T) {
 	assert.Contains(t, tooLarge.reasons(), "can never hold the resize")
 	assert.Equal(t, "400Mi", tooLarge.asks())
 }
+
+// followsItsLimit fills 90% of its 400Mi, and succeeds if it then sees 800Mi.
+const followsItsLimit = `
+import os, time
+from flyte_oom import current_attempt
+assert current_attempt().memory_limit == 400 << 20
+anonymous = next(int(line.split()[1]) for line in open("/sys/fs/cgroup/memory.stat") if line.startswith("anon "))
+held = b"x" * ((360 << 20) - anonymous)
+deadline = time.monotonic() + 90
+while current_attempt().memory_limit == 400 << 20 and time.monotonic() < deadline:
+    time.sleep(1)
+assert current_attempt().memory_limit == 800 << 20, current_attempt()
+assert int(os.environ["FLYTE_OOM_MEMORY_LIMIT"]) == 400 << 20
+`
+
+func TestOnARealNodeATaskSeesItsNewLimit(t *testing.T) {
+	s := newRealSite(t)
+	s.restart(t, fmt.Sprintf("plugins: {oom: {prometheus: {address: %q, interval: 2s}}}", s.prometheus(t)))
+	spec := s.guest.PythonPod(s.Site, "primary")
+	spec.Containers[0].Command, spec.Containers[0].Resources = []string{"python", "-c", followsItsLimit}, shell("", "400Mi", "").Resources
+	assert.Len(t, s.run(t, podTask(t, "resize=true", spec)).succeeds().pods(), 1)
+}

@@ -74,6 +74,7 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	assert.Equal(t, []string{"2Gi", "2Gi", "2Gi", "2Gi"}, e.sizes())
 	learntSoFar := s.awaitPeaks(t, 4)
 	assert.True(t, learntSoFar.Observations[0].Sampled)
+	assert.Regexp(t, `(?s)(at least 1\d\dMi.*){4}from its peak; it ran with 2Gi`, s.cli(t, "attempts", e.name, "--prometheus", prometheus.URL, "--shortest-run", "1s"))
 
 	e = s.launch(t, cluster.Run{Workflow: task.Workflow()}).succeeds()
 	assert.Equal(t, []string{"2Gi"}, e.sizes())

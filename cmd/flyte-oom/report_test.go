@@ -149,6 +149,9 @@ func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
 	cli(t, "", append(args, "-o", "json")...).decode(t, &history)
 	assert.Equal(t, []any{"100Mi", true, ""}, []any{history.Tasks[0].Attempts[0].Peak, history.Tasks[0].Attempts[0].PeakSampled, history.Tasks[1].Attempts[0].Peak})
 
+	p.Seed("a", core.WorkflowExecution_FAILED, ran("align", "larger", "OOMKilled", 2))
+	assert.Contains(t, cli(t, "", args...).stdout, "# may be too little, since a run of unknown size was killed")
+
 	p.failing.Store("Prometheus")
 	assert.Equal(t, exitFailed, cli(t, "", args...).code)
 }

@@ -41,6 +41,8 @@ func printSizes(out *printer, history admin.History, seen map[string][]sizing.Ob
 		}
 		if killed := largestKill(history, size); killed >= idl.MemoryBytes(size.Limit) && killed > 0 {
 			grounds = "  # too little for a run that was killed at " + idl.FormatMemory(killed)
+		} else if slices.Contains(seen[size.Task], sizing.Observation{Outcome: sizing.Killed}) {
+			grounds = "  # may be too little, since a run of unknown size was killed"
 		}
 		out.line("  %s: %s%s", strings.Join(strings.Fields(size.Task+" "+size.Group+" "+size.Container), " "), resourcesLine(size), grounds)
 	}
