@@ -98,6 +98,9 @@ func (f Failure) afterOwnAttempt() Outcome {
 			decision = f.rejoined(decision)
 		}
 		record = f.grown(record, decision.Growths, proven)
+		if !proven && wayBack == 0 && f.Terms.Spare != facts.Unlimited {
+			record.Fallback = nil // Stock would end the run here, and a map element needs its few spare attempts to grow with.
+		}
 		outcome.Reason, outcome.Growths, outcome.Verdict = decision.Reason, decision.Growths, f.Stock.replaced(OOMCode, decision.Reason, true)
 		switch {
 		case onSystemRetry:

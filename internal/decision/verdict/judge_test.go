@@ -167,6 +167,13 @@ func TestJudge(t *testing.T) {
 				f.Number, f.Record = 1, facts.Record{Carried: f.Launched.Sizes, Paid: facts.Paid{FreeTries: []uint32{0}}}
 			}), "grow OOMKilled/USER/retry=true ooms=1 next=2Gi free learns=killed",
 		},
+		"a guess that stock would not retry": {
+			failure(t, "retries=1", killed(diagnose.Sigkill), noRetries), "grow OOMKilled/USER/retry=true ooms=1 next=2Gi on budget back=1Gi",
+		},
+		"the same in a map element": {
+			failure(t, "retries=1", killed(diagnose.Sigkill), noRetries, func(f *verdict.Failure) { f.Terms.Spare = 3 }),
+			"grow OOMKilled/USER/retry=true ooms=1 next=2Gi on budget",
+		},
 		"a kill beside a guess": {
 			failure(t, "factor=2", oom, func(f *verdict.Failure) { f.Record.Fallback = facts.Sizes{{Name: "cache"}: mi(64)} }),
 			"grow OOMKilled/USER/retry=true ooms=1 next=2Gi back=container cache 64Mi",
