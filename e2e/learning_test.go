@@ -121,12 +121,12 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 		failure kubelet.Script
 		want    []string
 	}{
-		"three free tries at most":         {1, "", kubelet.OOMKilled, []string{"341Mi", "682Mi", "1364Mi", "2Gi"}},
-		"only an OOM budget":               {0, "retries=1,factor=4", kubelet.OOMKilled, []string{"341Mi", "1364Mi", "2Gi"}},
+		"one try below the declared size":  {1, "", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
+		"only an OOM budget":               {0, "retries=1,factor=4", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
 		"any error gets the declared size": {3, "only-oom=true", s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE), []string{"341Mi", "2Gi"}},
 		"so does exit 1":                   {3, "only-oom=true", kubelet.Crashed, []string{"341Mi", "2Gi"}},
 		"no retry to spare":                {0, "", kubelet.OOMKilled, []string{"2Gi"}},
-		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "500Mi", "2Gi"}},
+		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}

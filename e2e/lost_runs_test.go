@@ -45,21 +45,21 @@ func inEachShape(t *testing.T, config string, test func(*testing.T, site, trial,
 }
 
 // Stock Flyte finishes each run here, or else learn=off does. Most tasks have 4 retries, which leaves an
-// element's counter room for three free tries.
+// element's counter room for a free try.
 func TestFitLosesNoRun(t *testing.T) {
 	inEachShape(t, impatient, func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
 		taught := func(task flow.Task) flow.Task {
 			s.teach(t, task, peaksAt300Mi)
 			return task
 		}
-		allTries := []string{"341Mi", "682Mi", "1364Mi", "2Gi"}
+		bothTries := []string{"341Mi", "2Gi"}
 
 		task := taught(flow.Task{Name: "burstable", Memory: "16Gi", Request: "1Gi", Retries: 1, Policy: "learn=fit"})
-		assert.Equal(t, []string{"341Mi", "682Mi"}, run(task, nodesOf("8Gi", kubelet.Needs("500Mi"))), "the request is not inflated")
+		assert.Equal(t, []string{"341Mi", "16Gi"}, run(task, nodesOf("8Gi", kubelet.Needs("500Mi"))), "the request is not inflated")
 
 		task = taught(flow.Task{Name: "full", Memory: "2Gi", Retries: 4, Policy: "learn=fit"})
-		assert.Equal(t, allTries[:2], run(task, func(pod *v1.Pod) *v1.PodStatus {
-			if limit(pod.Spec.Containers[0]) != "341Mi" {
+		assert.Equal(t, bothTries, run(task, func(pod *v1.Pod) *v1.PodStatus {
+			if limit(pod.Spec.Containers[0]) == "341Mi" {
 				_ = s.Node.SetStatus(t.Context(), pod, unschedulable(pod))
 				time.Sleep(3 * time.Second)
 			}
@@ -68,10 +68,10 @@ func TestFitLosesNoRun(t *testing.T) {
 
 		s.restart(t)
 		task = taught(flow.Task{Name: "slow", Memory: "2Gi", Retries: 4, Timeout: fourRunsTimeout, Policy: "learn=fit"})
-		assert.Equal(t, allTries, run(task, s.runsFor(t, longRun, kubelet.Needs("1500Mi"))), "kills near the end cost no time")
+		assert.Equal(t, []string{"341Mi", "2Gi", "4Gi", "8Gi"}, run(task, s.runsFor(t, longRun, kubelet.Needs("5Gi"))), "kills near the end cost no time")
 
 		task = taught(flow.Task{Name: "delayed", Memory: "2Gi", Retries: 4, Timeout: 30 * time.Second, Policy: "learn=fit,delay=1h"})
-		assert.Equal(t, allTries, run(task, kubelet.Needs("1500Mi")), "a free try has no delay")
+		assert.Equal(t, bothTries, run(task, kubelet.Needs("1500Mi")), "a free try has no delay")
 
 		task = taught(flow.Task{Name: "thrashing", Memory: "2Gi", Timeout: 8 * time.Second, Policy: "learn=fit,retries=1"})
 		assert.Equal(t, []string{"341Mi", "2Gi"}, run(task, inTurn(kubelet.Running, kubelet.Succeeded)), "a timeout costs no retry")
@@ -86,7 +86,7 @@ func TestFitLosesNoRun(t *testing.T) {
 
 		task = flow.Task{Name: "outgrown", Memory: "400Mi", Retries: 2, Policy: "learn=fit"}
 		s.teach(t, task, peaksAt(88))
-		assert.Equal(t, []string{"123Mi", "246Mi", "400Mi", "800Mi"}, run(task, kubelet.Needs("500Mi")))
+		assert.Equal(t, []string{"123Mi", "400Mi", "800Mi"}, run(task, kubelet.Needs("500Mi")))
 
 		task = withSidecar(t, "learn=fit", func(spec *v1.PodSpec) {
 			spec.Containers = spec.Containers[1:]
@@ -107,7 +107,7 @@ func TestFitLosesNoRun(t *testing.T) {
 
 		s.limitContainersTo(t, "2Gi")
 		task = taught(flow.Task{Name: "bounded", Memory: "2Gi", Retries: 4, Policy: "learn=fit"})
-		assert.Equal(t, allTries, run(task, kubelet.Needs("1500Mi")), "growth does not pass over the declared size")
+		assert.Equal(t, bothTries, run(task, kubelet.Needs("1500Mi")), "growth does not pass over the declared size")
 	})
 }
 

@@ -103,9 +103,6 @@ func judge(ctx context.Context, r *round, s step, diagnosis diagnose.Diagnosis, 
 		}
 	}
 	failure := verdict.Failure{Attempt: s.attempt, Launched: s.launched, Wait: s.wait, Diagnosis: diagnosis, Stock: stock}
-	if history, learns := r.history(failure.Launched.Declared.Limit); learns && len(diagnosis.Kills) > 0 {
-		failure.History = history.Recall(ctx, facts.Input{})
-	}
 	// A pod that we did not launch has no stamp to tell its own containers from injected ones.
 	if slices.ContainsFunc(diagnosis.Kills, func(kill diagnose.Kill) bool { return kill.ID.Name != "" }) && !stamp.On(s.workload.Spec().Primary()) {
 		if built, err := r.plugin.stock.Wrapped.BuildResource(ctx, r.node.Task); err == nil {

@@ -37,8 +37,8 @@ func replayOf(t *testing.T, args ...string) (got replayed) {
 func TestReplayFollowsTheModel(t *testing.T) {
 	const needed = 100 * (300 + 300 + 600.0)
 	for flag, want := range map[string]score{
-		"--timing=sequential": {needed / (2048 + 836 + 427/2.0 + 836), 100.0 / 3},
-		"--timing=recorded":   {needed / (2048 + 2048 + 427/2.0 + 854), 100.0 / 3},
+		"--timing=sequential": {needed / (2048 + 836 + 427/2.0 + 2048), 100.0 / 3},
+		"--timing=recorded":   {needed / (2048 + 2048 + 427/2.0 + 2048), 100.0 / 3},
 		"--without-peaks":     {needed / (2048 + 1434 + 1004), 0},
 	} {
 		got := replayOf(t, flag, file(t, trace))

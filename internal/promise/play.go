@@ -236,7 +236,6 @@ func (r *run) judge(pod *v1.Pod, launched facts.Launched, raised *core.Container
 	if r.attempt.Policy != nil {
 		outcome = r.rules.Judge(verdict.Failure{
 			Attempt: r.attempt, Launched: launched, Wait: wall.ReadWait(pod), Diagnosis: diagnose.Diagnose(attempt, r.attempt.Policy), Stock: stock,
-			History: facts.History{Observations: r.world.History},
 		})
 	}
 	r.fail(launched, outcome, stock)

@@ -71,8 +71,8 @@ func (p plays) breach(draw promise.Draw) string {
 			switch limit := pod.Sizes[facts.Primary].Limit; {
 			case limit != draw.Task.Declared.Limit && limit > result.Ceiling:
 				return "a pod passed the ceiling"
-			case pod.BelowDeclared() && i >= facts.MostFreeTries:
-				return "a fourth attempt was below the declared size"
+			case pod.BelowDeclared() && i > 0:
+				return "a retry was below the declared size"
 			case i > 0 && result.Largest == 0 && result.Pods[i-1].BelowDeclared() && limit > draw.Task.Declared.Limit:
 				return "growth passed over the declared size"
 			}
@@ -173,9 +173,9 @@ func TestTheDrawsNoticeEachMissingRule(t *testing.T) {
 				doubled(f, o)
 			}
 		}),
-		"three tries at most": with(func(r *promise.Rules) {
+		"one try below the declared size": with(func(r *promise.Rules) {
 			r.Start = func(l plan.Launch) plan.Plan {
-				if len(l.Record.Paid.FreeTries) == facts.MostFreeTries {
+				if len(l.Record.Paid.FreeTries) == 1 && l.Number == 1 {
 					l.Number, l.Record = 0, facts.Record{}
 				}
 				return plan.Start(l)

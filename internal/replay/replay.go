@@ -8,8 +8,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
@@ -129,7 +127,7 @@ func (t *tally) play(run Run, declared plugin.Size, policy *idl.Policy, history 
 		t.held += float64(size.Request) * float64(run.RuntimeMs) / 2
 		attempts = append(attempts, sizing.Observation{Outcome: sizing.Killed, Size: size.Limit, Input: float64(run.Input)})
 		launch.Record = *verdict.Judge(verdict.Failure{
-			Attempt: launch.Attempt, Launched: launched, History: ptr.Deref(history, facts.History{}),
+			Attempt: launch.Attempt, Launched: launched,
 			Diagnosis: diagnose.Diagnosis{Kills: []diagnose.Kill{{Evidence: diagnose.OOMKilled, Size: size}}},
 		}).Record
 	}

@@ -116,7 +116,6 @@ func Start(l Launch) Plan {
 
 // freeTry is learning's say in an attempt.
 type freeTry struct {
-	// learnt is false for a later try, whose size is in the record.
 	learnt        bool
 	size          plugin.Size
 	belowDeclared bool
@@ -131,10 +130,10 @@ func (l Launch) freeTry(known facts.Sizes) freeTry {
 	}
 	declared := l.Declared[facts.Primary]
 	hasRoom := l.FreeTries(declared, len(l.Declared)) > 0
-	// After a failure that was no free try, the declared size is the floor.
-	mayGoBelow := l.Fits() && (l.Number == 0 || continues)
+	// After a failure, the declared size is the floor.
+	mayGoBelow := l.Fits() && l.Number == 0
 	if _, isKnown := known[facts.Primary]; isKnown {
-		return freeTry{belowDeclared: continues && mayGoBelow && hasRoom}
+		return freeTry{}
 	}
 
 	start := l.Learner(declared.Limit, *l.History).Start()

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
@@ -52,11 +50,6 @@ func (f Failure) afterFreeTry() Outcome {
 		next = f.nextWithoutLearning(kill)
 		growths = append(growths, sizing.Growth{Kill: kill, Next: next})
 	case killed && f.Launched.BelowDeclared():
-		if step := f.stepUp(size.Limit); mayTryAgain && len(others) == 0 && kill.Evidence != diagnose.Eviction && step > size.Limit && step < declared.Limit {
-			next, record.TryAgain = sizing.Resize(declared, step), true
-			record.Sizes = record.Sizes.With(facts.Primary, next)
-			record.Guessed = record.Guessed || !kill.Conclusive()
-		}
 		record = f.grown(record, growths, true)
 		return f.retryForFree(record, append(growths, sizing.Growth{Kill: kill, Next: next}), next)
 	case !f.Launched.BelowDeclared() && f.Diagnosis.Disrupted && len(f.Diagnosis.Kills) == 0 && mayTryAgain:
@@ -66,9 +59,7 @@ func (f Failure) afterFreeTry() Outcome {
 }
 
 func (f Failure) retryForFree(record facts.Record, growths []sizing.Growth, next plugin.Size) Outcome {
-	if !record.TryAgain {
-		record.Guessed = false
-	}
+	record.Guessed = false
 	outcome := Outcome{Action: sizing.Keep, Record: &record, Growths: growths}
 	code, size := f.Stock.Err.GetCode(), f.Launched.Sizes[facts.Primary]
 	switch {
@@ -91,15 +82,6 @@ func (f Failure) primaryKill() (diagnose.Kill, bool) {
 		}
 	}
 	return diagnose.Kill{}, false
-}
-
-// stepUp returns the limit to try after a kill below the declared size.
-func (f Failure) stepUp(killed int64) int64 {
-	next := min(flytek8s.MultiplyBytes(killed, idl.Factor(f.Policy)), f.Ceiling.Bytes)
-	if f.Launched.Origin == facts.Learnt {
-		return f.Learner(f.Launched.Declared.Limit, f.History).FirstRetry(killed, next)
-	}
-	return next
 }
 
 // nextWithoutLearning returns the first size above the killed one that growth from the declared size

@@ -23,8 +23,6 @@ type Failure struct {
 	Diagnosis diagnose.Diagnosis
 	// Stock is what Flyte would do without a policy.
 	Stock Verdict
-	// History matters only if the task learns.
-	History facts.History
 }
 
 // Judge decides a failed attempt.

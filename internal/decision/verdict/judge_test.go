@@ -131,7 +131,7 @@ func TestJudge(t *testing.T) {
 		},
 		"a logged exception at the ceiling": {failure(t, "factor=2", at(facts.Grown, 4096), killed(diagnose.Exception), system), "keep ooms=1 next="},
 		"a kill below the declared size": {
-			failure(t, "learn=fit", at(facts.Learnt, 300), oom), "grow OOMKilled/USER/retry=true ooms=1 next=600Mi free learns=killed",
+			failure(t, "learn=fit", at(facts.Learnt, 300), oom), "grow OOMKilled/USER/retry=true ooms=1 next= free learns=killed",
 		},
 		"a kill just below it": {failure(t, "learn=fit", at(facts.Learnt, 900), oom), "grow OOMKilled/USER/retry=true ooms=1 next= free learns=killed"},
 		"a kill above it":      {failure(t, "learn=raise", at(facts.Learnt, 1500), oom), "grow OOMKilled/USER/retry=true ooms=1 next=2Gi free learns=killed"},
