@@ -1,16 +1,58 @@
 version: "2"
 run:
   timeout: 20m
-  build-tags: [node]
+  build-tags: [node, upgrade]
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nolintlint, revive, testifylint, unconvert, unparam]
+  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, testifylint, unconvert, unparam]
   exclusions:
     generated: lax
-    rules:
-      # These names are deprecated for other modules, not for this one.
-      - linters: [staticcheck]
-        text: Only flyte-oom itself needs this
+  settings:
+    # Imports point down the table in docs/architecture.md.
+    depguard:
+      rules:
+        product:
+          files: ["!$test", "!**/e2e/**", "!**/internal/testaid/**"]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/internal/testaid}
+            - {pkg: github.com/flyte-oom/flyte-oom/e2e}
+        deprecated:
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/plugin/sizing}
+            - {pkg: github.com/flyte-oom/flyte-oom/propeller/config}
+        admin:
+          files: ["${base-path}/admin/**"]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/propeller}
+        propeller:
+          files: ["${base-path}/propeller/**"]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/admin}
+        shared:
+          files: ["${base-path}/internal/**"]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/admin}
+            - {pkg: github.com/flyte-oom/flyte-oom/propeller}
+        engine:
+          files: ["${base-path}/internal/engine/**"]
+          list-mode: lax
+          allow: [github.com/flyte-oom/flyte-oom/internal/engine, github.com/flyte-oom/flyte-oom/internal/base, github.com/flyte-oom/flyte-oom/plugin/diagnose, github.com/flyte-oom/flyte-oom/idl, github.com/flyteorg/flyte/flyteidl/gen]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/}
+            - {pkg: github.com/flyteorg/}
+        plugin:
+          files: ["${base-path}/plugin/**", "!${base-path}/plugin/sizing/**"]
+          list-mode: lax
+          allow: [github.com/flyte-oom/flyte-oom/plugin, github.com/flyte-oom/flyte-oom/internal/base, github.com/flyte-oom/flyte-oom/idl]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/}
+        base:
+          files: ["${base-path}/idl/**", "${base-path}/internal/base/**", "${base-path}/plugin/diagnose/**"]
+          list-mode: lax
+          allow: [github.com/flyte-oom/flyte-oom/internal/base, github.com/flyte-oom/flyte-oom/idl, github.com/flyte-oom/flyte-oom/plugin/diagnose, github.com/flyteorg/flyte/flyteidl]
+          deny:
+            - {pkg: github.com/flyte-oom/flyte-oom/}
+            - {pkg: github.com/flyteorg/}
 formatters:
   enable: [gofmt, goimports]
   settings:

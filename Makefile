@@ -1,6 +1,9 @@
 TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/python/bin
 LINT := $(TOOLS)/lint/bin
+# The last release: what the API is compared with, and what the upgrade starts from.
+RELEASED := 8481e91
+RELEASED_TREE := .tools/released/$(RELEASED)
 
 export AWS_EC2_METADATA_DISABLED := true
 
@@ -8,7 +11,7 @@ export AWS_EC2_METADATA_DISABLED := true
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build demo demo-report test test-go test-python test-e2e test-race test-node lint generate bench clean
+.PHONY: build demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -41,8 +44,15 @@ test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk
 	go test -count=1 -timeout 40m -tags node -run '^TestOnARealNode' -v ./e2e
 
-lint: .tools/lint/installed .tools/python/installed
+# Starts workflows under the last release's propeller, and finishes them under this one.
+test-upgrade: $(KUBERNETES) $(PROMETHEUS) $(RELEASED_TREE)/go.mod
+	go build -C $(RELEASED_TREE) -buildvcs=false -o $(CURDIR)/bin/flytepropeller-released ./cmd/flytepropeller
+	go test -count=1 -tags upgrade -run '^TestUpgrade' -v ./e2e
+
+lint: .tools/lint/installed .tools/apidiff/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 	$(LINT)/buf lint
+	$(LINT)/buf breaking --against $(RELEASED_TREE)
+	scripts/check-api $(RELEASED_TREE)
 	$(LINT)/buf format --diff --exit-code
 	rm -rf $(TOOLS)/generated
 	$(LINT)/buf generate --output $(TOOLS)/generated
@@ -58,8 +68,8 @@ generate: .tools/lint/installed
 	go generate ./...
 
 bench: $(KUBERNETES)
-	go test -run '^$$' -bench . ./plugin/...
-	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/... ./internal/... ./cmd/...
+	go test -run '^$$' -bench . ./plugin/... ./internal/engine/...
+	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/... ./internal/history ./cmd/...
 	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
 
 clean:
@@ -67,6 +77,11 @@ clean:
 
 .tools/%/installed: scripts/install-tools
 	scripts/install-tools $*
+
+$(RELEASED_TREE)/go.mod:
+	mkdir -p $(@D)
+	git archive --output $(@D).tar $(RELEASED)
+	tar -xf $(@D).tar -C $(@D)
 
 .tools/node/installed: e2e/guest/fetch-debian e2e/guest/apt.conf
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
-	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 func serve(t *testing.T, options ...grpc.ServerOption) (*fakeadmin.Server, service.AdminServiceClient) {

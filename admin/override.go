@@ -9,7 +9,7 @@ import (
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 // Override is an execution's policy layer and how far it can take a task.
@@ -79,7 +79,7 @@ func annotationsOf(request *idladmin.ExecutionCreateRequest, settings inherited)
 func describeOverride(policy *idl.Policy, platformLimit int64) Override {
 	override := Override{Policy: idl.FormatPolicy(policy), PlatformLimit: idl.FormatMemory(platformLimit)}
 	limit := idl.MemoryBytes(policy.GetLimit())
-	ceiling := sizing.LowestCeiling(limit, 0, platformLimit)
+	ceiling := memory.LowestCeiling(limit, 0, platformLimit)
 	if ceiling.Source != "" {
 		override.Ceiling, override.CeilingSource = idl.FormatMemory(ceiling.Bytes), string(ceiling.Source)
 	}

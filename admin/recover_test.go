@@ -17,7 +17,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 var old = &core.WorkflowExecutionIdentifier{Project: "p", Domain: "d", Name: "old"}

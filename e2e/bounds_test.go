@@ -18,7 +18,7 @@ import (
 func (s site) limitContainersTo(t *testing.T, size string) {
 	_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(), &v1.LimitRange{
 		ObjectMeta: metav1.ObjectMeta{Name: "memory"},
-		Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Max: memory(size).Limits}}},
+		Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Max: memoryOf(size).Limits}}},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	s.awaitRefusal(t)
@@ -83,7 +83,7 @@ func (s site) selector() *metav1.LabelSelector {
 }
 
 func (s site) dryRun(t *testing.T, size string) (*v1.Pod, error) {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "c", Image: "c", Resources: memory(size)}}}}
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "c", Image: "c", Resources: memoryOf(size)}}}}
 	return s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 

@@ -19,12 +19,12 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 const historyDir = "file://flyte/metadata/propeller/flyte-oom/history"
 
-func (s site) writeHistory(t *testing.T, task string, declared int64, history ...sizing.Observation) {
+func (s site) writeHistory(t *testing.T, task string, declared int64, history ...learn.Observation) {
 	var observations []map[string]any
 	for i, seen := range history {
 		observations = append(observations, map[string]any{"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak})
@@ -145,7 +145,7 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 	t.Run("a learnt size that the cluster cannot hold", func(t *testing.T) {
 		s.restart(t, impatient)
 		task := flow.Task{Name: "large", Policy: "learn=raise"}
-		s.writeHistory(t, task.Name, 100*idl.Mi, sizing.Observation{Outcome: sizing.Killed, Size: 100 * idl.Mi}, sizing.Observation{Outcome: sizing.Succeeded, Size: 1000 * idl.Mi})
+		s.writeHistory(t, task.Name, 100*idl.Mi, learn.Observation{Outcome: learn.Killed, Size: 100 * idl.Mi}, learn.Observation{Outcome: learn.Succeeded, Size: 1000 * idl.Mi})
 		assert.Equal(t, []string{"1000Mi", "100Mi"}, s.sizesOf(t, task, inTurn(unschedulable, kubelet.Succeeded)))
 
 		s.restart(t)

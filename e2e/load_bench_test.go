@@ -16,7 +16,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
-	"github.com/flyte-oom/flyte-oom/internal/spread"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/spread"
 )
 
 // periodicPass restores propeller's defaults. The tests' quick pass would be most of the load.

@@ -90,8 +90,8 @@ func TestFitLosesNoRun(t *testing.T) {
 
 		task = withSidecar(t, "learn=fit", func(spec *v1.PodSpec) {
 			spec.Containers = spec.Containers[1:]
-			spec.Containers[0].Resources = memory("1Gi")
-			spec.InitContainers = []v1.Container{{Name: "proxy", Image: "example/proxy:1", Resources: memory("1Gi"), RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways)}}
+			spec.Containers[0].Resources = memoryOf("1Gi")
+			spec.InitContainers = []v1.Container{{Name: "proxy", Image: "example/proxy:1", Resources: memoryOf("1Gi"), RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways)}}
 		})
 		task.Name, task.Retries = "sidecar", 4
 		s.teach(t, task, peaksAt300Mi)

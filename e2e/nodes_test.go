@@ -99,7 +99,7 @@ func TestEveryKindOfNodeGrows(t *testing.T) {
 	})
 }
 
-func memory(size string) v1.ResourceRequirements {
+func memoryOf(size string) v1.ResourceRequirements {
 	list := v1.ResourceList{v1.ResourceMemory: resource.MustParse(size)}
 	return v1.ResourceRequirements{Requests: list, Limits: list}
 }
@@ -107,8 +107,8 @@ func memory(size string) v1.ResourceRequirements {
 // withSidecar is a task with a pod template, as flytekit registers one.
 func withSidecar(t *testing.T, policy string, edit func(*v1.PodSpec)) flow.Task {
 	spec := v1.PodSpec{Containers: []v1.Container{
-		{Name: "cache", Image: "example/cache:1", Command: []string{"cache"}, Resources: memory("64Mi")},
-		{Name: "primary", Image: "example/task:1", Command: []string{"task"}, Resources: memory("100Mi")},
+		{Name: "cache", Image: "example/cache:1", Command: []string{"cache"}, Resources: memoryOf("64Mi")},
+		{Name: "primary", Image: "example/task:1", Command: []string{"task"}, Resources: memoryOf("100Mi")},
 	}}
 	edit(&spec)
 	encoded, err := utils.MarshalObjToStruct(spec)
@@ -143,7 +143,7 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 	t.Run("in a pod template", func(t *testing.T) {
 		shared := resource.MustParse("32Mi")
 		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
-			spec.Resources = &v1.ResourceRequirements{Limits: memory("200Mi").Limits}
+			spec.Resources = &v1.ResourceRequirements{Limits: memoryOf("200Mi").Limits}
 			spec.Volumes = []v1.Volume{{Name: "shm", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory, SizeLimit: &shared}}}}
 		})
 		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(killed("cache"), killed("primary"), kubelet.Succeeded)}).succeeds()
@@ -194,7 +194,7 @@ func TestWhatARealNodeDoes(t *testing.T) {
 	s.restart(t)
 	t.Run("a pod's own limit grows, and a pod template gets a log tail", func(t *testing.T) {
 		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
-			spec.Resources = &v1.ResourceRequirements{Limits: memory("200Mi").Limits}
+			spec.Resources = &v1.ResourceRequirements{Limits: memoryOf("200Mi").Limits}
 			spec.Containers[0].Resources, spec.Containers[0].TerminationMessagePolicy = v1.ResourceRequirements{}, v1.TerminationMessageReadFile
 		})
 		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(killed("cache"), kubelet.Succeeded)}).succeeds()

@@ -17,9 +17,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
-	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
-	"github.com/flyte-oom/flyte-oom/internal/promise"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/promise"
 )
 
 // TestTheModelOfThePromiseMatchesPropeller plays draws on both, and compares each pod and the end.
@@ -54,7 +55,7 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				draw.Task.Timeout, draw.Policy = 0, strings.Replace(draw.Policy, "delay=4m", "delay=0s", 1)
 				draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
 				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
-				want, err := promise.Play(draw, draw.Policy+","+draw.Learn, promise.Production)
+				want, err := promise.Play(draw, draw.Policy+","+draw.Learn, nil)
 				require.NoError(t, err)
 				waits, startsTimed := waitsIn(draw, want)
 				// A draw with one pod shows little. Stock waits for ever for a node, or for a quota on plain memory.
@@ -90,7 +91,7 @@ func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool)
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
 			waits = true
-		} else if pod.Resized() && !pod.BelowDeclared() {
+		} else if pod.Chosen() && pod.Bet != record.Below {
 			startsTimed = true
 		}
 	}
@@ -129,14 +130,14 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 		}
 		succeeded := e.end().GetPhase() == core.WorkflowExecution_SUCCEEDED
 		for _, pod := range slices.CompactFunc(e.pods(), func(a, b kubelet.Sighting) bool { return a.Name == b.Name }) {
-			sizes = append(sizes, fmt.Sprint(inBytes(stamp.Sizes("", "primary", &pod.Spec))))
+			sizes = append(sizes, fmt.Sprint(inBytes(workload.OfPod(pod.Pod, "primary").Launched().Sizes)))
 		}
 		assert.Equal(t, wantSizes, sizes, "%+v\n%s\n%s", draw, want.Story, e.reasons())
 		assert.Equal(t, want.End == promise.Succeeded, succeeded)
 	}
 }
 
-func inBytes(sizes facts.Sizes) (all []int64) {
+func inBytes(sizes memory.Sizes) (all []int64) {
 	for _, id := range sizes.IDs() {
 		all = append(all, sizes[id].Request, sizes[id].Limit)
 	}

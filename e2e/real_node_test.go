@@ -55,7 +55,7 @@ func (s realSite) run(t *testing.T, task flow.Task) execution {
 func shell(name, size, script string) v1.Container {
 	container := v1.Container{Name: name, Image: "example/task:1", Command: []string{"sh", "-c", script}}
 	if size != "" {
-		container.Resources = memory(size)
+		container.Resources = memoryOf(size)
 		// The guest has one core, which equal requests share fairly.
 		container.Resources.Requests[v1.ResourceCPU] = resource.MustParse("100m")
 	}
@@ -120,7 +120,7 @@ func TestOnARealNodeWhatDiedGrows(t *testing.T) {
 
 	t.Run("a pod's own limit", func(t *testing.T) {
 		e := s.run(t, podTask(t, "", v1.PodSpec{
-			Resources:  &v1.ResourceRequirements{Limits: memory("100Mi").Limits},
+			Resources:  &v1.ResourceRequirements{Limits: memoryOf("100Mi").Limits},
 			Containers: []v1.Container{shell("helper", "", "hog 150"), shell("primary", "32Mi", "sleep 10")},
 		})).succeeds()
 		require.Len(t, e.pods(), 2, e.reasons())
@@ -129,7 +129,7 @@ func TestOnARealNodeWhatDiedGrows(t *testing.T) {
 
 	t.Run("the request, after a memory eviction", func(t *testing.T) {
 		greedy := shell("primary", "100Mi", firstAttempt+"exec hog 1650 300 10")
-		greedy.Resources.Limits = memory("4Gi").Limits
+		greedy.Resources.Limits = memoryOf("4Gi").Limits
 		e := s.run(t, podTask(t, "", only(greedy))).succeeds()
 		assert.Contains(t, e.reasons(), "Evicted for using")
 		assert.Greater(t, e.pod(1).Spec.Containers[0].Resources.Requests.Memory().Value(), int64(1<<30))

@@ -125,7 +125,7 @@ func waitsFor(reason, message string) kubelet.Script {
 func TestAnInjectedContainerIsLeftToFlyte(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.inject(t, v1.Container{Name: "istio-proxy", Image: "example/proxy:1", Resources: memory("64Mi")})
+	s.inject(t, v1.Container{Name: "istio-proxy", Image: "example/proxy:1", Resources: memoryOf("64Mi")})
 	e := s.launch(t, cluster.Run{Workflow: flow.Task{Retries: 1, Policy: "retries=3"}.Workflow(), Script: killed("istio-proxy")})
 	assert.Equal(t, "RetriesExhausted|OOMKilled", e.fails().GetCode())
 	assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes(), "only the task's own retry is spent")

@@ -19,8 +19,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/learnt"
-	"github.com/flyte-oom/flyte-oom/internal/waste"
 )
 
 func (s site) prometheus(t testing.TB) *cluster.Prometheus {
@@ -35,7 +33,17 @@ func usePrometheus(url string) string {
 }
 
 // history runs flyte-oom history on the site's store.
-func (s site) history(t testing.TB, args ...string) (tasks []learnt.Task) {
+// learntTask is an entry in the JSON of flyte-oom history.
+type learntTask struct {
+	Task, Declared, NextStart, Grounds string
+	Runs                               int
+	Observations                       []struct {
+		Outcome, Size, Peak string
+		Sampled             bool
+	}
+}
+
+func (s site) history(t testing.TB, args ...string) (tasks []learntTask) {
 	cmd := exec.Command(s.Binary("flyte-oom"), append([]string{"history", "-p", "examples", "-d", "development", "-o", "json", "--propeller-config", "-"}, args...)...)
 	cmd.Env, cmd.Stderr = []string{"AWS_EC2_METADATA_DISABLED=true"}, os.Stderr
 	cmd.Stdin = strings.NewReader(fmt.Sprintf("storage: {type: stow, container: files, stow: {kind: local, config: {path: %q}}}", s.Path("")))
@@ -46,7 +54,7 @@ func (s site) history(t testing.TB, args ...string) (tasks []learnt.Task) {
 }
 
 // awaitPeaks waits until the stored history of the site's only task has so many peaks.
-func (s site) awaitPeaks(t testing.TB, count int) (task learnt.Task) {
+func (s site) awaitPeaks(t testing.TB, count int) (task learntTask) {
 	s.await(t, "peaks in the history", func() bool {
 		peaks := 0
 		for _, task = range s.history(t) {
@@ -81,7 +89,10 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	assert.Equal(t, learntSoFar.NextStart, reportIn(e.events(core.TaskExecution_QUEUED)[0]).WouldStart)
 	learntSoFar = s.awaitPeaks(t, 5)
 
-	var report waste.Report
+	var report struct {
+		Tasks []struct{ HighestPeak *int64 }
+		Total struct{ RunsWithPeak int }
+	}
 	trace := filepath.Join(t.TempDir(), "trace.csv")
 	require.NoError(t, json.Unmarshal([]byte(s.cli(t, "report", "--prometheus", prometheus.URL, "--shortest-run", "1s", "--trace", trace, "-o", "json")), &report))
 	require.Len(t, report.Tasks, 1)

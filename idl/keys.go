@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 // Policy is one layer of an OOM policy, or several merged. Nil means that no layer is set.
@@ -37,7 +38,7 @@ type policyKey struct {
 
 // policyKeys is in canonical order.
 var policyKeys = []policyKey{
-	plainKey("factor", parseFactor, func(p *Policy) (string, bool) { return FormatFactor(p.GetFactor()), p.Factor != nil }),
+	plainKey("factor", parseFactor, func(p *Policy) (string, bool) { return scalar.FormatFactor(p.GetFactor()), p.Factor != nil }),
 	plainKey("limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }),
 	plainKey("retries", parseRetries, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetRetries()), p.Retries != nil }),
 	listKey("exceptions", parseExceptions, func(p *Policy) ([]string, bool) { return p.GetExceptions().GetNames(), p.GetExceptions() != nil }),
@@ -67,7 +68,7 @@ func plainKey(name string, parse func(*Policy, string) error, format func(*Polic
 
 func parseFactor(policy *Policy, value string) error {
 	factor, err := strconv.ParseFloat(value, 32)
-	if err != nil || !decimalPattern.MatchString(value) || factor <= 1 || factor > largestFactor {
+	if err != nil || !scalar.IsDecimal(value) || factor <= 1 || factor > largestFactor {
 		return fmt.Errorf("must be a number above 1 and at most %d, such as 2", largestFactor)
 	}
 	policy.Factor = proto.Float32(float32(factor))
@@ -121,7 +122,7 @@ func formatLearn(policy *Policy) (string, bool) {
 
 func boolKey(name string, field func(*Policy) **bool) policyKey {
 	parse := func(policy *Policy, text string) error {
-		value, err := ParseBool(text)
+		value, err := scalar.ParseBool(text)
 		if err == nil {
 			*field(policy) = &value
 		}
@@ -136,19 +137,19 @@ func boolKey(name string, field func(*Policy) **bool) policyKey {
 
 func delayKey(name string, field func(*Policy) **durationpb.Duration) policyKey {
 	parse := func(policy *Policy, text string) error {
-		value, err := ParseDuration(text)
+		value, err := scalar.ParseDuration(text)
 		if err != nil {
 			return err
 		}
 		if value > LongestDelay {
-			return errors.New("must be at most " + FormatDuration(LongestDelay))
+			return errors.New("must be at most " + scalar.FormatDuration(LongestDelay))
 		}
 		*field(policy) = durationpb.New(value)
 		return nil
 	}
 	format := func(policy *Policy) (string, bool) {
 		value := *field(policy)
-		return FormatDuration(value.AsDuration()), value != nil
+		return scalar.FormatDuration(value.AsDuration()), value != nil
 	}
 	return plainKey(name, parse, format)
 }

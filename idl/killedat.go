@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 const (
@@ -53,7 +55,7 @@ func ParseKilledAt(text string) (KilledAt, error) {
 	}
 	var killed KilledAt
 	if strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &killed) != nil {
-		return nil, fmt.Errorf("the annotation %s is unreadable: %q", KilledAtKey, shorten(text))
+		return nil, fmt.Errorf("the annotation %s is unreadable: %q", KilledAtKey, scalar.Shorten(text))
 	}
 	if killed == nil {
 		killed = KilledAt{}

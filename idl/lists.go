@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 func listKey(name string, parse func(*Policy, []string) error, format func(*Policy) ([]string, bool)) policyKey {
@@ -41,7 +42,7 @@ func parseExceptions(policy *Policy, items []string) error {
 			continue
 		}
 		if !exceptionNamePattern.MatchString(name) {
-			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError", shorten(name))
+			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError", scalar.Shorten(name))
 		}
 		names.Names = append(names.Names, name)
 	}
@@ -60,7 +61,7 @@ func parseMessages(policy *Policy, items []string) error {
 		case item == "":
 			return errors.New("an empty entry would match every error; remove it, or write messages= alone to clear the list")
 		case strings.ContainsFunc(item, breaksLine) || !utf8.ValidString(item):
-			return fmt.Errorf("%q must be one line of plain text; take a part of it", shorten(item))
+			return fmt.Errorf("%q must be one line of plain text; take a part of it", scalar.Shorten(item))
 		}
 		messages.Values = append(messages.Values, item)
 	}
@@ -76,7 +77,7 @@ func parseExitCodes(policy *Policy, items []string) error {
 		case item == "":
 			return errors.New("an entry is empty; write codes such as 128|134")
 		case err != nil || code == 0:
-			return fmt.Errorf("%q must be a whole number from 1 to 255; a process that signal N ends has 128+N", shorten(item))
+			return fmt.Errorf("%q must be a whole number from 1 to 255; a process that signal N ends has 128+N", scalar.Shorten(item))
 		default:
 			codes.Codes = append(codes.Codes, uint32(code))
 		}
@@ -98,7 +99,7 @@ func parseInputNames(policy *Policy, items []string) error {
 	names := &flyteoomv1.Texts{}
 	for _, item := range items {
 		if item = strings.TrimSpace(item); !inputNamePattern.MatchString(item) {
-			return fmt.Errorf("%q is not an input name; write the task's parameters, such as reads|reference", shorten(item))
+			return fmt.Errorf("%q is not an input name; write the task's parameters, such as reads|reference", scalar.Shorten(item))
 		}
 		names.Values = append(names.Values, item)
 	}

@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 // MaxPolicyBytes is the longest policy text that ParsePolicy reads.
@@ -21,7 +23,7 @@ func ParsePolicy(text string) (*Policy, error) {
 	}
 	entries, set, problems := splitEntries(text)
 	if !set {
-		return nil, problems.OrNil()
+		return nil, problems.orNil()
 	}
 	policy, more := fromEntries(entries)
 	if problems = append(problems, more...); len(problems) > 0 {
@@ -127,11 +129,11 @@ func fromEntries(entries []entry) (*Policy, Problems) {
 		names = append(names, key.name)
 	}
 	for _, e := range entries {
-		name := NormalKey(e.key)
+		name := scalar.NormalKey(e.key)
 		index := slices.Index(names, name)
 		switch {
 		case index < 0:
-			problems = append(problems, Problem{e.key, e.value, UnknownKey(name, names)})
+			problems = append(problems, Problem{e.key, e.value, scalar.UnknownKey(name, names)})
 		case seen[name]:
 			problems = append(problems, Problem{name, e.value, "the key is set twice; keep one"})
 		default:
@@ -143,7 +145,7 @@ func fromEntries(entries []entry) (*Policy, Problems) {
 	}
 	if delay, longest := policy.GetDelay().AsDuration(), policy.GetMaxDelay(); longest != nil && longest.AsDuration() < delay {
 		problems = append(problems, Problem{
-			"max-delay", FormatDuration(longest.AsDuration()), "must be at least delay, which is " + FormatDuration(delay),
+			"max-delay", scalar.FormatDuration(longest.AsDuration()), "must be at least delay, which is " + scalar.FormatDuration(delay),
 		})
 	}
 	return policy, problems

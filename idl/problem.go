@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 // Problem is one mistake in a policy or a configuration.
@@ -20,11 +20,11 @@ func (p Problem) Error() string {
 	if p.Key == "" {
 		return p.Detail
 	}
-	key := shorten(p.Key)
+	key := scalar.Shorten(p.Key)
 	if quoted := strconv.Quote(key); quoted[1:len(quoted)-1] != key {
 		key = quoted
 	}
-	return key + "=" + strconv.Quote(shorten(p.Value)) + ": " + p.Detail
+	return key + "=" + strconv.Quote(scalar.Shorten(p.Value)) + ": " + p.Detail
 }
 
 // Problems is every mistake that was found.
@@ -43,39 +43,9 @@ func (ps Problems) Error() string {
 	return strings.Join(lines, "; ")
 }
 
-// OrNil returns ps as an error, or nil if it is empty.
-//
-// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
-func (ps Problems) OrNil() error {
+func (ps Problems) orNil() error {
 	if len(ps) == 0 {
 		return nil
 	}
 	return ps
-}
-
-func shorten(text string) string {
-	const most = 100
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "..."
-}
-
-// NormalKey spells a key the way that the documentation does: lower case, with "-" for "_".
-//
-// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
-func NormalKey(key string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-")
-}
-
-// UnknownKey is the Detail for a key that is not among known. It suggests a near one.
-//
-// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
-func UnknownKey(key string, known []string) string {
-	for _, candidate := range known {
-		if levenshtein.ComputeDistance(shorten(NormalKey(key)), candidate) <= 2 {
-			return "unknown key; did you mean " + candidate + "?"
-		}
-	}
-	return "unknown key; the keys are " + strings.Join(known, ", ")
 }

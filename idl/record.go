@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 // Record is what a task remembers from one attempt to the next.
@@ -57,7 +58,7 @@ func ParseRecord(text string) (*Record, error) {
 		Version uint64 `json:"v"`
 	}
 	if err := json.Unmarshal([]byte(text), &header); err != nil || header.Version == 0 {
-		return nil, fmt.Errorf("the OOM record is unreadable: %q", shorten(text))
+		return nil, fmt.Errorf("the OOM record is unreadable: %q", scalar.Shorten(text))
 	}
 	if header.Version > recordVersion {
 		return nil, fmt.Errorf("the OOM record has version %d, from a newer flyte-oom; this one reads up to %d",
@@ -65,7 +66,7 @@ func ParseRecord(text string) (*Record, error) {
 	}
 	record := &Record{}
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(text), record); err != nil {
-		return nil, fmt.Errorf("the OOM record is unreadable: %q", shorten(text))
+		return nil, fmt.Errorf("the OOM record is unreadable: %q", scalar.Shorten(text))
 	}
 	quantities := slices.Clone(record.GetTried())
 	for _, size := range record.GetSizes() {
@@ -73,7 +74,7 @@ func ParseRecord(text string) (*Record, error) {
 	}
 	for _, quantity := range quantities {
 		if quantity != "" && MemoryBytes(quantity) == 0 {
-			return nil, fmt.Errorf("the OOM record is unreadable: %q is not a size", shorten(quantity))
+			return nil, fmt.Errorf("the OOM record is unreadable: %q is not a size", scalar.Shorten(quantity))
 		}
 	}
 	return record, nil

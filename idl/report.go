@@ -74,8 +74,6 @@ func ReportFrom(customInfo *structpb.Struct) (report Report, found bool) {
 }
 
 // Value is what goes under ReportKey. It avoids a trip through JSON, since propeller calls it often.
-//
-// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
 func (r *Report) Value() *structpb.Value {
 	out := fields{"oomCount": structpb.NewNumberValue(float64(r.OOMCount))}
 	out.text("mode", r.Mode)

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 // entry is a key and its value as they were written.
@@ -59,7 +61,7 @@ func splitPairs(text string) (entries []entry, problems Problems) {
 		key, value, found := strings.Cut(pair, "=")
 		if key = unquote(key); !found || key == "" {
 			problems = append(problems, Problem{
-				Detail: fmt.Sprintf("%q is not key=value; write factor=2,exceptions=A|B", shorten(pair)),
+				Detail: fmt.Sprintf("%q is not key=value; write factor=2,exceptions=A|B", scalar.Shorten(pair)),
 			})
 			continue
 		}
@@ -80,7 +82,7 @@ func splitYAML(text string) (entries []entry, problems Problems) {
 	var document, another yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\t", "  ")))
 	if err := decoder.Decode(&document); err != nil {
-		return nil, Problems{{Detail: fmt.Sprintf("the policy is not valid JSON or YAML: %q", shorten(err.Error()))}}
+		return nil, Problems{{Detail: fmt.Sprintf("the policy is not valid JSON or YAML: %q", scalar.Shorten(err.Error()))}}
 	}
 	if err := decoder.Decode(&another); !errors.Is(err, io.EOF) && (err != nil || another.Content[0].Tag != "!!null") {
 		return nil, Problems{{Detail: "more text follows the policy; keep one JSON or YAML document"}}
@@ -102,7 +104,7 @@ func splitYAML(text string) (entries []entry, problems Problems) {
 }
 
 func yamlEntry(key string, node *yaml.Node) (entry, bool) {
-	if node.Kind != yaml.SequenceNode || !slices.Contains(listKeys(), NormalKey(key)) {
+	if node.Kind != yaml.SequenceNode || !slices.Contains(listKeys(), scalar.NormalKey(key)) {
 		value, ok := yamlScalar(node)
 		return entry{key: key, value: value}, ok
 	}

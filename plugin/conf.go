@@ -6,10 +6,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 // OnOOMConf is a task's merged policy and what its earlier attempts have shown.
+//
+// Only Sizes gives an attempt's size. Do not derive one from Factor and OOMCount: learning, a recovery, a
+// resize and the cluster's bounds all lead to other sizes.
 type OnOOMConf struct {
 	// Factor multiplies the memory of a container that ran out.
 	Factor float32
@@ -26,39 +29,18 @@ type OnOOMConf struct {
 	AllowBelowDeclared bool
 }
 
-// ContainerID names a container across attempts. The zero value is the primary container of a task
-// that is one pod.
-type ContainerID struct {
-	// Group is the replica group in a job, such as "worker".
-	Group string
-	// Name is empty for the primary container, whose name can change with each attempt.
-	Name string
-}
+// ContainerID names a container across attempts, by its fields Group and Name. Group is the replica group
+// in a job, such as "worker". Name is empty for the primary container, whose name can change with each
+// attempt. So the zero value is the primary container of a task that is one pod.
+type ContainerID = memory.ContainerID
 
 // WholePod is the Name in a ContainerID for the pod's own resources. They grow when a container with no
 // limit of its own runs out of memory. No container can have this name.
-const WholePod = "(pod)"
+const WholePod = memory.WholePod
 
-// Size is a container's memory in bytes. Zero means not set.
-type Size struct {
-	Request, Limit int64
-}
+// Size is a container's memory in bytes, in the fields Request and Limit. Zero means not set. Its method
+// Bytes gives the limit, or the request if there is no limit, and String writes that as a quantity.
+type Size = memory.Size
 
 // SizeOf reads the memory in resource requirements.
-func SizeOf(resources v1.ResourceRequirements) Size {
-	return Size{
-		Request: idl.QuantityBytes(resources.Requests[v1.ResourceMemory]),
-		Limit:   idl.QuantityBytes(resources.Limits[v1.ResourceMemory]),
-	}
-}
-
-// Bytes is the limit, or the request if there is no limit.
-func (s Size) Bytes() int64 {
-	if s.Limit > 0 {
-		return s.Limit
-	}
-	return s.Request
-}
-
-// String writes Bytes as a Kubernetes quantity.
-func (s Size) String() string { return idl.FormatMemory(s.Bytes()) }
+func SizeOf(resources v1.ResourceRequirements) Size { return memory.SizeOf(resources) }

@@ -5,9 +5,10 @@ import (
 	"errors"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
+	"k8s.io/utils/ptr"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
-	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -16,57 +17,71 @@ var errUndecided = errors.New("the OOM record could not be stored")
 
 // afterExit handles a pod or job that ended cleanly. The task may still have raised an exception: then
 // it left an error file, which Flyte reads after Handle has returned. That is judged when it is read.
-func afterExit(ctx context.Context, r *round, s step) (step, error) {
+func afterExit(ctx context.Context, r *round, seen engine.Sighting) (engine.Sighting, error) {
+	seen.State = engine.Exited
 	reader := r.node.OutputReader()
 	if reader == nil {
 		r.plugin.metrics.Fault(report.UnsupportedFlyte)
-		return s.noted("this version of Flyte hides the task's error file, so exceptions do not count as OOM"), nil
+		r.remarks = append(r.remarks, "this version of Flyte hides the task's error file, so exceptions do not count as OOM")
+		return seen, nil
 	}
-	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, s)}
+	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, seen)}
 
-	// Some tasks need to know now whether there is an error file. An element must be able to wait for its
-	// store, and a task that learns or was rescued must note its success. After an error, Flyte asks again.
-	spec := s.workload.Spec()
-	successMatters := spec.Stamp().OOMs > 0 || (s.attempt.Learns() && r.plugin.kind.IsPod())
-	if successMatters {
-		if raised, err := outputs.IsError(ctx); !raised && err == nil {
-			if complete, err := outputs.Complete(ctx, r.node.Task, r.template); complete {
-				s.launched = r.launched(spec)
-				success := verdict.Success{Attempt: s.attempt, Launched: s.launched, Peak: diagnose.Peak(spec.Pod(), spec.Primary().Name)}
-				if s.outcome = verdict.Succeeded(success); success.Peak == 0 {
-					s.unmeasured = &success
-				}
-			} else if err == nil && s.launched.FreeTry() {
-				outputs.FailForMissingOutputs()
-			}
+	// Some tasks need to know now how they ended. An element must be able to wait for its store, and a task that
+	// learns or was rescued must note its success. After an error of the store, Flyte asks again.
+	successMatters := seen.Launched.OOMs > 0 || r.learns()
+	if successMatters && succeeded(ctx, r, outputs, seen.Launched) {
+		seen.State = engine.Succeeded
+	} else if successMatters || r.node.IsElement {
+		if content, found := errorIn(ctx, outputs); found {
+			seen = withErrorFile(seen, content)
+			r.raised = &seen
 		}
 	}
-	if successMatters || r.node.IsElement {
-		if raised, _ := outputs.IsError(ctx); raised {
-			_, err := outputs.ReadError(ctx)
-			s.undecided = errors.Is(err, errUndecided)
-			s.judged = err == nil || s.undecided
-		}
-	}
-	return s, r.node.Task.OutputWriter().Put(ctx, outputs)
+	return seen, r.node.Task.OutputWriter().Put(ctx, outputs)
 }
 
-// errorFileJudge commits a step of its own. Its report goes into the event of the exit, which Flyte
-// builds afterwards.
-func errorFileJudge(r *round, s step) func(context.Context, io.ExecutionError) (io.ExecutionError, error) {
+func succeeded(ctx context.Context, r *round, outputs *stock.Outputs, launched workload.Launched) bool {
+	if raised, err := outputs.IsError(ctx); raised || err != nil {
+		return false
+	}
+	complete, err := outputs.Complete(ctx, r.node.Task, r.template)
+	if !complete && err == nil && launched.Bet.Learnt() {
+		outputs.FailForMissingOutputs()
+	}
+	return complete
+}
+
+func errorIn(ctx context.Context, outputs *stock.Outputs) (content io.ExecutionError, found bool) {
+	if raised, _ := outputs.IsError(ctx); !raised {
+		return content, false
+	}
+	content, err := outputs.Raised(ctx)
+	return content, err == nil && content.ExecutionError != nil
+}
+
+func withErrorFile(seen engine.Sighting, content io.ExecutionError) engine.Sighting {
+	seen.State = engine.Failed
+	seen.ErrorFile = content.ExecutionError
+	seen.Stock = engine.Verdict{Err: content.ExecutionError, Retry: content.IsRecoverable}
+	return seen
+}
+
+// errorFileJudge gives Flyte the round's verdict in place of the error file. If the round has not seen that
+// file, it is played again. Its report goes into the event of the exit, which Flyte builds afterwards.
+func errorFileJudge(r *round, seen engine.Sighting) func(context.Context, io.ExecutionError) (io.ExecutionError, error) {
 	return func(ctx context.Context, content io.ExecutionError) (_ io.ExecutionError, err error) {
-		// Propeller does not guard this call as it guards Handle.
-		r.plugin.guard(ctx, "reading an error file", func() {
-			clues := s.clues()
-			clues.ErrorFile = content.ExecutionError
-			diagnosis, note := s.workload.Diagnose(ctx, clues)
-			done := commit(ctx, r, judge(ctx, r, s.noted(note), diagnosis, verdict.Verdict{Err: content.ExecutionError, Retry: content.IsRecoverable}))
-			if done.undecided {
-				err = errUndecided
-			} else if done.verdict != nil {
-				content = io.ExecutionError{ExecutionError: done.verdict.Err, IsRecoverable: done.verdict.Retry}
-			}
-		})
+		if r.raised == nil || r.undecided {
+			r.raised = ptr.To(withErrorFile(seen, content))
+			// Propeller does not guard this call as it guards Handle.
+			r.plugin.guard(ctx, "reading an error file", func() { _, err = r.play(ctx) })
+		}
+		if r.undecided {
+			return content, errUndecided
+		}
+		if r.verdict != nil {
+			content = io.ExecutionError{ExecutionError: r.verdict.Err, IsRecoverable: r.verdict.Retry}
+		}
 		return content, err
 	}
 }

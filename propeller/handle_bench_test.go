@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/spread"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/spread"
 )
 
 // The rounds of a healthy task. "running" is the one that repeats.

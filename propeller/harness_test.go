@@ -29,7 +29,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/storetest"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/storetest"
 )
 
 func TestMain(m *testing.M) {

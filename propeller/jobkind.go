@@ -4,7 +4,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 // JobKind is all that differs between kinds of job.
@@ -28,11 +28,11 @@ type ReplicaGroup struct {
 	OnlyLaunches bool
 }
 
-func groupsOf(kind JobKind) func(client.Object) []workload.Group {
-	return func(job client.Object) (groups []workload.Group) {
+func setsOf(kind JobKind) func(client.Object) []workload.PodSet {
+	return func(job client.Object) (sets []workload.PodSet) {
 		for _, group := range kind.ReplicaGroups(job) {
-			groups = append(groups, workload.Group(group))
+			sets = append(sets, workload.PodSet(group))
 		}
-		return groups
+		return sets
 	}
 }

@@ -11,36 +11,39 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
 // oomPlugin is the core.Plugin that propeller calls.
 type oomPlugin struct {
 	id       string
 	stock    stock.Plugin
-	kind     workload.Kind
+	kind     kind.Kind
 	kube     core.KubeClient
 	clock    clock.PassiveClock
 	policies *policies
 	records  records.Keeper
-	// memory is nil for jobs, which do not learn.
-	memory *learning.Memory
-	inputs *inputs.Meter
+	// histories is nil if the tasks of this plugin do not learn.
+	histories *learning.Memory
+	inputs    *inputs.Meter
 	// sampler and resizer are nil with no Prometheus.
 	sampler *sampler.Sampler
 	resizer *resizer.Resizer
-	waits   workload.Waits
-	metrics *report.Metrics
-	alarms  workqueue.TypedDelayingInterface[types.NamespacedName]
+	// whyNoResizer is for a task that asks for one.
+	whyNoResizer string
+	waits        kind.Waits
+	metrics      *report.Metrics
+	alarms       workqueue.TypedDelayingInterface[types.NamespacedName]
 
 	warnUnsupported sync.Once
 }
@@ -61,15 +64,7 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 		if r == nil {
 			return
 		}
-		var decided step
-		if r.node.Launching() {
-			decided, err = launch(ctx, r)
-		} else {
-			decided, err = watch(ctx, r)
-		}
-		if err == nil {
-			transition = commit(ctx, r, decided).transition
-		}
+		transition, err = r.play(ctx)
 		handled = true
 	})
 	if !handled {
@@ -81,11 +76,11 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 // Finalize also ends the pod of a failed map element whose sidecar lives on. Flyte does that for an
 // ordinary node, but forgets an element's request for clean-up.
 func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
-	p.resizer.Forget(attempt.PodName(task))
+	p.resizer.Forget(node.PodName(task))
 	object, err := p.stock.FinalizeAndSee(ctx, task)
 	if pod, ok := object.(*v1.Pod); ok && err == nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending) {
 		p.guard(ctx, "finalizing a task", func() {
-			if r := p.begin(ctx, task); r != nil && r.acts() && r.node.IsElement && r.node.LastPhase.IsFailure() {
+			if r := p.begin(ctx, task); r != nil && !r.observes() && idl.Enabled(r.policy) && r.node.IsElement && r.node.LastPhase.IsFailure() {
 				err = p.Abort(ctx, task)
 			}
 		})
@@ -95,7 +90,7 @@ func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext
 
 // begin returns nil if the task is to run as on stock Flyte.
 func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *round {
-	node, ok := attempt.Of(task)
+	current, ok := node.Of(task)
 	if !ok {
 		p.metrics.Fault(report.UnsupportedFlyte)
 		p.warnUnsupported.Do(func() {
@@ -108,17 +103,17 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 	if err != nil {
 		return nil // The stock plugin meets the same error and reports it.
 	}
-	rules := p.policies.of(node, template)
+	rules := p.policies.of(current, template)
 	if rules.stock() {
 		return nil
 	}
-	return &round{plugin: p, rules: rules, node: node, template: template, now: p.clock.Now()}
+	return &round{plugin: p, rules: rules, node: current, template: template, now: p.clock.Now()}
 }
 
 // findPod returns the attempt's pod from propeller's cache, or nil.
 func (p *oomPlugin) findPod(ctx context.Context, task core.TaskExecutionContext) *v1.Pod {
 	pod := &v1.Pod{}
-	if p.kube.GetClient().Get(ctx, attempt.PodName(task), pod) != nil {
+	if p.kube.GetClient().Get(ctx, node.PodName(task), pod) != nil {
 		return nil
 	}
 	return pod

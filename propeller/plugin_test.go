@@ -14,8 +14,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/plugin"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 )
@@ -223,7 +223,7 @@ func TestTwoUsesOfASubworkflowDoNotShareExtraAttempts(t *testing.T) {
 
 func TestObserveModeDoesNotPromiseMemoryToAnInjectedContainer(t *testing.T) {
 	r := oomRig(t)
-	observing, err := config.Parse(map[string]any{"mode": "observe"})
+	observing, err := settings.Parse(map[string]any{"mode": "observe"})
 	require.NoError(t, err)
 	r.plugin.(*oomPlugin).policies = newPolicies(observing)
 	task := r.task("retries=3", false)

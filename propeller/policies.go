@@ -8,27 +8,27 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 // policies caches merged policies, since every round of every task needs one.
 type policies struct {
-	config *config.Config
+	config *settings.Config
 	// byTask means that the configuration names tasks. Otherwise tasks with the same layers share an entry.
 	byTask bool
 	cache  *lru.Cache[policyInputs, *rules]
 }
 
 type policyInputs struct {
-	scope  config.Scope
-	layers config.UserLayers
+	scope  settings.Scope
+	layers settings.UserLayers
 }
 
 // rules is what applies to one task. Rounds share it and must not change it.
 type rules struct {
-	scope    config.Scope
-	settings config.Settings
+	scope    settings.Scope
+	settings settings.Settings
 	// policy is nil if no layer applies or policyErr is set.
 	policy    *idl.Policy
 	policyErr error
@@ -39,21 +39,21 @@ type rules struct {
 	notes []string
 }
 
-func newPolicies(cfg *config.Config) *policies {
+func newPolicies(cfg *settings.Config) *policies {
 	cache, _ := lru.New[policyInputs, *rules](4096) // It fails only for a size below one.
-	return &policies{config: cfg, cache: cache, byTask: slices.ContainsFunc(cfg.Scopes(), func(s config.Scope) bool { return s.Task != "" })}
+	return &policies{config: cfg, cache: cache, byTask: slices.ContainsFunc(cfg.Scopes(), func(s settings.Scope) bool { return s.Task != "" })}
 }
 
-func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules {
-	metadata := node.Task.TaskExecutionMetadata()
+func (p *policies) of(n node.Node, template *idlcore.TaskTemplate) *rules {
+	metadata := n.Task.TaskExecutionMetadata()
 	id := metadata.GetTaskExecutionID().GetID()
 	execution := id.GetNodeExecutionId().GetExecutionId()
-	layers := config.UserLayers{Execution: metadata.GetAnnotations()[idl.PolicyKey]}
+	layers := settings.UserLayers{Execution: metadata.GetAnnotations()[idl.PolicyKey]}
 	layers.TaskConfig, layers.TaskAnnotation = idl.TaskPolicyTexts(template)
-	if strings.Contains(node.Name, "[") { // Plain names would only fill the cache.
-		layers.NodeName = node.Name
+	if strings.Contains(n.Name, "[") { // Plain names would only fill the cache.
+		layers.NodeName = n.Name
 	}
-	inputs := policyInputs{config.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()}, layers}
+	inputs := policyInputs{settings.Scope{Project: execution.GetProject(), Domain: execution.GetDomain()}, layers}
 	if p.byTask {
 		inputs.scope.Task = template.GetId().GetName()
 	}
@@ -70,9 +70,9 @@ func (p *policies) of(node attempt.Node, template *idlcore.TaskTemplate) *rules 
 }
 
 func (p *policies) resolve(inputs policyInputs) *rules {
-	settings := p.config.At(inputs.scope)
-	resolved, err := settings.Resolve(inputs.layers)
-	found := &rules{scope: inputs.scope, settings: settings, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit()), limitLayer: resolved.LimitLayer}
+	applied := p.config.At(inputs.scope)
+	resolved, err := applied.Resolve(inputs.layers)
+	found := &rules{scope: inputs.scope, settings: applied, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit()), limitLayer: resolved.LimitLayer}
 	if resolved.Ignored {
 		found.notes = []string{"the OOM policy on the task, node or execution is ignored, since plugins.oom.allow-user-policy is false"}
 	} else if err != nil {
@@ -83,11 +83,8 @@ func (p *policies) resolve(inputs policyInputs) *rules {
 
 // stock reports whether the task is none of our business.
 func (r *rules) stock() bool {
-	return r.settings.Mode == config.Disabled || (r.policy == nil && len(r.notes) == 0)
+	return r.settings.Mode == settings.Disabled || (r.policy == nil && len(r.notes) == 0)
 }
 
 // observes reports whether decisions are only reported.
-func (r *rules) observes() bool { return r.settings.Mode == config.Observe }
-
-// acts reports whether the policy may change pods and outcomes.
-func (r *rules) acts() bool { return !r.observes() && idl.Enabled(r.policy) }
+func (r *rules) observes() bool { return r.settings.Mode == settings.Observe }

@@ -8,7 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 const podPluginID = "oom-pod"
@@ -21,8 +21,8 @@ type rawSection struct {
 
 var section = pluginsconfig.MustRegisterSubSection("oom", &rawSection{})
 
-func loadConfig() (*config.Config, error) {
-	return config.Parse(section.GetConfig().(*rawSection).Values)
+func loadConfig() (*settings.Config, error) {
+	return settings.Parse(section.GetConfig().(*rawSection).Values)
 }
 
 func podPlugin() k8s.PluginEntry {

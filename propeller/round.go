@@ -2,71 +2,70 @@ package propeller
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
-	"github.com/flyteorg/flyte/flytestdlib/logger"
-	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
-	"github.com/flyte-oom/flyte-oom/internal/history"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
-// round is one call of Handle for a task that has a policy layer. It never changes, and its methods
-// only gather facts.
+// badPolicyCode is the error code of a task whose policy cannot be read.
+const badPolicyCode = "BadOOMPolicy"
+
+// host is propeller as the engine sees it.
+type host struct {
+	bookkeeper
+	recaller
+	creator
+	watcher
+	inPlace
+	reporter
+}
+
+// round is one call of Handle for a task that has a policy layer. The parts of the host share it.
 type round struct {
 	*rules
 	plugin   *oomPlugin
-	node     attempt.Node
+	node     node.Node
 	template *idlcore.TaskTemplate
 	now      time.Time
+
+	// transition is what the stock plugin has said, and after the report what goes back to Flyte.
+	transition core.Transition
+	// object is the pod or job, or nil.
+	object   client.Object
+	workload workload.Workload
+	// remarks are the host's own notes for the event.
+	remarks []string
+	// unreadable says why a record was passed over.
+	unreadable error
+	// raised is the error file of a task that exited cleanly, once that has been read.
+	raised *engine.Sighting
+	// verdict is nil if Flyte's own stands.
+	verdict   *engine.Verdict
+	undecided bool
 }
 
-// gather starts a step with the facts of the attempt. Its record is the newest from an attempt before
-// the given one. After an error, the step lacks the record and the round must decide nothing.
-func (r *round) gather(ctx context.Context, before uint32) (step, error) {
-	var platformLimit int64
-	if resources := r.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
-		platformLimit = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
+func (r *round) play(ctx context.Context) (core.Transition, error) {
+	var h engine.Host = host{bookkeeper{r}, recaller{r}, creator{r}, watcher{r}, inPlace{r}, reporter{r}}
+	if r.observes() {
+		h = engine.Observing(h)
+	} else if r.policyErr != nil && r.node.Launching() {
+		return core.DoTransition(core.PhaseInfoFailure(badPolicyCode, r.policyErr.Error(), nil)), nil
 	}
-	s := step{workload: workload.Gone{}, attempt: facts.Attempt{
-		Number: r.node.Attempt, Policy: r.policy, Ceiling: sizing.LowestCeiling(r.limit, r.settings.MaxMemory, platformLimit),
-		UnschedulableTimeout: r.settings.UnschedulableTimeout, Terms: r.node.Terms(r.now), Now: r.now,
-	}}
-	s.attempt.Ceiling.Layer = r.limitLayer
-	if !r.acts() {
-		return s, nil
-	}
-	loaded, err := r.plugin.records.For(r.node).Load(ctx, before)
-	if err != nil {
-		s.wakeAfter = r.storeFailed(ctx, err)
-	}
-	s.attempt.Record, s.unreadable = facts.RecordFrom(loaded.Record), loaded.Unreadable
-	return s, err
+	err := engine.Run(ctx, h)
+	return r.transition, err
 }
 
-// storeFailed returns when to try again. The error must not reach Flyte, where an error for one element
-// fails the whole map's round and soon the workflow.
-func (r *round) storeFailed(ctx context.Context, err error) time.Duration {
-	logger.Warnf(ctx, "flyte-oom: waiting for the metadata store: %v", err)
-	r.plugin.metrics.Fault(report.MetadataStore)
-	return 2 * time.Second
-}
-
-// view takes nil for an object that does not exist.
-func (r *round) view(object client.Object) workload.Workload {
-	// This follows the stock pod plugin, which annotates only some pods with the name.
-	return r.plugin.kind.View(object, func() []string {
+// primaries follows the stock pod plugin, which annotates only some pods with the name.
+func (r *round) primaries(object client.Object) func() []string {
+	return func() []string {
 		metadata := r.node.Task.TaskExecutionMetadata()
 		return []string{
 			metadata.GetOverrides().GetPodTemplate().GetPrimaryContainerName(),
@@ -74,55 +73,21 @@ func (r *round) view(object client.Object) workload.Workload {
 			object.GetAnnotations()[flytek8s.PrimaryContainerKey],
 			metadata.GetTaskExecutionID().GetGeneratedName(),
 		}
-	})
+	}
 }
 
-// launched describes a pod or job in the cluster. In observe mode it has no stamp, and runs as declared.
-func (r *round) launched(spec workload.Spec) facts.Launched {
-	launched := spec.Launched()
-	if r.observes() && !launched.Resized() {
-		if launched.Declared = launched.Sizes[facts.Primary]; !(facts.Attempt{Policy: r.policy}).Learns() {
-			launched.Declared.Limit = 0
-		}
-	}
-	return launched
+// draft takes an object that was just built.
+func (r *round) draft(built client.Object) (client.Object, workload.Workload) {
+	return r.plugin.kind.Draft(built, r.primaries(built))
 }
 
-// history is that of the task at a declared size. It reports false if the task does not learn.
-func (r *round) history(declared int64) (learning.Task, bool) {
-	if r.plugin.memory == nil || declared <= 0 {
-		return learning.Task{}, false
+// see takes an object in the cluster, or nil.
+func (r *round) see(ctx context.Context, object client.Object) {
+	r.object = object
+	if object != nil {
+		r.workload = r.plugin.kind.View(ctx, object, r.primaries(object))
 	}
-	key := history.Key{Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared}
-	return r.plugin.memory.Of(r.node.Task.DataStore(), key), true
 }
 
-// input is unknown unless the policy has scales-with. The note says why it is unknown all the same.
-func (r *round) input(ctx context.Context) (input facts.Input, note string) {
-	names := r.policy.GetScalesWith().GetValues()
-	if len(names) == 0 {
-		return input, ""
-	}
-	task := r.node.Task
-	input, err := r.plugin.inputs.Measure(ctx, r.node.RunID(), names, task.InputReader(), task.DataStore())
-	if err != nil {
-		note = fmt.Sprintf("the task starts as it would without scales-with, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
-	}
-	return input, note
-}
-
-// recovered returns the sizes that killed this node in the execution that is being recovered.
-func (r *round) recovered() (sizes map[string]string, note string) {
-	text := r.node.Task.TaskExecutionMetadata().GetAnnotations()[idl.KilledAtKey]
-	if text == "" {
-		return nil, ""
-	}
-	if !r.settings.AllowUserPolicy {
-		return nil, "the sizes from the recovered execution are ignored, since plugins.oom.allow-user-policy is false"
-	}
-	all, err := idl.ParseKilledAt(text)
-	if err != nil {
-		return nil, err.Error() + "; going on without it"
-	}
-	return all[r.template.GetId().GetName()][r.node.KilledAtKey()], ""
-}
+// learns reports whether the policy asks for that, and this plugin can.
+func (r *round) learns() bool { return learn.Enabled(r.policy) && r.plugin.histories != nil }

@@ -16,13 +16,13 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
 )
 
 // Wrap adds OOM retry and learning to a plugin whose resource is a pod. Give the entry an ID of its
@@ -37,8 +37,8 @@ func Wrap(entry k8s.PluginEntry) core.PluginEntry {
 
 // WrapJob is Wrap for a plugin whose resource is a job, from which an operator makes the pods.
 // The policy key learn does not apply.
-func WrapJob(entry k8s.PluginEntry, kind JobKind) core.PluginEntry {
-	return wrap(entry, kind, clock.RealClock{})
+func WrapJob(entry k8s.PluginEntry, jobs JobKind) core.PluginEntry {
+	return wrap(entry, jobs, clock.RealClock{})
 }
 
 // wrap takes no JobKind for a plugin that builds a pod.
@@ -66,14 +66,17 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, err
 	}
 	p := &oomPlugin{
-		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: workload.NewWaits(), inputs: inputs.NewMeter(),
+		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: kind.NewWaits(), inputs: inputs.NewMeter(),
 		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
-	if p.stock, err = stock.Load(ctx, setup, entry, kube); err != nil {
+	p.stock, err = stock.Load(ctx, setup, entry, kube)
+	if err != nil {
 		return nil, err
 	}
 	if jobs == nil {
-		if p.kind = (workload.Pods{}); cfg.Prometheus != nil {
+		p.kind = kind.Pods{}
+		p.whyNoResizer = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
+		if cfg.Prometheus != nil {
 			client, err := usage.NewClient(*cfg.Prometheus)
 			if err != nil {
 				return nil, fmt.Errorf("plugins.oom.prometheus: %w", err)
@@ -82,14 +85,15 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, failed)
 			p.resizer = resizer.Start(ctx, client, cfg.Prometheus.Interval, clock, p.alarms.Add, failed)
 		}
-		p.memory, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
+		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
 		return p, err
 	}
-	watch, err := workload.WatchJobs(ctx, entry.ID, jobs.Locate, kube.GetCache(), p.alarms.Add)
+	watch, err := kind.WatchJobs(ctx, entry.ID, jobs.Locate, kube.GetCache(), p.alarms.Add)
 	if err != nil {
 		return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
 	}
-	p.kind = workload.Jobs{Groups: groupsOf(jobs), Watch: watch}
+	p.kind = kind.Jobs{Sets: setsOf(jobs), Watch: watch}
+	p.whyNoResizer = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
 }
 

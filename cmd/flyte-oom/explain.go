@@ -6,8 +6,8 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/spf13/cobra"
 
-	"github.com/flyte-oom/flyte-oom/internal/explain"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/explain"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 func explainCommand(out *printer) *cobra.Command {
@@ -49,7 +49,7 @@ func explainCommand(out *printer) *cobra.Command {
 				return err
 			}
 		}
-		ceiling := config.Settings{MaxMemory: int64(maxMemory)}.Ceiling(policy, int64(platformLimit))
+		ceiling := settings.Settings{MaxMemory: int64(maxMemory)}.Ceiling(policy, int64(platformLimit))
 		explanation := explain.Explain(pod, taskError, policy, ceiling)
 		out.result(explanation, func() { printExplanation(out, explanation) })
 		return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -116,5 +117,19 @@ func TestExplainSurvivesQuantitiesThatTakeForEverToRead(t *testing.T) {
 	for _, quantity := range []string{`"1e-999999999"`, `"1E999999999"`} {
 		pod := `{"kind": "Pod", "spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": ` + quantity + `}}}]}}`
 		assert.Zero(t, cli(t, pod, "explain", "--pod", "-", "--policy", "factor=2").code)
+	}
+}
+
+func TestExplainKnowsOfAResize(t *testing.T) {
+	const resized = `
+metadata: {generation: 2}
+spec:
+  containers:
+  - name: main
+    env: [{name: FLYTE_OOM_MEMORY_LIMIT, value: "209715200"}, {name: FLYTE_OOM_RESIZE, value: "true"}, {name: FLYTE_OOM_COUNT, value: "0"}]
+    resources: {limits: {memory: 400Mi}}
+status: {phase: Failed, containerStatuses: [{name: main, state: {terminated: %s}}]}`
+	for end, want := range map[string]string{"{exitCode: 1, message: MemoryError}": "400Mi", "{exitCode: 137, reason: OOMKilled}": "800Mi"} {
+		assert.Regexp(t, "main +- +"+want, cli(t, fmt.Sprintf(resized, end), "explain", "--pod", "-", "--policy", "resize=true").stdout)
 	}
 }

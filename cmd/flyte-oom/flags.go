@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/input"
 )
 
 // memory is a flag in bytes. Zero means not given.

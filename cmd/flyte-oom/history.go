@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/learnt"
 	"github.com/flyte-oom/flyte-oom/internal/history"
-	"github.com/flyte-oom/flyte-oom/internal/learnt"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 func historyCommand(out *printer) *cobra.Command {
 	var (
-		scope       config.Scope
+		scope       settings.Scope
 		configFiles []string
 		policyFlags policyFlags
 		forget      bool
@@ -72,7 +72,7 @@ func historyCommand(out *printer) *cobra.Command {
 	return cmd
 }
 
-func printLearnt(out *printer, scope config.Scope, tasks []learnt.Task, forgotten bool) {
+func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgotten bool) {
 	switch {
 	case forgotten:
 		out.line("Forgot %s. A running propeller notices within %s.", scope.Task, history.RefreshAfter)

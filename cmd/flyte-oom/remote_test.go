@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 // serve starts an admin with the execution "run". It returns the text of a flytectl config file.

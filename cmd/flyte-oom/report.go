@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
-	"github.com/flyte-oom/flyte-oom/internal/replay"
-	"github.com/flyte-oom/flyte-oom/internal/waste"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/replay"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
 )
 
 func reportCommand(out *printer) *cobra.Command {

@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/flyte-oom/flyte-oom/admin"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
-	"github.com/flyte-oom/flyte-oom/internal/waste"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 // project is a flyteadmin with no plugin, and a Prometheus in which a pod's name says what it held.

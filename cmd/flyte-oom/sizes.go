@@ -10,11 +10,11 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 // printSizes ends the output of attempts with a line to paste into each task.
-func printSizes(out *printer, history admin.History, seen map[string][]sizing.Observation) {
+func printSizes(out *printer, history admin.History, seen map[string][]learn.Observation) {
 	sizes := slices.Clone(history.Worked)
 	for _, task := range slices.Sorted(maps.Keys(seen)) {
 		if !slices.ContainsFunc(sizes, func(w admin.WorkedSize) bool { return w.Task == task }) {
@@ -31,7 +31,7 @@ func printSizes(out *printer, history admin.History, seen map[string][]sizing.Ob
 	}
 	for _, size := range sizes {
 		grounds := ""
-		switch enough := sizing.Enough(seen[size.Task]); {
+		switch enough := learn.Enough(seen[size.Task]); {
 		case size.Container != "" || enough == 0:
 		case size.Limit == "" && size.Request == "":
 			size.Request, size.Limit, grounds = idl.FormatMemory(enough), idl.FormatMemory(enough), "  # from its peak"
@@ -41,7 +41,7 @@ func printSizes(out *printer, history admin.History, seen map[string][]sizing.Ob
 		}
 		if killed := largestKill(history, size); killed >= idl.MemoryBytes(size.Limit) && killed > 0 {
 			grounds = "  # too little for a run that was killed at " + idl.FormatMemory(killed)
-		} else if slices.Contains(seen[size.Task], sizing.Observation{Outcome: sizing.Killed}) {
+		} else if slices.Contains(seen[size.Task], learn.Observation{Outcome: learn.Killed}) {
 			grounds = "  # may be too little, since a run of unknown size was killed"
 		}
 		out.line("  %s: %s%s", strings.Join(strings.Fields(size.Task+" "+size.Group+" "+size.Container), " "), resourcesLine(size), grounds)
@@ -62,22 +62,22 @@ func largestKill(history admin.History, worked admin.WorkedSize) (bytes int64) {
 }
 
 // observations has the attempts of each task that has a peak.
-func observations(history admin.History) map[string][]sizing.Observation {
-	seen := map[string][]sizing.Observation{}
+func observations(history admin.History) map[string][]learn.Observation {
+	seen := map[string][]learn.Observation{}
 	for _, run := range history.Tasks {
 		for _, attempt := range run.Attempts {
-			observation := sizing.Observation{Outcome: sizing.Killed, Size: idl.MemoryBytes(attempt.Memory), Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled}
+			observation := learn.Observation{Outcome: learn.Killed, Size: idl.MemoryBytes(attempt.Memory), Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled}
 			if attempt.Outcome == succeeded {
 				// Stock Flyte does not tell the size, which then puts no bound on the peak.
-				observation.Outcome, observation.Size = sizing.Succeeded, cmp.Or(observation.Size, math.MaxInt64)
+				observation.Outcome, observation.Size = learn.Succeeded, cmp.Or(observation.Size, math.MaxInt64)
 			} else if attempt.Outcome != admin.OutcomeOOM {
 				continue
 			}
 			seen[run.Task] = append(seen[run.Task], observation)
 		}
 	}
-	maps.DeleteFunc(seen, func(_ string, all []sizing.Observation) bool {
-		return !slices.ContainsFunc(all, func(o sizing.Observation) bool { return o.Peak > 0 })
+	maps.DeleteFunc(seen, func(_ string, all []learn.Observation) bool {
+		return !slices.ContainsFunc(all, func(o learn.Observation) bool { return o.Peak > 0 })
 	})
 	return seen
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-oom/flyte-oom/internal/storetest"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/storetest"
 )
 
 func TestAStoreThatIgnoresTheContextTimesOut(t *testing.T) {

@@ -11,8 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 const (
@@ -45,28 +44,28 @@ func hashOf(task string) string {
 // Entry is one observation as it is stored.
 type Entry struct {
 	// ID names the attempt, so that a repeated round or a second shard adds it once.
-	ID      string         `json:"id"`
-	AtMs    int64          `json:"at"`
-	Outcome sizing.Outcome `json:"outcome"`
-	Size    int64          `json:"size"`
-	Peak    int64          `json:"peak,omitempty"`
+	ID      string        `json:"id"`
+	AtMs    int64         `json:"at"`
+	Outcome learn.Outcome `json:"outcome"`
+	Size    int64         `json:"size"`
+	Peak    int64         `json:"peak,omitempty"`
 	// Retry is false for the first attempt of a run.
 	Retry bool `json:"retry,omitempty"`
 	// Sampled means that Peak is from Prometheus.
 	Sampled bool `json:"sampled,omitempty"`
-	// Input and InputOf are the run's facts.Input.
+	// Input and InputOf are the run's learn.Input.
 	Input   float64 `json:"input,omitempty"`
 	InputOf string  `json:"inputOf,omitempty"`
 }
 
 // Known returns what the entries tell the learner about a run with the given input.
-func Known(entries []Entry, input facts.Input) facts.History {
-	known := facts.History{Input: input, Observations: make([]sizing.Observation, 0, len(entries))}
+func Known(entries []Entry, input learn.Input) learn.History {
+	known := learn.History{Input: input, Observations: make([]learn.Observation, 0, len(entries))}
 	for _, entry := range entries {
 		if entry.InputOf != input.Of {
 			entry.Input = 0
 		}
-		known.Observations = append(known.Observations, sizing.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input})
+		known.Observations = append(known.Observations, learn.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input})
 		if !entry.Retry || known.Runs == 0 {
 			known.Runs++
 		}
@@ -98,7 +97,7 @@ func decode(content []byte) (file, error) {
 		return file{}, errUnreadable
 	}
 	f.Entries = slices.DeleteFunc(f.Entries, func(e Entry) bool {
-		known := slices.Contains([]sizing.Outcome{sizing.Succeeded, sizing.Killed, sizing.Suspect, sizing.Unplaced}, e.Outcome)
+		known := slices.Contains([]learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect, learn.Unplaced}, e.Outcome)
 		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
 	})
 	for i := 1; i < len(f.Entries); i++ {
@@ -128,6 +127,6 @@ func (f file) merged(now time.Time, ttl time.Duration, others ...file) file {
 	oldest := max(now.Add(-ttl).UnixMilli(), merged.ForgottenMs)
 	entries := slices.DeleteFunc(merged.Entries, func(e Entry) bool { return e.AtMs <= oldest || e.AtMs > latest })
 	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.AtMs, b.AtMs) })
-	merged.Entries = slices.Clone(entries[max(len(entries)-sizing.MaxObservations, 0):])
+	merged.Entries = slices.Clone(entries[max(len(entries)-learn.MaxObservations, 0):])
 	return merged
 }

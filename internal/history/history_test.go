@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/internal/storetest"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/storetest"
 )
 
 const (
@@ -32,7 +32,7 @@ func open(ctx context.Context, store *storetest.Store) *History {
 	return New(ctx, Files{store, "mem://store/history"}, ttl, clock.RealClock{})
 }
 
-func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: sizing.Killed, Size: 1 << 30} }
+func killed(id any) Entry { return Entry{ID: fmt.Sprint(id), Outcome: learn.Killed, Size: 1 << 30} }
 
 // settle lets the workers finish. Time in a synctest bubble is not real.
 func settle() { time.Sleep(time.Minute) }
@@ -41,9 +41,9 @@ func TestVersion1(t *testing.T) {
 	golden, err := os.ReadFile("testdata/history-v1.json")
 	require.NoError(t, err)
 	want := []Entry{
-		{ID: "a1", AtMs: 1700000000000, Outcome: sizing.Killed, Size: 100 << 20},
-		{ID: "b2", AtMs: 1700000001000, Outcome: sizing.Suspect, Size: 200 << 20, Retry: true},
-		{ID: "c3", AtMs: 1700000002000, Outcome: sizing.Succeeded, Size: 400 << 20, Peak: 300 << 20, Retry: true},
+		{ID: "a1", AtMs: 1700000000000, Outcome: learn.Killed, Size: 100 << 20},
+		{ID: "b2", AtMs: 1700000001000, Outcome: learn.Suspect, Size: 200 << 20, Retry: true},
+		{ID: "c3", AtMs: 1700000002000, Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Retry: true},
 	}
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.UnixMilli(1700000003000)))
@@ -54,6 +54,17 @@ func TestVersion1(t *testing.T) {
 	written, err := encode(key, file{Entries: want})
 	require.NoError(t, err)
 	assert.Equal(t, string(golden), string(written))
+}
+
+func TestVersion1WithEveryField(t *testing.T) {
+	golden, err := os.ReadFile("testdata/history-v1-inputs.json")
+	require.NoError(t, err)
+	read, err := decode(golden)
+	require.NoError(t, err)
+	assert.Equal(t, file{Version: 1, Task: key.Task, ForgottenMs: 1600000000000, Entries: []Entry{
+		{ID: "a1", AtMs: 1700000000000, Outcome: learn.Unplaced, Size: 100 << 20},
+		{ID: "b2", AtMs: 1700000001000, Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Sampled: true, Input: 1.5e9, InputOf: "bytes of reads"},
+	}}, read)
 }
 
 func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
@@ -68,7 +79,7 @@ func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
 		assert.LessOrEqual(t, store.Calls.Load(), int64(4), "writes are batched")
 
 		entries := open(t.Context(), store).Get(t.Context(), key)
-		require.Len(t, entries, sizing.MaxObservations)
+		require.Len(t, entries, learn.MaxObservations)
 		assert.Equal(t, "50", entries[0].ID)
 		time.Sleep(ttl)
 		assert.Empty(t, h.Get(t.Context(), key))
@@ -183,7 +194,7 @@ func BenchmarkMemory(b *testing.B) {
 			}
 			h := open(b.Context(), store)
 			for i := range tasks {
-				entries := make([]Entry, sizing.MaxObservations)
+				entries := make([]Entry, learn.MaxObservations)
 				for j := range entries {
 					entries[j] = Entry{ID: fmt.Sprintf("%012d", j), AtMs: time.Now().UnixMilli(), Input: 1, InputOf: "bytes of reads"}
 				}
@@ -237,7 +248,7 @@ func TestARunningShardForgetsToo(t *testing.T) {
 func TestASampledPeakJoinsItsRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.New()
-		h, run := open(t.Context(), store), Entry{ID: "a", Outcome: sizing.Succeeded, Size: 1 << 30, AtMs: time.Now().UnixMilli()}
+		h, run := open(t.Context(), store), Entry{ID: "a", Outcome: learn.Succeeded, Size: 1 << 30, AtMs: time.Now().UnixMilli()}
 		h.Add(key, run)
 		settle()
 		run.Peak, run.Sampled = 1<<20, true

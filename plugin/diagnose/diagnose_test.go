@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 const podSpec = `
@@ -125,7 +125,7 @@ func TestFailedNeverOverturnsASuccess(t *testing.T) {
 
 func TestCombineDistrustsGuessesAboutPeers(t *testing.T) {
 	kill := func(group string, evidence Evidence) Diagnosis {
-		return Diagnosis{Kills: []Kill{{ID: plugin.ContainerID{Group: group}, Name: group, Evidence: evidence}}}
+		return Diagnosis{Kills: []Kill{{ID: memory.ContainerID{Group: group}, Name: group, Evidence: evidence}}}
 	}
 	for want, pods := range map[string][]Diagnosis{
 		"worker:oom-killed": {kill("master", Sigkill), {OwnFailure: true}, kill("worker", Eviction), kill("worker", OOMKilled), kill("worker", OOMKilled)},

@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 var (
@@ -35,7 +35,7 @@ func evictionKills(attempt Attempt) []Kill {
 		}
 	}
 	var kills []Kill
-	for id, container := range flytek8s.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
+	for id, container := range memory.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
 		size := sizeOf(attempt.Pod, container)
 		request := size.Request
 		if _, set := container.Resources.Requests[v1.ResourceMemory]; !set {

@@ -8,7 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 const (
@@ -91,10 +91,10 @@ func statusOf(pod *v1.Pod, name string) *v1.ContainerStatus {
 }
 
 // sizeOf returns the memory that a container really had. After a resize, the spec holds only what was asked for.
-func sizeOf(pod *v1.Pod, container *v1.Container) plugin.Size {
-	size := plugin.SizeOf(container.Resources)
+func sizeOf(pod *v1.Pod, container *v1.Container) memory.Size {
+	size := memory.SizeOf(container.Resources)
 	if resources := statusOf(pod, container.Name).Resources; resources != nil {
-		actual := plugin.SizeOf(*resources)
+		actual := memory.SizeOf(*resources)
 		if size.Request > 0 && actual.Request > 0 {
 			size.Request = actual.Request
 		}

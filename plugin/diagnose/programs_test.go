@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 func raising(exception string) string {
@@ -99,7 +99,7 @@ func TestWhatARealNodeLeaves(t *testing.T) {
 	const killed = "status: {containerStatuses: [{name: proxy, state: {terminated: {reason: OOMKilled, exitCode: 137}}}]}"
 	attempt := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)
 	kill := Diagnose(attempt, nil).Kills[0]
-	assert.Equal(t, plugin.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
+	assert.Equal(t, memory.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
 	assert.False(t, Diagnose(attemptWith(t, killed), nil).Kills[0].Conclusive(), "with no limit at all, the node ran out")
 
 	spare := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)

@@ -1,30 +1,39 @@
 // Package sizing decides what size comes next: after a failed attempt, and for a first attempt that
 // can learn from earlier runs. It does no I/O and reads no clock.
 //
-// Deprecated: Only flyte-oom itself needs this. It keeps working, but do not build on it.
+// Deprecated: A plugin reads its sizes from plugin.OnOOMConf. To see a decision, use flyte-oom explain or replay.
 package sizing
 
 import (
-	"math/big"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 )
 
-// Action is what happens after a failed attempt.
-type Action string
+type (
+	// Action is what happens after a failed attempt.
+	Action = grow.Action
+	// Growth is a container that died and its next size.
+	Growth = grow.Growth
+	// Ceiling is the most memory that one container may grow to.
+	Ceiling = memory.Ceiling
+	// CeilingSource says whose setting a ceiling is.
+	CeilingSource = memory.CeilingSource
+)
 
-// The actions.
+// The actions and the ceilings.
 const (
-	// Grow retries with more memory.
-	Grow Action = "grow"
-	// Keep leaves the failure to Flyte, at the size reached so far.
-	Keep Action = "keep"
-	// Stop fails the task, since another attempt would die the same way.
-	Stop Action = "stop"
+	Grow = grow.Grow
+	Keep = grow.Keep
+	Stop = grow.Stop
+
+	PolicyCeiling   = memory.PolicyCeiling
+	OperatorCeiling = memory.OperatorCeiling
+	PlatformCeiling = memory.PlatformCeiling
 )
 
 // Failure is a diagnosed attempt and the bounds on the next one.
@@ -52,68 +61,27 @@ type Decision struct {
 	Growths []Growth
 }
 
-// Growth is a container that died and its next size.
-type Growth struct {
-	diagnose.Kill
-	Next plugin.Size
-}
-
 // Decide returns what follows a failure. After the last try, Grow says what a retry would have had.
 func Decide(failure Failure) Decision {
-	kills := failure.Diagnosis.Kills
-	if len(kills) == 0 {
+	if len(failure.Diagnosis.Kills) == 0 {
 		return Decision{Action: Keep, Reason: failure.Diagnosis.Reason}
 	}
-	var (
-		growths    []Growth
-		full       []diagnose.Kill
-		conclusive bool
-	)
-	for _, kill := range kills {
-		switch bytes := kill.Size.Bytes(); {
-		case bytes == 0:
-			continue
-		case kill.Conclusive() && kill.Allocation > max(bytes, failure.Ceiling.Bytes):
-			return Decision{Action: Stop, Reason: hugeAllocationReason(kill, failure.Ceiling)}
-		case bytes >= failure.ceilingFor(kill):
-			full = append(full, kill)
-		default:
-			growths = append(growths, Growth{kill, failure.next(kill)})
-		}
-		conclusive = conclusive || kill.Conclusive()
+	options := grow.Weigh(failure.Diagnosis.Kills, failure.Ceiling, failure.next)
+	decision := Decision{Action: options.Action(failure.LastTry), Reason: options.Words(failure.LastTry, failure.Tried)}
+	if decision.Action == Grow {
+		decision.Growths = options.Growths
 	}
-	switch {
-	case len(growths) == 0 && len(full) == 0:
-		return Decision{Action: Keep, Reason: unsizedReason(kills)}
-	case len(growths) == 0 && conclusive:
-		return Decision{Action: Stop, Reason: stopReason(full, failure)}
-	case len(growths) == 0:
-		return Decision{Action: Keep, Reason: describeKills(full) + "; " + failure.Ceiling.String() + " leaves no room, so Flyte handles it"}
-	case failure.LastTry && !conclusive:
-		// Flyte's system retries may still finish the task.
-		return Decision{Action: Keep, Reason: describeKills(kills) + "; no retry is left to grow with, so Flyte handles it"}
-	default:
-		return Decision{Action: Grow, Reason: growReason(growths, failure), Growths: growths}
-	}
+	return decision
 }
 
-func (f Failure) learns(kill diagnose.Kill) bool {
-	return f.Learner != nil && kill.ID == plugin.ContainerID{}
-}
-
-// ceilingFor always leaves room to get back to the declared size.
-func (f Failure) ceilingFor(kill diagnose.Kill) int64 {
-	if f.learns(kill) {
-		return max(f.Ceiling.Bytes, f.Learner.Declared)
-	}
-	return f.Ceiling.Bytes
-}
-
+// next honours the fields about learning, which the plugin itself has no use for.
 func (f Failure) next(kill diagnose.Kill) plugin.Size {
-	next := grow(kill, f.Factor, f.ceilingFor(kill))
-	if !f.learns(kill) {
-		return next
+	ladder := memory.Ladder{Factor: f.Factor, Ceiling: f.Ceiling}
+	if f.Learner == nil || kill.ID != memory.Primary {
+		return grow.Next(kill, ladder)
 	}
+	ladder.Ceiling.Bytes = max(f.Ceiling.Bytes, f.Learner.Declared)
+	next := grow.Next(kill, ladder)
 	bytes := next.Bytes()
 	if f.LearntStart && kill.Evidence != diagnose.Eviction {
 		bytes = f.Learner.FirstRetry(kill.Size.Bytes(), bytes)
@@ -127,52 +95,16 @@ func (f Failure) next(kill diagnose.Kill) plugin.Size {
 	return Resize(next, bytes)
 }
 
-// leastAfterNodeKill is the least request after the node's kernel has killed a container with no limit. Such a
-// kill reports no usage, but it takes a good part of a node, so doubling a small request would be of no use.
-const leastAfterNodeKill = 1 << 30
+// Describe says what was killed, and what the retry gets.
+func Describe(growths []Growth) string { return grow.Describe(growths) }
 
-func grow(kill diagnose.Kill, factor float32, ceiling int64) plugin.Size {
-	multiply := func(bytes int64) int64 {
-		return max(bytes, min(flytek8s.MultiplyBytes(bytes, factor), ceiling))
-	}
-	next := plugin.Size{Request: multiply(kill.Size.Request), Limit: multiply(kill.Size.Limit)}
-	if kill.Evidence == diagnose.OOMKilled && kill.Size.Limit == 0 {
-		next.Request = max(next.Request, min(leastAfterNodeKill, ceiling))
-	}
-	if kill.Evidence == diagnose.Eviction {
-		next.Request = max(next.Request, min(flytek8s.MultiplyBytes(kill.Usage, 1), ceiling))
-		if next.Limit = kill.Size.Limit; next.Limit > 0 {
-			next.Limit = max(next.Limit, next.Request)
-		}
-	}
-	return next
+// LowestCeiling picks the ceiling that applies; zero means none.
+func LowestCeiling(policy, operator, platform int64) Ceiling {
+	return memory.LowestCeiling(policy, operator, platform)
 }
 
-// Resize moves a declared size to bytes. Going up, the request keeps its share of the limit. Going
-// down, it stays as declared for as long as it fits, since a lower one invites eviction.
-func Resize(declared plugin.Size, bytes int64) plugin.Size {
-	switch {
-	case declared.Limit == 0:
-		return plugin.Size{Request: bytes}
-	case declared.Request == 0 || bytes <= declared.Limit:
-		return plugin.Size{Request: min(declared.Request, bytes), Limit: bytes}
-	default:
-		request := flytek8s.ScaleBytes(declared.Request, big.NewRat(bytes, declared.Limit))
-		return plugin.Size{Request: min(request, bytes), Limit: bytes}
-	}
-}
+// Resize moves a declared size to bytes.
+func Resize(declared plugin.Size, bytes int64) plugin.Size { return memory.Scale(declared, bytes) }
 
 // Delay is the wait before the retry that follows the given number of OOMs.
-func Delay(policy *idl.Policy, oomCount uint32) time.Duration {
-	delay, longest := policy.GetDelay().AsDuration(), idl.LongestDelay
-	if policy.GetMaxDelay() != nil {
-		longest = policy.GetMaxDelay().AsDuration()
-	}
-	if delay <= 0 || oomCount == 0 {
-		return 0
-	}
-	for ; oomCount > 1 && delay < longest; oomCount-- {
-		delay *= 2
-	}
-	return min(delay, longest)
-}
+func Delay(policy *idl.Policy, oomCount uint32) time.Duration { return grow.Delay(policy, oomCount) }

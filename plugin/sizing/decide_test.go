@@ -1,4 +1,4 @@
-package sizing_test
+package sizing
 
 import (
 	"math/rand/v2"
@@ -11,13 +11,12 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
 const gi = 1 << 30
 
-func failure(kills ...diagnose.Kill) sizing.Failure {
-	return sizing.Failure{Diagnosis: diagnose.Diagnosis{Kills: kills}, Factor: 2, Ceiling: sizing.LowestCeiling(4*gi, 0, 0)}
+func failure(kills ...diagnose.Kill) Failure {
+	return Failure{Diagnosis: diagnose.Diagnosis{Kills: kills}, Factor: 2, Ceiling: LowestCeiling(4*gi, 0, 0)}
 }
 
 func TestGrowthAlwaysRisesAndNeverPassesTheCeiling(t *testing.T) {
@@ -34,15 +33,15 @@ func TestGrowthAlwaysRisesAndNeverPassesTheCeiling(t *testing.T) {
 			kill.Evidence, kill.Usage = diagnose.Eviction, anyBytes()
 		}
 		f := failure(kill)
-		f.Factor, f.Ceiling = 1.0000001+9*random.Float32(), sizing.LowestCeiling(anyBytes(), anyBytes(), 0)
+		f.Factor, f.Ceiling = 1.0000001+9*random.Float32(), LowestCeiling(anyBytes(), anyBytes(), 0)
 
-		decision := sizing.Decide(f)
+		decision := Decide(f)
 		if size.Bytes() >= f.Ceiling.Bytes {
 			require.Empty(t, decision.Growths)
-			require.Equal(t, kill.Conclusive(), decision.Action == sizing.Stop)
+			require.Equal(t, kill.Conclusive(), decision.Action == Stop)
 			continue
 		}
-		require.Equal(t, sizing.Grow, decision.Action)
+		require.Equal(t, Grow, decision.Action)
 		next := decision.Growths[0].Next
 		require.Greater(t, next.Request, size.Request)
 		require.True(t, kill.Evidence == diagnose.Eviction || next.Bytes() > size.Bytes())
@@ -57,48 +56,48 @@ func TestDecisionsAndTheirReasons(t *testing.T) {
 	kill := func(evidence diagnose.Evidence, name string, bytes int64) diagnose.Kill {
 		return diagnose.Kill{ID: plugin.ContainerID{Name: name}, Evidence: evidence, Size: plugin.Size{Request: bytes, Limit: bytes}, Usage: 3 * gi}
 	}
-	lastTry := func(f sizing.Failure) sizing.Failure {
+	lastTry := func(f Failure) Failure {
 		f.LastTry, f.Tried = true, []string{"512Mi"}
 		return f
 	}
 	for _, c := range []struct {
-		failure sizing.Failure
-		action  sizing.Action
+		failure Failure
+		action  Action
 		reason  string
 	}{
-		{failure(kill(diagnose.OOMKilled, "", gi)), sizing.Grow, "OOMKilled at 1Gi; retrying with 2Gi"},
-		{failure(kill(diagnose.OOMKilled, "", 4*gi), kill(diagnose.OOMKilled, "cache", gi)), sizing.Grow, "container cache: OOMKilled at 1Gi; retrying with 2Gi"},
-		{failure(kill(diagnose.Eviction, "", gi)), sizing.Grow, "Evicted for using 3Gi with a request of 1Gi; retrying with a request of 3Gi"},
-		{failure(kill(diagnose.OOMKilled, "", 0)), sizing.Keep, "no memory request or limit to grow"},
-		{failure(kill(diagnose.Sigkill, "", 4*gi)), sizing.Keep, "leaves no room, so Flyte handles it"},
-		{failure(kill(diagnose.StartKill, "", 5*gi)), sizing.Stop, "(tried 5Gi). To go further, raise limit"},
-		{failure(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: plugin.Size{Request: 100 << 20}}), sizing.Grow, "OOMKilled at 100Mi; retrying with 1Gi"},
-		{failure(kill(diagnose.StartKill, "", 512)), sizing.Grow, "at 512 bytes (check the unit"},
+		{failure(kill(diagnose.OOMKilled, "", gi)), Grow, "OOMKilled at 1Gi; retrying with 2Gi"},
+		{failure(kill(diagnose.OOMKilled, "", 4*gi), kill(diagnose.OOMKilled, "cache", gi)), Grow, "container cache: OOMKilled at 1Gi; retrying with 2Gi"},
+		{failure(kill(diagnose.Eviction, "", gi)), Grow, "Evicted for using 3Gi with a request of 1Gi; retrying with a request of 3Gi"},
+		{failure(kill(diagnose.OOMKilled, "", 0)), Keep, "no memory request or limit to grow"},
+		{failure(kill(diagnose.Sigkill, "", 4*gi)), Keep, "leaves no room, so Flyte handles it"},
+		{failure(kill(diagnose.StartKill, "", 5*gi)), Stop, "(tried 5Gi). To go further, raise limit"},
+		{failure(diagnose.Kill{Evidence: diagnose.OOMKilled, Size: plugin.Size{Request: 100 << 20}}), Grow, "OOMKilled at 100Mi; retrying with 1Gi"},
+		{failure(kill(diagnose.StartKill, "", 512)), Grow, "at 512 bytes (check the unit"},
 		{
-			failure(diagnose.Kill{Evidence: diagnose.Exception, Size: plugin.Size{Limit: gi}, Allocation: 17 << 49}), sizing.Stop,
+			failure(diagnose.Kill{Evidence: diagnose.Exception, Size: plugin.Size{Limit: gi}, Allocation: 17 << 49}), Stop,
 			"one allocation of 8.5Pi is more than the policy's limit of 4Gi. That looks like a bug",
 		},
-		{lastTry(failure(kill(diagnose.Sigkill, "", gi))), sizing.Keep, "no retry is left"},
-		{lastTry(failure(kill(diagnose.OOMKilled, "", gi))), sizing.Grow, "(tried 512Mi, 1Gi). More retries would have grown further, next to 2Gi"},
+		{lastTry(failure(kill(diagnose.Sigkill, "", gi))), Keep, "no retry is left"},
+		{lastTry(failure(kill(diagnose.OOMKilled, "", gi))), Grow, "(tried 512Mi, 1Gi). More retries would have grown further, next to 2Gi"},
 	} {
-		decision := sizing.Decide(c.failure)
+		decision := Decide(c.failure)
 		assert.Equal(t, c.action, decision.Action, c.reason)
 		assert.Contains(t, decision.Reason, c.reason)
 	}
 }
 
 func TestATieNamesTheCeilingThatIsHardestToRaise(t *testing.T) {
-	assert.Equal(t, sizing.PlatformCeiling, sizing.LowestCeiling(gi, gi, gi).Source)
-	assert.Equal(t, sizing.OperatorCeiling, sizing.LowestCeiling(gi, gi, 0).Source)
-	assert.Equal(t, sizing.PolicyCeiling, sizing.LowestCeiling(gi, 2*gi, 3*gi).Source)
+	assert.Equal(t, PlatformCeiling, LowestCeiling(gi, gi, gi).Source)
+	assert.Equal(t, OperatorCeiling, LowestCeiling(gi, gi, 0).Source)
+	assert.Equal(t, PolicyCeiling, LowestCeiling(gi, 2*gi, 3*gi).Source)
 }
 
 func TestResize(t *testing.T) {
 	declared := plugin.Size{Request: gi, Limit: 4 * gi}
-	assert.Equal(t, plugin.Size{Request: 2 * gi, Limit: 8 * gi}, sizing.Resize(declared, 8*gi))
-	assert.Equal(t, plugin.Size{Request: gi, Limit: 2 * gi}, sizing.Resize(declared, 2*gi))
-	assert.Equal(t, plugin.Size{Request: gi / 2, Limit: gi / 2}, sizing.Resize(declared, gi/2))
-	assert.Equal(t, plugin.Size{Request: 2 * gi}, sizing.Resize(plugin.Size{Request: gi}, 2*gi))
+	assert.Equal(t, plugin.Size{Request: 2 * gi, Limit: 8 * gi}, Resize(declared, 8*gi))
+	assert.Equal(t, plugin.Size{Request: gi, Limit: 2 * gi}, Resize(declared, 2*gi))
+	assert.Equal(t, plugin.Size{Request: gi / 2, Limit: gi / 2}, Resize(declared, gi/2))
+	assert.Equal(t, plugin.Size{Request: 2 * gi}, Resize(plugin.Size{Request: gi}, 2*gi))
 }
 
 func TestDelayDoublesUpToItsBound(t *testing.T) {
@@ -106,7 +105,7 @@ func TestDelayDoublesUpToItsBound(t *testing.T) {
 		policy, err := idl.ParsePolicy(text)
 		require.NoError(t, err)
 		for _, count := range []uint32{0, 1, 2, 3, 1 << 31} {
-			all = append(all, sizing.Delay(policy, count))
+			all = append(all, Delay(policy, count))
 		}
 		return all
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -53,7 +54,7 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 		}
 	}
 	logPath := filepath.Join(s.dir, "propeller.log")
-	if s.Propeller, err = s.StartProcess(logPath, s.Binary("flytepropeller"), "--config", filepath.Join(dir, "*.yaml")); err != nil {
+	if s.Propeller, err = s.StartProcess(logPath, s.Binary(cmp.Or(s.PropellerBinary, "flytepropeller")), "--config", filepath.Join(dir, "*.yaml")); err != nil {
 		return err
 	}
 	return s.Await(ctx, func() bool {

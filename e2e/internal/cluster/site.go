@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
-	"github.com/flyte-oom/flyte-oom/internal/fakeadmin"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 // Site is one Flyte installation in a namespace of its own.
@@ -23,6 +23,8 @@ type Site struct {
 	Node      *kubelet.Node
 	// Propeller is nil until StartPropeller.
 	Propeller *Process
+	// PropellerBinary names another build for StartPropeller to take.
+	PropellerBinary string
 
 	dir         string
 	metricsPort int

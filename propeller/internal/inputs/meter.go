@@ -12,7 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/flyte-oom/flyte-oom/internal/blob"
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 const (
@@ -35,7 +35,7 @@ type Meter struct {
 
 type measurement struct {
 	done  chan struct{}
-	input facts.Input
+	input learn.Input
 	err   error
 }
 
@@ -46,16 +46,16 @@ func NewMeter() *Meter {
 }
 
 // Measure adds up the named inputs of a run.
-func (m *Meter) Measure(ctx context.Context, run string, names []string, reader io.InputReader, store storage.RawStore) (facts.Input, error) {
+func (m *Meter) Measure(ctx context.Context, run string, names []string, reader io.InputReader, store storage.RawStore) (learn.Input, error) {
 	known, found := m.runs.Get(run)
 	if !found {
 		all, err := reader.Get(ctx)
 		if err != nil {
-			return facts.Input{}, err
+			return learn.Input{}, err
 		}
 		known = &measurement{done: make(chan struct{})}
 		if !m.start(ctx, known, names, all, store) {
-			return facts.Input{}, errSlow
+			return learn.Input{}, errSlow
 		}
 		m.runs.Add(run, known)
 	}
@@ -73,7 +73,7 @@ func (m *Meter) Measure(ctx context.Context, run string, names []string, reader 
 			m.restUntil.Store(time.Now().Add(restAfterTimeout).UnixNano())
 		}
 	}
-	return facts.Input{}, errSlow
+	return learn.Input{}, errSlow
 }
 
 // start reports false if too many measurements are under way.
@@ -92,7 +92,7 @@ func (m *Meter) start(ctx context.Context, into *measurement, names []string, al
 		return false
 	}
 	go func() {
-		into.input, into.err = blob.Call(context.WithoutCancel(ctx), func(ctx context.Context) (facts.Input, error) { return found.total(ctx, store, names) })
+		into.input, into.err = blob.Call(context.WithoutCancel(ctx), func(ctx context.Context) (learn.Input, error) { return found.total(ctx, store, names) })
 		close(into.done)
 		<-m.slots
 	}()

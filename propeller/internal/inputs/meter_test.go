@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/flyte-oom/flyte-oom/internal/storetest"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/storetest"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 )
 

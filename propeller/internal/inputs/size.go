@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flyte-oom/flyte-oom/internal/blob"
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 const (
@@ -83,20 +83,20 @@ func (p *parts) add(literal *core.Literal, isItem bool) error {
 func (p parts) needsStore() bool { return len(p.files)+len(p.directories) > 0 }
 
 // total needs a store only for files and directories.
-func (p parts) total(ctx context.Context, store storage.RawStore, names []string) (facts.Input, error) {
-	input := facts.Input{Amount: p.value + p.items, Of: strings.Join(slices.Sorted(slices.Values(names)), "+")}
+func (p parts) total(ctx context.Context, store storage.RawStore, names []string) (learn.Input, error) {
+	input := learn.Input{Amount: p.value + p.items, Of: strings.Join(slices.Sorted(slices.Values(names)), "+")}
 	switch {
 	case p.needsStore():
 		bytes, err := p.storedBytes(ctx, store)
 		if err != nil {
-			return facts.Input{}, err
+			return learn.Input{}, err
 		}
-		input.Amount, input.Of = input.Amount+float64(bytes), facts.BytesOf+input.Of
+		input.Amount, input.Of = input.Amount+float64(bytes), learn.BytesOf+input.Of
 	case p.items > 0:
 		input.Of = "items of " + input.Of
 	}
 	if !(input.Amount > 0) || math.IsInf(input.Amount, 0) {
-		return facts.Input{}, fmt.Errorf("it comes to %v", input.Amount)
+		return learn.Input{}, fmt.Errorf("it comes to %v", input.Amount)
 	}
 	return input, nil
 }

@@ -14,9 +14,8 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/history"
-	"github.com/flyte-oom/flyte-oom/plugin/sizing"
 )
 
 // Memory opens the history on first use, since only a task's context has the metadata store.
@@ -58,7 +57,7 @@ func (m *Memory) Of(store *storage.DataStore, key history.Key) Task {
 }
 
 // Recall returns what earlier runs have shown.
-func (t Task) Recall(ctx context.Context, input facts.Input) facts.History {
+func (t Task) Recall(ctx context.Context, input learn.Input) learn.History {
 	return history.Known(t.history.Get(ctx, t.key), input)
 }
 
@@ -67,11 +66,11 @@ type Run struct {
 	ID      string
 	IsRetry bool
 	At      time.Time
-	Input   facts.Input
+	Input   learn.Input
 }
 
 // Remember keeps one lesson for each run. A second one can add a peak to it.
-func (t Task) Remember(run Run, lesson sizing.Observation) {
+func (t Task) Remember(run Run, lesson learn.Observation) {
 	id := sha256.Sum256([]byte(run.ID))
 	t.history.Add(t.key, history.Entry{
 		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,

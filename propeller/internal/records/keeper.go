@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 const cachedElements = 16384
@@ -32,12 +32,12 @@ func NewKeeper() Keeper {
 }
 
 // For returns the store of a node or a map element.
-func (k Keeper) For(node attempt.Node) Store {
-	if !node.IsElement {
-		return InNodeStatus(node.Slot())
+func (k Keeper) For(n node.Node) Store {
+	if !n.IsElement {
+		return InNodeStatus(n.Slot())
 	}
-	key := elementAttempt{workflow: node.Task.TaskExecutionMetadata().GetOwnerReference().UID, dir: elementDir(node.OutputDir())}
-	return cachedStore{InMetadataStore(node.Task.DataStore(), node.OutputDir()), k.elements, key}
+	key := elementAttempt{workflow: n.Task.TaskExecutionMetadata().GetOwnerReference().UID, dir: elementDir(n.OutputDir())}
+	return cachedStore{InMetadataStore(n.Task.DataStore(), n.OutputDir()), k.elements, key}
 }
 
 type cachedStore struct {
@@ -60,7 +60,8 @@ func (s cachedStore) Load(ctx context.Context, before uint32) (Loaded, error) {
 
 func (s cachedStore) Save(ctx context.Context, attempt uint32, record *idl.Record) error {
 	err := s.store.Save(ctx, attempt, record)
-	if s.key.before = attempt + 1; err == nil {
+	if err == nil {
+		s.key.before = attempt + 1
 		s.cache.Add(s.key, Loaded{Record: record})
 	}
 	return err

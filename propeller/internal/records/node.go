@@ -4,13 +4,13 @@ import (
 	"context"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 // InNodeStatus keeps the record in a node's status, so that it commits in the same write as the failure.
-func InNodeStatus(slot attempt.Slot) Store { return nodeStore{slot} }
+func InNodeStatus(slot node.Slot) Store { return nodeStore{slot} }
 
-type nodeStore struct{ slot attempt.Slot }
+type nodeStore struct{ slot node.Slot }
 
 func (s nodeStore) Load(context.Context, uint32) (Loaded, error) {
 	text := s.slot.Get()

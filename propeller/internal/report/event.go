@@ -2,44 +2,39 @@
 package report
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"google.golang.org/protobuf/types/known/structpb"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
-	"github.com/flyte-oom/flyte-oom/internal/decision/stamp"
-	"github.com/flyte-oom/flyte-oom/internal/decision/verdict"
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
-	"github.com/flyte-oom/flyte-oom/propeller/config"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/attempt"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
-// Round is all that there is to tell about one round.
-type Round struct {
-	Mode    config.Mode
-	Scope   config.Scope
-	Node    attempt.Node
-	Attempt facts.Attempt
-	Spec    workload.Spec
-	Outcome verdict.Outcome
-	// Reason is for people to read. It is set where an attempt starts or is decided.
-	Reason string
-	// WouldStart is the size that observe mode has not given the attempt.
-	WouldStart string
-	// Notes are settings that were ignored and state that could not be read.
-	Notes []string
+// Story is all that there is to tell about one round.
+type Story struct {
+	Mode  settings.Mode
+	Scope settings.Scope
+	Node  node.Node
+	// Object is the pod or job, or nil.
+	Object   client.Object
+	Workload workload.Workload
+	engine.Result
+	// News is for people to read. It is set where an attempt starts, is resized or is decided.
+	News string
 }
 
 // Publish puts the report into the event that Flyte builds from phase.
-func (r Round) Publish(phase core.PhaseInfo) {
+func (r Story) Publish(phase core.PhaseInfo) {
 	info := phase.Info()
 	if info == nil {
 		return
@@ -51,73 +46,48 @@ func (r Round) Publish(phase core.PhaseInfo) {
 	info.CustomInfo = &structpb.Struct{Fields: fields}
 
 	// Notes become reasons only now and then, or each event would repeat them.
-	if r.Reason == "" && r.Node.LastPhase != core.PhaseUndefined {
+	if r.News == "" && r.Node.LastPhase != core.PhaseUndefined {
 		return
 	}
-	now := r.Attempt.Now
-	for _, reason := range append(slices.Clip(r.Notes), r.Reason) {
+	now := r.Round.Now
+	for _, reason := range append(slices.Clip(r.Notes), r.News) {
 		if reason != "" {
 			info.AdditionalReasons = append(info.AdditionalReasons, core.ReasonInfo{Reason: reason, OccurredAt: &now})
 		}
 	}
 }
 
-// StartReason explains a size other than the declared one. grounds says what learning has gone by.
-func StartReason(launched facts.Launched, grounds func() string) string {
-	switch launched.Origin {
-	case facts.Learnt:
-		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[facts.Primary], count(launched.Runs, "run"), grounds())
-	case facts.Grown, facts.Guessed:
-		if launched.OOMs == 0 {
-			return fmt.Sprintf("Starting with %s, since an earlier attempt was resized in place", launched.Sizes)
-		}
-		return fmt.Sprintf("Starting with %s, grown after %s", launched.Sizes, count(int(launched.OOMs), "OOM"))
-	case facts.Recovered:
-		return fmt.Sprintf("Starting with %s, above the size that was killed in the recovered execution", launched.Sizes)
-	default:
-		return ""
-	}
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func (r Round) report(phase core.Phase) *idl.Report {
-	mark := r.Spec.Stamp()
+func (r Story) report(phase core.Phase) *idl.Report {
+	mark := workload.StampOn(r.Workload.Primary())
 	report := &idl.Report{
-		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Attempt.Record.OOMs), InstanceClass: r.instanceClass(),
-		Action: string(r.Outcome.Action), Notes: r.Notes, WouldStart: r.WouldStart,
+		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Round.Record.Ledger.OOMs), InstanceClass: r.instanceClass(),
+		Action: string(r.Action), Notes: r.Notes, WouldStart: r.WouldStart,
 	}
-	if r.Outcome.Record != nil {
-		report.OOMCount = max(report.OOMCount, r.Outcome.Record.OOMs)
+	if r.Record != nil {
+		report.OOMCount = max(report.OOMCount, r.Record.Ledger.OOMs)
 	}
-	if r.Outcome.Action != "" {
-		report.Reason = r.Reason
+	if r.Action != "" {
+		report.Reason = r.News
 	}
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
 	if phase.IsTerminal() {
 		report.Seconds = r.secondsRun()
-		if peak := diagnose.Peak(r.Spec.Pod(), r.Spec.Primary().Name); peak > 0 && r.Outcome.Action == "" {
-			report.Peak = idl.FormatMemory(flytek8s.MultiplyBytes(peak, 1))
+		if peak := diagnose.Peak(r.Workload.PrimaryPod(), r.Workload.Primary().Name); peak > 0 && r.Action == "" {
+			report.Peak = idl.FormatMemory(memory.WholeMi(peak))
 		}
 	}
-	if idl.Enabled(r.Attempt.Policy) {
-		report.Ceiling = idl.FormatMemory(r.Attempt.Ceiling.Bytes)
+	if idl.Enabled(r.Round.Policy) {
+		report.Ceiling = idl.FormatMemory(r.Round.Ceiling.Bytes)
 	}
-	if r.Spec.Object == nil {
+	if r.Object == nil {
 		return report
 	}
-	report.Memory, report.LearntFromRuns = plugin.SizeOf(r.Spec.Primary().Resources).String(), mark.Runs
-	report.ResizedFrom = idl.FormatMemory(r.Spec.ResizedFrom())
-	if report.Origin = string(mark.Origin); mark.Origin == facts.Guessed {
-		report.Origin = string(facts.Grown)
-	}
-	for _, group := range r.Spec.Groups {
-		sizes := stamp.Declared(group.Name, group.Primary, group.Template)
+	report.Memory = memory.SizeOf(r.Workload.Primary().Resources).String()
+	report.LearntFromRuns = mark.Runs
+	report.ResizedFrom = idl.FormatMemory(r.Launched.Began[memory.Primary].Limit)
+	report.Origin = string(mark.Origin)
+	for _, group := range r.Workload.Sets {
+		sizes := group.Sizes()
 		for _, id := range sizes.IDs() {
 			if entry := r.container(id, sizes[id]); entry.Request != "" || entry.Limit != "" || entry.Evidence != "" {
 				entry.Replicas = group.Replicas
@@ -128,17 +98,18 @@ func (r Round) report(phase core.Phase) *idl.Report {
 	return report
 }
 
-func (r Round) container(id plugin.ContainerID, size plugin.Size) idl.ContainerReport {
+func (r Story) container(id memory.ContainerID, size memory.Size) idl.ContainerReport {
 	entry := idl.ContainerReport{Group: id.Group, Name: id.Name}
-	for _, kill := range r.Outcome.Kills {
+	for _, kill := range r.Kills {
 		if kill.ID == id {
 			// A job's pod can differ from its template, as when a LimitRange fills in a default.
-			if entry.Evidence = string(kill.Evidence); r.Spec.ResizedFrom() == 0 {
+			entry.Evidence = string(kill.Evidence)
+			if r.Launched.Began[memory.Primary].Limit == 0 {
 				size = kill.Size
 			}
 		}
 	}
-	for _, growth := range r.Outcome.Growths {
+	for _, growth := range r.Growths {
 		if growth.ID == id {
 			entry.NextRequest, entry.NextLimit = idl.FormatMemory(growth.Next.Request), idl.FormatMemory(growth.Next.Limit)
 		}
@@ -147,12 +118,12 @@ func (r Round) container(id plugin.ContainerID, size plugin.Size) idl.ContainerR
 	return entry
 }
 
-func (r Round) secondsRun() float64 {
-	first, last := workload.Ran(r.Spec.Pod())
+func (r Story) secondsRun() float64 {
+	first, last := kind.Ran(r.Workload.PrimaryPod())
 	return max(last.Sub(first).Seconds(), 0)
 }
 
-func (r Round) instanceClass() string {
+func (r Story) instanceClass() string {
 	if r.Node.Task.TaskExecutionMetadata().IsInterruptible() {
 		return event.TaskExecutionMetadata_INTERRUPTIBLE.String()
 	}
@@ -160,10 +131,10 @@ func (r Round) instanceClass() string {
 }
 
 // AttemptID is the same in every round of one attempt.
-func (r Round) AttemptID() string {
-	id := attempt.PodName(r.Node.Task).String()
-	if r.Spec.Object != nil {
-		id += "/" + string(r.Spec.Object.GetUID())
+func (r Story) AttemptID() string {
+	id := node.PodName(r.Node.Task).String()
+	if r.Object != nil {
+		id += "/" + string(r.Object.GetUID())
 	}
 	return id
 }

@@ -2,13 +2,14 @@ package report
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 // Fault is a problem of the plugin itself.
@@ -63,16 +64,16 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
 
 // Resize counts one.
-func (m *Metrics) Resize(r Round, result ResizeResult) {
+func (m *Metrics) Resize(r Story, result ResizeResult) {
 	m.resizes.WithLabelValues(r.labels(string(result))...).Inc()
 }
 
-func (r Round) labels(more ...string) []string {
+func (r Story) labels(more ...string) []string {
 	return append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, more...)
 }
 
 // Count counts an attempt that has ended, once however often the round is repeated.
-func (m *Metrics) Count(r Round) {
+func (m *Metrics) Count(r Story) {
 	first := func(what string) bool {
 		seen, _ := m.counted.ContainsOrAdd(what, struct{}{})
 		return !seen
@@ -82,10 +83,10 @@ func (m *Metrics) Count(r Round) {
 	}
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
-		size, mark := plugin.SizeOf(r.Spec.Primary().Resources), r.Spec.Stamp()
+		size, mark := memory.SizeOf(r.Workload.Primary().Resources), workload.StampOn(r.Workload.Primary())
 		request := cmp.Or(size.Request, size.Limit)
 		add(m.held, float64(request)*seconds)
-		if wasExtra := r.Outcome.Record != nil && slices.Contains(r.Outcome.Record.Paid.FreeTries, r.Node.Attempt); !wasExtra {
+		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeTry; !wasExtra {
 			add(m.declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
 		}
 	}

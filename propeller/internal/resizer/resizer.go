@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/facts"
+	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -31,7 +32,7 @@ type Pod struct {
 	// Triggers has the bytes above which each container needs a round, by name.
 	Triggers map[string]int64
 	// Launched and Started stand in for a pod that is deleted.
-	Launched facts.Launched
+	Launched workload.Launched
 	Started  time.Time
 }
 
@@ -83,16 +84,8 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 	return r
 }
 
-// News is what a round needs to decide on a pod.
-type News struct {
-	// Samples has the fresh ones above a trigger, in bytes by container name.
-	Samples map[string]int64
-	// IsDown means that the last query failed, and GaveUp that the pod is to get no more resizes.
-	IsDown, GaveUp bool
-}
-
-// Follow hands out each sample once.
-func (r *Resizer) Follow(pod Pod) News {
+// Follow hands out each fresh sample above a trigger once. It reports false if the pod is to get no more resizes.
+func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.pods[pod.Name]
@@ -101,14 +94,14 @@ func (r *Resizer) Follow(pod Pod) News {
 		r.pods[pod.Name] = known
 	}
 	known.Pod, known.askedAt = pod, r.clock.Now()
-	news := News{Samples: map[string]int64{}, IsDown: r.isDown, GaveUp: known.gaveUp}
+	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: r.isDown}
 	for name, sample := range known.samples {
 		if r.clock.Since(sample.At) < staleAfter {
-			news.Samples[name] = sample.Bytes
+			samples.Bytes[name] = sample.Bytes
 		}
 	}
 	known.samples = nil
-	return news
+	return samples, !known.gaveUp
 }
 
 // Obstruct notes what keeps a pod from growing.

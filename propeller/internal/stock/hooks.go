@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 )
 
 // call travels in the context.Context, since the manager hides what is added to a task's context.
@@ -76,16 +76,16 @@ func (h hookedClient) Get(ctx context.Context, key client.ObjectKey, object clie
 
 func (h hookedClient) Create(ctx context.Context, object client.Object, options ...client.CreateOption) error {
 	c, ok := ctx.Value(callKey{}).(*call)
-	if !ok || !c.built.Resized {
+	if !ok || !c.built.Chosen {
 		return h.Client.Create(ctx, object, options...)
 	}
-	if c.built.Rehearse != nil {
-		if c.refusal = c.built.Rehearse(ctx, h.Client); c.refusal != nil {
-			return tooLarge(object)
-		}
+	c.refusal = c.built.Rehearse(ctx, h.Client)
+	if c.refusal != nil {
+		return tooLarge(object)
 	}
 	err := h.Client.Create(ctx, object, options...)
-	if c.refusal = RefusalIn(err); c.refusal != nil && c.refusal.Kind == wall.Quota && !c.refusal.ForNow {
+	c.refusal = RefusalIn(err)
+	if c.refusal != nil && c.refusal.Kind == wall.Quota && !c.refusal.ForNow {
 		return tooLarge(object)
 	}
 	return err

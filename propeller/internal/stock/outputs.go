@@ -36,8 +36,7 @@ type Outputs struct {
 	Judge func(context.Context, io.ExecutionError) (io.ExecutionError, error)
 
 	isError, exists answer[bool]
-	judged          answer[io.ExecutionError]
-	outputsMissing  bool
+	raised, judged  answer[io.ExecutionError]
 }
 
 type answer[T any] struct {
@@ -64,14 +63,15 @@ func (o *Outputs) Exists(ctx context.Context) (bool, error) {
 	return o.exists.get(ctx, o.OutputReader.Exists)
 }
 
+// Raised returns the content of the error file as the task wrote it.
+func (o *Outputs) Raised(ctx context.Context) (io.ExecutionError, error) {
+	return o.raised.get(ctx, o.OutputReader.ReadError)
+}
+
 // ReadError implements io.OutputReader.
 func (o *Outputs) ReadError(ctx context.Context) (io.ExecutionError, error) {
 	return o.judged.get(ctx, func(ctx context.Context) (io.ExecutionError, error) {
-		if o.outputsMissing {
-			missing := &idlcore.ExecutionError{Code: "OutputsNotFound", Message: "The task ended without writing its outputs"}
-			return o.Judge(ctx, io.ExecutionError{ExecutionError: missing, IsRecoverable: true})
-		}
-		content, err := o.OutputReader.ReadError(ctx)
+		content, err := o.Raised(ctx)
 		if err != nil || content.ExecutionError == nil {
 			return content, err
 		}
@@ -79,10 +79,11 @@ func (o *Outputs) ReadError(ctx context.Context) (io.ExecutionError, error) {
 	})
 }
 
-// FailForMissingOutputs makes an error of that, which Judge gets to see. Flyte would fail the attempt too,
-// but without asking.
+// FailForMissingOutputs makes an error of that. Flyte would fail the attempt too, but without asking.
 func (o *Outputs) FailForMissingOutputs() {
-	o.isError, o.outputsMissing = answer[bool]{true, true}, true
+	missing := &idlcore.ExecutionError{Code: "OutputsNotFound", Message: "The task ended without writing its outputs"}
+	o.isError = answer[bool]{true, true}
+	o.raised = answer[io.ExecutionError]{true, io.ExecutionError{ExecutionError: missing, IsRecoverable: true}}
 }
 
 // Complete reports whether the task has written all that Flyte expects of a success.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/decision/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 )
 
 // Plugin behaves exactly as on stock Flyte through the methods of core.Plugin.
@@ -48,9 +48,9 @@ type Build func(task core.TaskExecutionContext) (Built, error)
 // Built is a pod or job that is about to be created.
 type Built struct {
 	Object client.Object
-	// Resized means not as declared.
-	Resized bool
-	// Rehearse may be nil. A refusal from it keeps a resized object from being created.
+	// Chosen means that we chose its size.
+	Chosen bool
+	// A refusal from Rehearse keeps an object of a chosen size from being created.
 	Rehearse func(context.Context, client.Client) *wall.Refusal
 }
 
@@ -59,7 +59,7 @@ type Result struct {
 	Transition core.Transition
 	// Object is the pod or job that was built or found, or nil.
 	Object client.Object
-	// Refusal is set if the API server did not admit a resized object.
+	// Refusal is set if the API server did not admit an object of a chosen size.
 	Refusal *wall.Refusal
 }
 

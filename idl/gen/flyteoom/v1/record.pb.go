@@ -31,15 +31,15 @@ type Record struct {
 	OomCount uint32 `protobuf:"varint,2,opt,name=oom_count,json=ooms,proto3" json:"oom_count,omitempty"`
 	// The last attempt counted, so that a repeated round counts once.
 	LastAttempt uint32 `protobuf:"varint,3,opt,name=last_attempt,json=attempt,proto3" json:"last_attempt,omitempty"`
-	// Sizes for the next attempt.
+	// The sizes that the task is owed. The next attempt has them, under any bets.
 	Sizes []*ContainerSize `protobuf:"bytes,4,rep,name=sizes,proto3" json:"sizes,omitempty"`
 	// Sizes that were too small, oldest first. A long list loses its middle.
 	Tried []string `protobuf:"bytes,5,rep,name=tried,proto3" json:"tried,omitempty"`
 	// When the last OOM was counted, in Unix milliseconds. Set only under a policy with a delay.
 	KilledAtMs int64 `protobuf:"varint,6,opt,name=killed_at_ms,json=at,proto3" json:"killed_at_ms,omitempty"`
-	// Whether a size rests on a guess: evidence, such as an eviction, that does not prove a need for more.
+	// No longer written. Whether a size rests on a guess.
 	Guessed bool `protobuf:"varint,7,opt,name=guessed,proto3" json:"guessed,omitempty"`
-	// Kills in a job that is still running. Its operator may delete the pods before the job fails.
+	// Kills in an attempt that is still running. The kubelet or an operator may erase them before it ends.
 	Seen []*Kill `protobuf:"bytes,8,rep,name=seen,proto3" json:"seen,omitempty"`
 	// Attempts at a learnt size that failed. Like those in the next two lists, they cost the task no retry.
 	FreeTries []uint32 `protobuf:"varint,9,rep,packed,name=free_tries,json=free,proto3" json:"free_tries,omitempty"`
@@ -47,20 +47,21 @@ type Record struct {
 	Budgeted []uint32 `protobuf:"varint,10,rep,packed,name=budgeted,json=spent,proto3" json:"budgeted,omitempty"`
 	// Attempts at a guessed size that never started.
 	Withdrawn []uint32 `protobuf:"varint,11,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
-	// Whether the next attempt is another free try.
+	// No longer written. Whether the next attempt is another free try.
 	TryAgain bool `protobuf:"varint,12,opt,name=try_again,json=again,proto3" json:"try_again,omitempty"`
-	// Sizes to go back to if the cluster cannot run the guessed ones.
+	// No longer written. The sizes before a guess, whose own are then in sizes.
 	Fallback []*ContainerSize `protobuf:"bytes,13,rep,name=fallback,json=back,proto3" json:"fallback,omitempty"`
-	// Whether all sizes rest on guesses, so that the declared ones may still be enough.
+	// No longer written. Whether those in fallback rest on guesses too.
 	Unproven bool `protobuf:"varint,14,opt,name=unproven,proto3" json:"unproven,omitempty"`
 	// The containers that grew last, at the size that they died at. Left out if that is the only one in
 	// sizes, and it died at the last size in tried.
 	Died []*ContainerSize `protobuf:"bytes,15,rep,name=died,proto3" json:"died,omitempty"`
 	// Time that does not count against the node's deadline.
 	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
-	// The sizes that containers were resized to in place. A retry starts with these and not with those in sizes,
-	// until a container must grow or the cluster cannot run them.
-	Carried       []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
+	// No longer written. The sizes that containers were resized to in place.
+	Carried []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
+	// Sizes that were chosen without proof, oldest first.
+	Bets          []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +215,68 @@ func (x *Record) GetCarried() []*ContainerSize {
 	return nil
 }
 
+func (x *Record) GetBets() []*Bet {
+	if x != nil {
+		return x.Bets
+	}
+	return nil
+}
+
+// Bet is a choice of sizes that can be taken back.
+type Bet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "above", "suspected" or "resized".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The containers that it is about.
+	Sizes         []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bet) Reset() {
+	*x = Bet{}
+	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bet) ProtoMessage() {}
+
+func (x *Bet) ProtoReflect() protoreflect.Message {
+	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bet.ProtoReflect.Descriptor instead.
+func (*Bet) Descriptor() ([]byte, []int) {
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Bet) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Bet) GetSizes() []*ContainerSize {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
 // ContainerSize is the memory of one container.
 type ContainerSize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -231,7 +294,7 @@ type ContainerSize struct {
 
 func (x *ContainerSize) Reset() {
 	*x = ContainerSize{}
-	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -243,7 +306,7 @@ func (x *ContainerSize) String() string {
 func (*ContainerSize) ProtoMessage() {}
 
 func (x *ContainerSize) ProtoReflect() protoreflect.Message {
-	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -256,7 +319,7 @@ func (x *ContainerSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerSize.ProtoReflect.Descriptor instead.
 func (*ContainerSize) Descriptor() ([]byte, []int) {
-	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{1}
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ContainerSize) GetGroup() string {
@@ -304,7 +367,7 @@ type Kill struct {
 
 func (x *Kill) Reset() {
 	*x = Kill{}
-	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +379,7 @@ func (x *Kill) String() string {
 func (*Kill) ProtoMessage() {}
 
 func (x *Kill) ProtoReflect() protoreflect.Message {
-	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +392,7 @@ func (x *Kill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kill.ProtoReflect.Descriptor instead.
 func (*Kill) Descriptor() ([]byte, []int) {
-	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Kill) GetSize() *ContainerSize {
@@ -364,7 +427,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xb8\x04\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xde\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -384,7 +447,11 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\bunproven\x18\x0e \x01(\bR\bunproven\x12.\n" +
 	"\x04died\x18\x0f \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04died\x12\x1e\n" +
 	"\x10refunded_seconds\x18\x10 \x01(\rR\x04time\x124\n" +
-	"\acarried\x18\x11 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\acarried\"s\n" +
+	"\acarried\x18\x11 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\acarried\x12$\n" +
+	"\x04bets\x18\x12 \x03(\v2\x10.flyteoom.v1.BetR\x04bets\"K\n" +
+	"\x03Bet\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x120\n" +
+	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\"s\n" +
 	"\rContainerSize\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x18\n" +
@@ -408,24 +475,27 @@ func file_flyteoom_v1_record_proto_rawDescGZIP() []byte {
 	return file_flyteoom_v1_record_proto_rawDescData
 }
 
-var file_flyteoom_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_flyteoom_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_flyteoom_v1_record_proto_goTypes = []any{
 	(*Record)(nil),        // 0: flyteoom.v1.Record
-	(*ContainerSize)(nil), // 1: flyteoom.v1.ContainerSize
-	(*Kill)(nil),          // 2: flyteoom.v1.Kill
+	(*Bet)(nil),           // 1: flyteoom.v1.Bet
+	(*ContainerSize)(nil), // 2: flyteoom.v1.ContainerSize
+	(*Kill)(nil),          // 3: flyteoom.v1.Kill
 }
 var file_flyteoom_v1_record_proto_depIdxs = []int32{
-	1, // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
-	2, // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
-	1, // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
-	1, // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
-	1, // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
-	1, // 5: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2, // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
+	3, // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
+	2, // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
+	2, // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
+	2, // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
+	1, // 5: flyteoom.v1.Record.bets:type_name -> flyteoom.v1.Bet
+	2, // 6: flyteoom.v1.Bet.sizes:type_name -> flyteoom.v1.ContainerSize
+	2, // 7: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_record_proto_init() }
@@ -439,7 +509,7 @@ func file_flyteoom_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_flyteoom_v1_record_proto_rawDesc), len(file_flyteoom_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

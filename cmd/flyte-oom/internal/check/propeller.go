@@ -1,0 +1,142 @@
+package check
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
+)
+
+// PropellerConfig is propeller's configuration files, merged as Flyte merges them: mappings key by key
+// with no regard to letter case, and anything else replaced. The zero value is empty.
+type PropellerConfig struct {
+	values map[string]any
+	quotas []quota
+}
+
+// Add merges the documents of a YAML file over the ones before. A ConfigMap counts as the files in it,
+// and a ResourceQuota is noted. Other Kubernetes objects are skipped, so all of a rendered chart will do.
+func (p *PropellerConfig) Add(content []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
+	for {
+		values, err := nextMapping(decoder)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("not a propeller configuration in YAML: %w", err)
+		}
+		if err := p.addDocument(values); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *PropellerConfig) addDocument(values map[string]any) error {
+	switch values["kind"] {
+	case nil:
+		if _, isHelmValues := values["configmap"]; isHelmValues {
+			return errors.New("these are Helm values; give the output of helm template instead")
+		}
+		p.values = merge(p.values, values)
+	case "ConfigMap":
+		files, _ := values["data"].(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			content := fmt.Sprint(files[name])
+			// The chart keeps templates of Kubernetes objects in a ConfigMap too.
+			if extension := path.Ext(name); (extension != ".yaml" && extension != ".yml") || strings.HasPrefix(content, "apiVersion:") {
+				continue
+			}
+			if err := p.Add([]byte(content)); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	case "ResourceQuota":
+		p.quotas = append(p.quotas, quotasIn(values)...)
+	case "List":
+		items, _ := values["items"].([]any)
+		for _, item := range items {
+			object, _ := item.(map[string]any)
+			if err := p.addDocument(object); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func merge(into, from map[string]any) map[string]any {
+	if into == nil {
+		into = map[string]any{}
+	}
+	for _, written := range slices.Sorted(maps.Keys(from)) {
+		key, value := strings.ToLower(written), from[written]
+		if nested, ok := value.(map[string]any); ok {
+			earlier, _ := into[key].(map[string]any)
+			value = merge(earlier, nested)
+		}
+		into[key] = value
+	}
+	return into
+}
+
+// Get returns a value by its keys in lower case, or nil.
+func (p *PropellerConfig) Get(keys ...string) any { return lookUp(p.values, keys...) }
+
+func lookUp(value any, keys ...string) any {
+	for _, key := range keys {
+		mapping, _ := value.(map[string]any)
+		value = mapping[key]
+	}
+	return value
+}
+
+// check fills in what the configuration knows about the subject. It returns nil if the section is bad.
+func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Config {
+	section, plugins := p.Get("plugins", "oom"), p.Get("tasks", "task-plugins")
+	switch {
+	case section == nil && plugins == nil:
+		result.fail("found neither plugins.oom nor tasks.task-plugins; give all of propeller's configuration files")
+	case plugins == nil:
+		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's configuration files")
+	default:
+		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"), p.Get("tasks", "task-plugins", "default-for-task-types"))
+	}
+	// The single binary keeps flyteadmin's limits in the same files.
+	if limit := p.Get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
+		subject.PlatformLimit = idl.MemoryBytes(fmt.Sprint(limit))
+	}
+	attempts, _ := strconv.Atoi(fmt.Sprint(p.Get("propeller", "node-config", "default-max-attempts")))
+	if subject.Retries == 0 && attempts > 1 {
+		subject.Retries = attempts - 1
+	}
+
+	values, isMapping := section.(map[string]any)
+	if section != nil && !isMapping {
+		result.fail("plugins.oom must be a mapping, such as {default: \"factor=2\"}")
+	}
+	parsed, err := settings.Parse(values)
+	if result.addProblems(err); err != nil {
+		return nil
+	}
+	for _, scope := range parsed.Scopes()[1:] {
+		if scope.Task != "" {
+			continue // A pattern names no task to look up. Give one with --task.
+		}
+		settings := parsed.For(scope.Project, scope.Domain)
+		if ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
+			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling, settings.Default.GetLimit())
+		}
+	}
+	return parsed
+}

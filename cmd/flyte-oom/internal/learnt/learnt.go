@@ -1,0 +1,171 @@
+// Package learnt opens the history from outside propeller, and says what follows from it.
+package learnt
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/flyteorg/flyte/flytestdlib/contextutils"
+	"github.com/flyteorg/flyte/flytestdlib/promutils"
+	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
+
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/check"
+	"github.com/flyte-oom/flyte-oom/idl"
+	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/history"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
+)
+
+// Store is the history of one Flyte installation.
+type Store struct {
+	files  history.Files
+	config *settings.Config
+}
+
+// Flyte's store panics without these, and if they are set twice.
+var setMetricKeys = sync.OnceFunc(func() { labeled.SetMetricKeys(contextutils.ProjectKey) })
+
+// Open connects to the metadata store that propeller's configuration names.
+func Open(ctx context.Context, propeller *check.PropellerConfig) (Store, error) {
+	section, _ := propeller.Get("plugins", "oom").(map[string]any)
+	parsed, err := settings.Parse(section)
+	if err != nil {
+		return Store{}, err
+	}
+	// Flyte's default would be a bucket on S3.
+	if propeller.Get("storage", "type") == nil {
+		return Store{}, errors.New("found no storage.type; give the file of propeller's configuration that has the section storage")
+	}
+	storeConfig := *storage.GetConfig()
+	if err := mapSection(propeller.Get("storage"), &storeConfig); err != nil {
+		return Store{}, fmt.Errorf("bad section storage: %w", err)
+	}
+	storeConfig.Cache = storage.CachingConfig{}
+	setMetricKeys()
+	store, err := storage.NewDataStoreWithContext(ctx, &storeConfig, promutils.NewTestScope())
+	if err != nil {
+		return Store{}, fmt.Errorf("opening the metadata store: %w", err)
+	}
+	prefix, isSet := propeller.Get("propeller", "metadata-prefix").(string)
+	if !isSet {
+		prefix = "metadata/propeller"
+	}
+	return Store{history.FilesIn(ctx, store, prefix), parsed}, nil
+}
+
+// mapSection does what Flyte's loader does, which takes any scalar for a setting of the storage driver.
+func mapSection(section any, into *storage.Config) error {
+	values, _ := section.(map[string]any)
+	stow, _ := values["stow"].(map[string]any)
+	driver, _ := stow["config"].(map[string]any)
+	for key, value := range driver {
+		driver[key] = fmt.Sprint(value)
+	}
+	encoded, err := json.Marshal(section)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(encoded, into)
+}
+
+// Task is what has been learnt about a task at one declared size.
+type Task struct {
+	Task     string `json:"task"`
+	Declared string `json:"declared"`
+	Runs     int    `json:"runs"`
+	// Policy is the one that NextStart assumes. The history does not hold the task's own.
+	Policy       string        `json:"policy"`
+	NextStart    string        `json:"nextStart"`
+	Grounds      string        `json:"grounds"`
+	Observations []Observation `json:"observations"`
+	// Error says why the file could not be read.
+	Error string `json:"error,omitempty"`
+
+	stored history.Stored
+}
+
+// Observation is one attempt.
+type Observation struct {
+	At      time.Time `json:"at"`
+	Outcome string    `json:"outcome"`
+	Size    string    `json:"size"`
+	Peak    string    `json:"peak,omitempty"`
+	Sampled bool      `json:"sampled,omitempty"`
+	Input   string    `json:"input,omitempty"`
+}
+
+// Read takes the task's policy, which may be nil, over the operator's default. If neither sets learn, it
+// assumes learn=fit.
+func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Policy, now time.Time) ([]Task, error) {
+	files, err := s.files.List(ctx, scope.Project, scope.Domain, scope.Task, now, s.config.HistoryTTL)
+	tasks := []Task{}
+	for _, stored := range files {
+		if len(stored.Entries) > 0 || stored.Err != nil {
+			scope.Task = stored.Task
+			tasks = append(tasks, describe(stored, s.config.At(scope), policy))
+		}
+	}
+	slices.SortFunc(tasks, func(a, b Task) int {
+		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.stored.Declared, b.stored.Declared))
+	})
+	return tasks, err
+}
+
+func describe(stored history.Stored, applied settings.Settings, own *idl.Policy) Task {
+	task := Task{Task: stored.Task, Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{}, stored: stored}
+	if stored.Err != nil {
+		task.Error = stored.Err.Error()
+		return task
+	}
+	policy := idl.MergePolicies(&idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}, applied.Default, own)
+	// The next input is not known, so the latest one stands in.
+	latest := stored.Entries[len(stored.Entries)-1]
+	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
+	start := engine.Start{
+		Round:    engine.Round{Policy: policy, Ceiling: applied.Ceiling(policy, 0), Funds: engine.Endless},
+		Declared: memory.Sizes{memory.Primary: {Request: stored.Declared, Limit: stored.Declared}},
+	}
+	if learn.Enabled(policy) {
+		start.History = &known
+	}
+	next := start.Plan()
+	task.Runs = known.Runs
+	task.Policy = idl.FormatPolicy(policy)
+	task.NextStart = next.Sizes.String()
+	if next.Grounds != nil {
+		task.Grounds = next.Grounds()
+	}
+	for _, entry := range stored.Entries {
+		var input string
+		if entry.Input > 0 {
+			input = learn.Input{Amount: entry.Input, Of: entry.InputOf}.String()
+		}
+		task.Observations = append(task.Observations, Observation{
+			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size), idl.FormatMemory(memory.WholeMi(entry.Peak)), entry.Sampled, input,
+		})
+	}
+	return task
+}
+
+// Forget empties the histories that Read gave for one task.
+func (s Store) Forget(ctx context.Context, scope settings.Scope, tasks []Task, now time.Time) error {
+	if len(tasks) == 0 {
+		return fmt.Errorf("nothing has been learnt about %q in %s/%s; leave out the name to list the tasks", scope.Task, scope.Project, scope.Domain)
+	}
+	for _, task := range tasks {
+		if err := s.files.Forget(ctx, task.stored, now); err != nil {
+			return fmt.Errorf("forgetting %s: %w", task.Task, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+//go:build upgrade
+
+package e2e_test
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+)
+
+// cut is a run that the last release starts, and today's propeller finishes.
+type cut struct {
+	task flow.Task
+	// history is the peak in Mi of the task's earlier runs, or zero.
+	history int64
+	// before ends the attempts under the old release. The last one is left running or waiting.
+	before []kubelet.Script
+	// reach takes that attempt further. It may be nil.
+	reach func(running)
+	// ends is how it ends after the upgrade, or nil if it is to be ended by the plugin or has no pod.
+	ends  kubelet.Script
+	sizes []string
+}
+
+func cuts() map[string]cut {
+	scripts := func(all ...kubelet.Script) []kubelet.Script { return all }
+	resized := func(r running) {
+		r.await(r.t, "the pod to run", func() bool { return r.now().Status.Phase == v1.PodRunning })
+		r.holds(180, 0)
+		r.growsTo("400Mi")
+	}
+	return map[string]cut{
+		"running": {
+			task: flow.Task{Policy: "retries=2"}, before: scripts(kubelet.OOMKilled, kubelet.Running),
+			ends: kubelet.OOMKilled, sizes: []string{"100Mi", "200Mi", "400Mi"},
+		},
+		"delay": {
+			task: flow.Task{Policy: "retries=1,delay=45s"}, before: scripts(kubelet.OOMKilled),
+			reach: func(r running) {
+				r.await(r.t, "the delay", func() bool { return strings.Contains(r.comparable(r.Admin.TaskEvents(r.name)), "retrying with 200Mi") })
+			},
+			sizes: []string{"100Mi", "200Mi"},
+		},
+		// With no retry of its own, it finishes only if the plugin pays for the error.
+		"free-try": {
+			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300, before: scripts(kubelet.Running),
+			ends: kubelet.Crashed, sizes: []string{"341Mi", "2Gi"},
+		},
+		"second-free-try": {
+			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300, before: scripts(kubelet.OOMKilled, kubelet.Running),
+			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "682Mi", "2Gi"},
+		},
+		"larger-free-try": {
+			task: flow.Task{Policy: "learn=raise,retries=1"}, history: 300, before: scripts(kubelet.Running),
+			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "400Mi"},
+		},
+		"guess": {
+			task: flow.Task{Policy: "factor=2"}, before: scripts(evicted, unschedulable), sizes: []string{"100Mi", "300Mi", "100Mi"},
+		},
+		"resize": {
+			task: flow.Task{Memory: "200Mi", Policy: "resize=true,retries=1"}, before: scripts(kubelet.Running), reach: resized,
+			ends: kubelet.OOMKilled, sizes: []string{"200Mi", "800Mi"},
+		},
+		"carried-size": {
+			task: flow.Task{Memory: "200Mi", Policy: "resize=true"}, before: scripts(kubelet.Running, unschedulable),
+			reach: func(r running) {
+				resized(r)
+				r.report(r.now(), kubelet.Preempted)
+			},
+			sizes: []string{"200Mi", "400Mi", "200Mi"},
+		},
+	}
+}
+
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	s := idleSite(t)
+	prometheus := usePrometheus(s.prometheus(t).URL)
+	s.PropellerBinary = "flytepropeller-released"
+	s.restart(t, prometheus)
+
+	started := map[string]running{}
+	for name, c := range cuts() {
+		for shape, workflow := range shapes {
+			c.task.Name = name + "-" + shape
+			if c.history > 0 {
+				seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: c.history * idl.Mi}
+				s.writeHistory(t, c.task.Name, idl.MemoryBytes(cmp.Or(c.task.Memory, "100Mi")), slices.Repeat([]learn.Observation{seen}, 5)...)
+			}
+			script := inTurn(append(slices.Clip(c.before), kubelet.Succeeded)...)
+			started[c.task.Name] = running{s.launch(t, cluster.Run{Workflow: workflow(c.task), Script: script})}
+		}
+	}
+	each := func(do func(name string, c cut, r running)) {
+		for name, c := range cuts() {
+			for shape := range shapes {
+				do(name+"-"+shape, c, started[name+"-"+shape])
+			}
+		}
+	}
+	each(func(_ string, c cut, r running) {
+		if c.reach != nil {
+			c.reach(r)
+		}
+		r.pod(len(c.before) - 1)
+	})
+	each(func(name string, c cut, r running) {
+		require.Len(t, r.pods(), len(c.before), "%s is not at its cut", name)
+	})
+
+	s.PropellerBinary = ""
+	s.restart(t, prometheus, "plugins: {oom: {unschedulable-timeout: 10s}}")
+	each(func(_ string, c cut, r running) {
+		if c.ends != nil {
+			pod, err := s.Kube.CoreV1().Pods(s.Namespace).Get(t.Context(), r.pod(len(c.before)-1).Name, metav1.GetOptions{})
+			require.NoError(t, err)
+			r.report(pod, c.ends)
+		}
+	})
+	each(func(name string, c cut, r running) {
+		t.Run(name, func(t *testing.T) {
+			r.t = t
+			assert.Equal(t, c.sizes, r.succeeds().sizes())
+			assert.NotContains(t, r.reasons(), "unreadable")
+		})
+	})
+	for shape := range shapes {
+		pods := started["delay-"+shape].pods()
+		assert.Greater(t, pods[1].Seen.Sub(pods[0].Reported), 44*time.Second, "the delay is kept")
+	}
+}

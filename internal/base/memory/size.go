@@ -1,0 +1,73 @@
+// Package memory holds the sizes of containers, and their arithmetic. Package plugin exports its types.
+package memory
+
+import (
+	"cmp"
+	"math/big"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+)
+
+// ContainerID names a container across attempts. The zero value is the primary container of a task
+// that is one pod.
+type ContainerID struct {
+	// Group is the replica group in a job, such as "worker".
+	Group string
+	// Name is empty for the primary container, whose name can change with each attempt.
+	Name string
+}
+
+// WholePod is the Name in a ContainerID for the pod's own resources.
+const WholePod = "(pod)"
+
+// Size is a container's memory in bytes. Zero means not set.
+type Size struct {
+	Request, Limit int64
+}
+
+// SizeOf reads the memory in resource requirements.
+func SizeOf(resources v1.ResourceRequirements) Size {
+	return Size{
+		Request: idl.QuantityBytes(resources.Requests[v1.ResourceMemory]),
+		Limit:   idl.QuantityBytes(resources.Limits[v1.ResourceMemory]),
+	}
+}
+
+// Bytes is the limit, or the request if there is no limit.
+func (s Size) Bytes() int64 {
+	if s.Limit > 0 {
+		return s.Limit
+	}
+	return s.Request
+}
+
+// String writes Bytes as a Kubernetes quantity.
+func (s Size) String() string { return idl.FormatMemory(s.Bytes()) }
+
+// Scale moves a size to bytes. Going up, the request keeps its share of the limit. Going down, it stays
+// for as long as it fits, since a lower one invites eviction.
+func Scale(size Size, bytes int64) Size {
+	switch {
+	case size.Limit == 0:
+		return Size{Request: bytes}
+	case size.Request == 0 || bytes <= size.Limit:
+		return Size{Request: min(size.Request, bytes), Limit: bytes}
+	default:
+		request := ScaleBytes(size.Request, big.NewRat(bytes, size.Limit))
+		return Size{Request: min(request, bytes), Limit: bytes}
+	}
+}
+
+// Requested follows the API server, which fills in a missing request from the limit.
+func Requested(size Size) int64 { return cmp.Or(size.Request, size.Limit) }
+
+// AtMost cuts the request and the limit down to those of most.
+func AtMost(size, most Size) Size {
+	return Size{Request: min(size.Request, most.Request), Limit: min(size.Limit, most.Limit)}
+}
+
+// Quantity is bytes as Kubernetes takes them.
+func Quantity(bytes int64) resource.Quantity { return *resource.NewQuantity(bytes, resource.BinarySI) }

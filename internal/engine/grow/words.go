@@ -1,0 +1,130 @@
+package grow
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// Words explains the Action. tried has the sizes that earlier attempts died at.
+func (o Options) Words(lastTry bool, tried []string) string {
+	action := o.Action(lastTry)
+	switch {
+	case o.huge != nil:
+		return hugeAllocation(*o.huge, o.ceiling)
+	case action == Stop:
+		return fmt.Sprintf("%s; %s leaves no room to grow (%s). To go further, %s",
+			describeKills(o.full), o.ceiling, triedList(tried, o.full[0]), o.ceiling.Remedy())
+	case action == Grow && lastTry:
+		return fmt.Sprintf("%s; no retries are left (%s). More retries would have grown further, next to %s: "+
+			"raise retries, on the task or in its OOM policy, or declare more memory",
+			describeKills(killsOf(o.Growths)), triedList(tried, o.Growths[0].Kill), nextSizes(o.Growths))
+	case action == Grow:
+		return Describe(o.Growths)
+	case len(o.Growths) > 0:
+		return describeKills(o.kills) + "; no retry is left to grow with, so Flyte handles it"
+	case len(o.full) > 0:
+		return describeKills(o.full) + "; " + o.ceiling.String() + " leaves no room, so Flyte handles it"
+	default:
+		return describeKills(o.kills) + "; it has no memory request or limit to grow, so declare one"
+	}
+}
+
+// Describe says what was killed, and what the retry gets.
+func Describe(growths []Growth) string {
+	return describeKills(killsOf(growths)) + "; retrying with " + nextSizes(growths)
+}
+
+func killsOf(growths []Growth) (kills []diagnose.Kill) {
+	for _, growth := range growths {
+		kills = append(kills, growth.Kill)
+	}
+	return kills
+}
+
+func nextSizes(growths []Growth) string {
+	var sizes []string
+	for _, growth := range growths {
+		if growth.Evidence == diagnose.Eviction {
+			sizes = append(sizes, "a request of "+idl.FormatMemory(growth.Next.Request))
+		} else {
+			sizes = append(sizes, growth.Next.String())
+		}
+	}
+	return strings.Join(sizes, " and ")
+}
+
+func hugeAllocation(kill diagnose.Kill, ceiling memory.Ceiling) string {
+	amount := float64(kill.Allocation) / float64(idl.Mi)
+	unit := 0
+	for ; amount >= 1024; unit++ {
+		amount /= 1024
+	}
+	return fmt.Sprintf("%s; one allocation of %.4g%ci is more than %s. That looks like a bug, such as a wrong shape, so it is not retried. If it is none, %s",
+		describeKill(kill), amount, "MGTPE"[unit], ceiling, ceiling.Remedy())
+}
+
+func triedList(earlier []string, last diagnose.Kill) string {
+	return "tried " + strings.Join(append(earlier[:len(earlier):len(earlier)], last.Size.String()), ", ")
+}
+
+func describeKills(kills []diagnose.Kill) string {
+	descriptions := make([]string, len(kills))
+	for i, kill := range kills {
+		descriptions[i] = describeKill(kill)
+	}
+	return strings.Join(descriptions, ", ")
+}
+
+func describeKill(kill diagnose.Kill) string {
+	text := "OOMKilled"
+	switch kill.Evidence {
+	case diagnose.Eviction:
+		return subject(kill.ID) + "Evicted for using " + idl.FormatMemory(kill.Usage) + " with a request of " + orNone(kill.Size.Request)
+	case diagnose.StartKill:
+		text = "OOMKilled while starting"
+	case diagnose.Sigkill:
+		text = "SIGKILL (counted as OOM)"
+	case diagnose.Exception:
+		text = kill.Exception
+		if text == "" || text == diagnose.OutOfMemoryCode {
+			text = "Out-of-memory exception"
+		}
+	case diagnose.Message:
+		text = fmt.Sprintf("%q (counted as OOM)", kill.Exception)
+	case diagnose.ExitCode:
+		text = "Exit code " + kill.Exception + " (counted as OOM)"
+	case diagnose.OOMKilled:
+	}
+	if kill.Size.Bytes() > 0 {
+		text += " at " + kill.Size.String()
+	}
+	if limit := kill.Size.Limit; limit > 0 && limit < idl.Mi {
+		text += " bytes (check the unit: 512 is bytes and 512m is half a byte, so write 512Mi)"
+	}
+	return subject(kill.ID) + text
+}
+
+// subject says where a kill happened, unless that is the task's own container.
+func subject(id memory.ContainerID) string {
+	switch {
+	case id.Name == "" && id.Group == "":
+		return ""
+	case id.Name == memory.WholePod:
+		return strings.TrimSpace(id.Group+" whole pod") + ": "
+	case id.Name == "":
+		return id.Group + ": "
+	default:
+		return strings.TrimSpace(id.Group+" container "+id.Name) + ": "
+	}
+}
+
+func orNone(bytes int64) string {
+	if bytes == 0 {
+		return "none"
+	}
+	return idl.FormatMemory(bytes)
+}

@@ -1,0 +1,140 @@
+// Package engine makes every decision about an attempt: when it starts, at what size, and what follows its end.
+// It does no I/O and reads no clock. Run plays one round against a Host, which does both.
+package engine
+
+import (
+	"context"
+	"time"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// Host is the system that runs an attempt. It translates, and decides nothing. One value serves one round.
+type Host interface {
+	// Round says which attempt this is. The engine fills in the Record.
+	Round() Round
+	// Load returns the newest record from an attempt before the given one. An error means that the store is down.
+	Load(ctx context.Context, before uint32) (record.Record, error)
+	Save(ctx context.Context, left record.Record) error
+	// Recall returns what other executions know about a task that declares these sizes.
+	Recall(ctx context.Context, declared memory.Sizes) Past
+
+	// Create asks the cluster for the workload, as plan sizes it. With a nil plan, it stays as the task declares it.
+	Create(ctx context.Context, plan func(declared memory.Sizes) Plan) (Creation, error)
+	// Observe looks at the workload that was created.
+	Observe(ctx context.Context) (Sighting, error)
+	// Sample returns the latest use of a running pod. It reports false if the host cannot resize the pod.
+	Sample(pod resize.Pod) (resize.Samples, bool)
+	// Resize never fails, since the pod runs on whatever happens. It returns the step as it turned out.
+	Resize(ctx context.Context, step resize.Step) resize.Step
+
+	// Report makes the result take effect, and tells of it.
+	Report(ctx context.Context, result Result)
+}
+
+// Round is one look at one attempt. A round can be repeated, or cut off at any point.
+type Round struct {
+	// Attempt counts from zero.
+	Attempt uint32
+	// Created means that an earlier round has created the attempt's workload.
+	Created bool
+	Policy  *idl.Policy
+	Ceiling memory.Ceiling
+	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
+	UnschedulableTimeout time.Duration
+	Funds                Funds
+	Record               record.Record
+	Now                  time.Time
+}
+
+func (r Round) ladder() memory.Ladder {
+	return memory.Ladder{Factor: idl.Factor(r.Policy), Ceiling: r.Ceiling}
+}
+
+// Past is what other executions know about a task.
+type Past struct {
+	// Recovered holds the sizes that were killed in the execution that this one recovers, as quantities
+	// keyed by idl.ContainerKey.
+	Recovered map[string]string
+	// History is nil unless the task learns.
+	History *learn.History
+	// Notes say what is missing, and why.
+	Notes []string
+}
+
+// Creation is the cluster's answer to Create.
+type Creation struct {
+	// Created is false if the cluster has no room yet, or if the host has failed the attempt by itself.
+	Created  bool
+	Declared memory.Sizes
+	// Refusal is set if the API server did not admit a size of our choosing.
+	Refusal *wall.Refusal
+	// Waiting says why there is no room yet, if it is not for a Refusal.
+	Waiting string
+	// Existing is set if a repeated round has found the workload there already.
+	Existing *workload.Launched
+}
+
+// State is how far a workload has come.
+type State int
+
+// The states.
+const (
+	// Active is pending or running.
+	Active State = iota
+	// Exited is a clean end, of which it is not known whether the task succeeded.
+	Exited
+	Succeeded
+	Failed
+)
+
+// Sighting is a workload as one round finds it.
+type Sighting struct {
+	State    State
+	Workload workload.Workload
+	Launched workload.Launched
+	Wait     wall.Wait
+	// Stock is what Flyte would do about a failure. It is also set for a workload that is active but stranded.
+	Stock Verdict
+	// ErrorFile is nil unless the task has left one.
+	ErrorFile *idlcore.ExecutionError
+	// Settling is how long evidence of a kill may still arrive after a failure.
+	Settling time.Duration
+	// Declared is set for a task that learns, if its workload has gone with its stamp.
+	Declared memory.Sizes
+}
+
+// Result is all that a round has decided.
+type Result struct {
+	Round    Round
+	Launched workload.Launched
+	Outcome
+	// Waiting says why the workload has not been created yet.
+	Waiting string
+	// Undecided keeps an attempt that has ended from being reported so, until a later round decides it.
+	Undecided bool
+	// Grant is what Flyte is to allow the node, or nil to leave that alone.
+	Grant     *Allowance
+	WakeAfter time.Duration
+	// Started explains a launch at a size other than the declared one.
+	Started string
+	// WouldStart is the size that observe mode has not given the attempt.
+	WouldStart string
+	// Resize is nil unless the pod runs and may grow in place.
+	Resize *resize.Step
+	// Success lets the host add a peak to the lesson later.
+	Success *Success
+	// Notes tell the user what did not go as the policy says.
+	Notes []string
+
+	wait    wall.Wait
+	failure *Failure
+}

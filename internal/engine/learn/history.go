@@ -1,0 +1,118 @@
+package learn
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Outcome is how an attempt ended, as far as memory goes.
+type Outcome string
+
+// The outcomes that are remembered.
+const (
+	Succeeded Outcome = "succeeded"
+	Killed    Outcome = "killed"
+	// Suspect is a failure below the declared size with no proof of an OOM. It can move a start back
+	// towards the declared size, never past it.
+	Suspect Outcome = "suspect"
+	// Unplaced is a learnt size that the cluster did not start.
+	Unplaced Outcome = "unplaced"
+)
+
+// Observation is one finished attempt. Sizes are bytes.
+type Observation struct {
+	Outcome Outcome
+	Size    int64
+	// Peak is zero unless a successful attempt reported one.
+	Peak int64
+	// Sampled means that Peak is only the highest of some samples, so the real one was no lower.
+	Sampled bool
+	// Input is the size of the run's input, in any one unit, or zero if that is not known.
+	Input float64
+}
+
+// History is what earlier runs of a task have shown.
+type History struct {
+	// Observations is oldest first.
+	Observations []Observation
+	// Runs is the number of runs that they come from.
+	Runs int
+	// Input is that of the present run. The observations have none that was measured in another way.
+	Input Input
+}
+
+// MaxObservations is how many observations of a task are kept.
+const MaxObservations = 100
+
+const (
+	sampledPercent = 115
+	// A run is a runaway if it took oddFactor times what the others need, and calmRuns have followed it.
+	oddFactor = 8
+	calmRuns  = 5
+)
+
+// need is the peak of a success in Mi, with a margin for what samples miss. Otherwise it is zero.
+func (o Observation) need() int64 {
+	switch {
+	case o.Outcome != Succeeded:
+		return 0
+	case o.Sampled:
+		return min(percent(mebibytes(o.Peak), sampledPercent), mebibytes(o.Size))
+	default:
+		return min(mebibytes(o.Peak), mebibytes(o.Size))
+	}
+}
+
+// demand is the Mi that the attempt is known to have taken.
+func (o Observation) demand() int64 {
+	if o.Outcome == Killed {
+		return mebibytes(o.Size)
+	}
+	return o.need()
+}
+
+// withoutRunaway drops one run that took far more than all others, once later runs have shown less. Two such
+// runs are no accident, and both stay.
+func withoutRunaway(history []Observation) []Observation {
+	usual := usualNeed(history)
+	// One run's attempts can lie among those of others. It shows as kills at rising sizes, and then at most one success.
+	var last Observation
+	var calm int
+	var largestInput float64
+	for _, o := range history {
+		switch {
+		case o.demand() > usual && (o.demand() < last.demand() || last.Outcome == Succeeded):
+			return history
+		case o.demand() > usual:
+			last, calm = o, 0
+		case o.Outcome == Succeeded:
+			calm, largestInput = calm+1, max(largestInput, o.Input)
+		}
+	}
+	explained := 1.0
+	if largestInput > 0 {
+		explained = max(last.Input/largestInput, 1)
+	}
+	if usual == 0 || calm < calmRuns || float64(last.demand()) <= oddFactor*float64(usual)*explained {
+		return history
+	}
+	return slices.DeleteFunc(slices.Clone(history), func(o Observation) bool {
+		// With no peak, a run at the runaway's size would pass that size on.
+		return o.demand() > usual || (o.Outcome == Succeeded && o.Peak == 0 && mebibytes(o.Size) > oddFactor*usual)
+	})
+}
+
+// usualNeed is the second highest peak in Mi, or else the smallest size that worked.
+func usualNeed(history []Observation) int64 {
+	var highest, second, smallest int64
+	for _, o := range history {
+		if o.Outcome == Succeeded {
+			highest, second = max(highest, o.need()), max(second, min(highest, o.need()))
+			smallest = min(cmp.Or(smallest, mebibytes(o.Size)), mebibytes(o.Size))
+		}
+	}
+	if highest <= oddFactor*second {
+		second = highest
+	}
+	return cmp.Or(second, highest, smallest)
+}

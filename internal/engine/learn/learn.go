@@ -1,0 +1,242 @@
+// Package learn derives sizes from what earlier runs of a task needed.
+package learn
+
+import (
+	"math"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
+)
+
+// The rule works in whole Mi. docs/learning.md states it in words.
+const (
+	peakWindow      = 30
+	defaultHeadroom = 3
+	killPercent     = 115
+	stepPercent     = 70
+	noisePercent    = 102
+	padding         = 32
+	smallestProbe   = 256
+	smallestStart   = 64
+	// With more peaks than firstRuns, a start goes all the way down.
+	firstRuns = 4
+)
+
+// Learner derives sizes from what earlier runs of one task needed.
+type Learner struct {
+	// Declared is the size in bytes that the task asks for.
+	Declared int64
+	// Fit allows a start below Declared.
+	Fit bool
+	// History is oldest first.
+	History []Observation
+	// Input is this run's, in the unit of Observation.Input, or zero.
+	Input float64
+	// Headroom is the percentage that is added to a peak. Nil is 3.
+	Headroom *uint32
+}
+
+// Enabled reports whether the policy asks to start from what earlier runs needed.
+func Enabled(policy *idl.Policy) bool { return policy.GetLearn() > flyteoomv1.Learn_LEARN_OFF }
+
+// For applies a policy to the history of a task that declares the given bytes.
+func For(policy *idl.Policy, declared int64, history History) Learner {
+	learner := Learner{
+		Declared: declared, Fit: policy.GetLearn() == flyteoomv1.Learn_LEARN_FIT, History: history.Observations, Input: history.Input.Amount,
+	}
+	if policy != nil {
+		learner.Headroom = policy.Headroom
+	}
+	return learner
+}
+
+// Start returns the size in bytes for a first attempt. The caller applies the ceiling.
+func (l Learner) Start() int64 {
+	l.History = withoutRunaway(l.History)
+	proven := l.estimate(false)
+	suspected := proven
+	if slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Suspect }) {
+		suspected = l.estimate(true)
+	}
+	if suspected.bytes == 0 || (!l.Fit && !l.outgrewDeclared() && proven.beyond <= 1) {
+		return l.Declared
+	}
+	start := max(proven.bytes, min(suspected.bytes, l.Declared))
+	if start > l.Declared {
+		return l.placeable(start)
+	}
+	if !l.Fit {
+		return l.Declared
+	}
+	return start
+}
+
+// placeable keeps a start below the sizes that the cluster did not start, unless it has run one since.
+func (l Learner) placeable(start int64) int64 {
+	var ranSince int64
+	blocked := int64(math.MaxInt64)
+	for _, o := range slices.Backward(l.History) {
+		if o.Outcome != Unplaced {
+			ranSince = max(ranSince, o.Size)
+		} else if o.Size > ranSince {
+			blocked = min(blocked, o.Size)
+		}
+	}
+	if start < blocked {
+		return start
+	}
+	start = l.Declared
+	for _, o := range l.History {
+		if o.Outcome == Succeeded && o.Size < blocked {
+			start = max(start, o.Size)
+		}
+	}
+	return start
+}
+
+func (l Learner) outgrewDeclared() bool {
+	return slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Killed || o.Size > l.Declared })
+}
+
+// estimate is a size and what it goes by. Its bytes are zero if the history says nothing.
+type estimate struct {
+	bytes int64
+	// need and kill are in Mi.
+	need, kill   int64
+	followsInput bool
+	beyond       float64
+}
+
+func (l Learner) estimate(countSuspects bool) (e estimate) {
+	expected, followsInput := forecastFor(l.Input, l.History)
+	var laterPeak, peaks int64
+	for i, o := range slices.Backward(l.History) {
+		switch failed := o.Outcome == Killed || (o.Outcome == Suspect && countSuspects); {
+		case o.need() > 0:
+			if laterPeak, peaks = max(laterPeak, o.need()), peaks+1; len(l.History)-i <= peakWindow {
+				e.need = laterPeak
+			}
+		case failed && mebibytes(o.Size) > laterPeak && (!followsInput || o.Input <= l.Input):
+			e.kill = max(e.kill, mebibytes(o.Size))
+		}
+	}
+	if e.followsInput, e.beyond = followsInput, max(expected.beyond, 1); followsInput {
+		e.need = int64(math.Ceil(expected.need))
+	}
+	var size int64
+	if e.need > 0 {
+		size = l.partOfTheWay(min(l.withHeadroom(e.need), l.most(e)), peaks)
+	}
+	if e.kill > 0 || e.need == 0 {
+		size = max(size, l.withoutPeaks(e.kill))
+	}
+	if size > 0 {
+		e.bytes = toBytes(max(size, smallestStart))
+	}
+	return e
+}
+
+func (l Learner) withHeadroom(need int64) int64 {
+	return percent(need, 100+int64(min(ptr.Deref(l.Headroom, defaultHeadroom), 1000))) + padding
+}
+
+// most keeps a task that fills whatever it gets from raising its own size. That takes a kill, or a larger input.
+func (l Learner) most(e estimate) int64 {
+	// unprompted is the largest size that learning cannot have chosen by a peak.
+	unprompted, worked, filled := mebibytes(l.Declared), int64(0), int64(0)
+	for _, o := range l.History {
+		switch size := mebibytes(o.Size); {
+		case o.Outcome == Killed:
+			unprompted = max(unprompted, 2*size)
+		case o.need() >= size:
+			filled = max(filled, size)
+			fallthrough
+		case o.Outcome == Succeeded:
+			worked = max(worked, size)
+		}
+	}
+	if filled >= e.need {
+		return max(filled, e.need)
+	}
+	return int64(float64(max(l.withHeadroom(unprompted), worked)) * e.beyond)
+}
+
+// partOfTheWay keeps a size nearer to the declared one while few peaks stand behind it.
+func (l Learner) partOfTheWay(size, peaks int64) int64 {
+	declared := mebibytes(l.Declared)
+	if size >= declared || peaks > firstRuns {
+		return size
+	}
+	return int64(math.Ceil(float64(size) * math.Pow(float64(declared)/float64(size), 0.5/float64(peaks*peaks))))
+}
+
+// withoutPeaks returns Mi, from the sizes that worked above the largest kill.
+func (l Learner) withoutPeaks(kill int64) int64 {
+	smallest, largest := int64(math.MaxInt64), int64(0)
+	for _, o := range l.History {
+		if size := mebibytes(o.Size); o.Outcome == Succeeded && size > kill {
+			smallest, largest = min(smallest, size), max(largest, size)
+		}
+	}
+	switch {
+	case largest == 0:
+		return 2 * kill
+	case !l.Fit:
+		return largest
+	default:
+		return min(smallest, max(percent(smallest, stepPercent), percent(kill, killPercent)+padding, smallestProbe))
+	}
+}
+
+func mebibytes(bytes int64) int64 {
+	if bytes <= 0 {
+		return 0
+	}
+	return (bytes-1)/idl.Mi + 1
+}
+
+func toBytes(mebibytes int64) int64 { return min(mebibytes, math.MaxInt64/idl.Mi) * idl.Mi }
+
+func percent(value, share int64) int64 { return (value*share + 99) / 100 }
+
+// Enough returns a size in bytes to declare, at which each of the observed runs would have succeeded. It is
+// zero if they show neither a peak nor a kill.
+func Enough(seen []Observation) int64 {
+	var need, killed int64
+	for _, o := range seen {
+		if o.Outcome == Killed {
+			killed = max(killed, mebibytes(o.Size))
+		} else if o.need() > 0 {
+			need = max(need, Learner{}.withHeadroom(o.need()))
+		}
+	}
+	if killed >= need && killed > 0 {
+		// No peak explains the kill, so only a size that has worked above it is known to do.
+		need = Learner{History: seen}.withoutPeaks(killed)
+	}
+	return toBytes(need)
+}
+
+// ExpectedPeak is the most bytes that the history predicts for this run, with a little for noise, or zero.
+func (l Learner) ExpectedPeak() int64 {
+	l.History = withoutRunaway(l.History)
+	return toBytes(percent(l.estimate(false).need, noisePercent))
+}
+
+// Grounds says what Start goes by, such as "a peak of 300Mi". input is the caller's words for Input.
+func (l Learner) Grounds(input string) string {
+	l.History = withoutRunaway(l.History)
+	switch e := l.estimate(true); {
+	case e.kill > e.need:
+		return "a failure at " + idl.FormatMemory(toBytes(e.kill))
+	case e.followsInput:
+		return input
+	case e.need > 0:
+		return "a peak of " + idl.FormatMemory(toBytes(e.need))
+	default:
+		return "the sizes that worked"
+	}
+}

@@ -1,0 +1,113 @@
+package learn_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+)
+
+func success(size, peak int64, input float64) learn.Observation {
+	return learn.Observation{Outcome: learn.Succeeded, Size: size * idl.Mi, Peak: peak * idl.Mi, Input: input}
+}
+
+func kill(size int64) learn.Observation {
+	return learn.Observation{Outcome: learn.Killed, Size: size * idl.Mi}
+}
+
+func times(count int, seen learn.Observation) []learn.Observation {
+	return slices.Repeat([]learn.Observation{seen}, count)
+}
+
+// runsOn has one run for each input from 1 to count.
+func runsOn(count int, peak func(input int64) int64) (history []learn.Observation) {
+	for input := range int64(count) {
+		history = append(history, success(4096, peak(input+1), float64(input+1)))
+	}
+	return history
+}
+
+func TestAStartFollowsTheInputWhereThatExplainsThePeaks(t *testing.T) {
+	line := runsOn(10, func(input int64) int64 { return 100 + 50*input })
+	for name, c := range map[string]struct {
+		history []learn.Observation
+		input   float64
+		want    int64
+		grounds string
+	}{
+		"a small input":             {line, 2, 238, "the input"},
+		"ten times the largest":     {line, 100, 5285, "the input"},
+		"at most 16 times the peak": {line, 1e9, 9920, "the input"},
+		"an unknown input":          {line, 0, 650, "a peak of 600Mi"},
+		"too few runs":              {line[:2], 100, 340, "a peak of 200Mi"},
+		"an unrelated input":        {runsOn(10, func(input int64) int64 { return 500 + 100*(input%2) }), 100, 650, "a peak of 600Mi"},
+		"a plateau":                 {runsOn(30, func(input int64) int64 { return min(100*input, 1000) }), 300, 1062, "the input"},
+		"a kill at a larger input":  {append(slices.Clip(line), learn.Observation{Outcome: learn.Killed, Size: 2 << 30, Input: 50}), 2, 238, "the input"},
+	} {
+		learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: c.history, Input: c.input}
+		assert.InDelta(t, c.want, learner.Start()/idl.Mi, 2, name)
+		assert.Equal(t, c.grounds, learner.Grounds("the input"), name)
+	}
+	assert.Greater(t, learn.Learner{Declared: 4096 * idl.Mi, History: line, Input: 100}.Start(), 5100*idl.Mi, "learn=raise needs no kill for that")
+}
+
+func TestATaskThatFillsWhatItGetsDoesNotRaiseItsOwnSize(t *testing.T) {
+	for _, c := range []struct {
+		share, most int64
+		headroom    uint32
+	}{{100, 1000, 3}, {150, 1000, 3}, {100, 1000, 50}, {99, 1062, 3}, {80, 1532, 50}} {
+		learner := learn.Learner{Declared: 1000 * idl.Mi, Fit: true, Headroom: &c.headroom}
+		for range 300 {
+			size := learner.Start() / idl.Mi
+			learner.History = append(learner.History[max(len(learner.History)-learn.MaxObservations+1, 0):], success(size, size*c.share/100, 0))
+		}
+		assert.Equal(t, c.most, learner.Start()/idl.Mi, "%+v", c)
+	}
+}
+
+func TestOneRunawayIsForgotten(t *testing.T) {
+	usual, later := times(10, success(341, 300, 0)), times(5, success(70_000, 300, 0))
+	leak := []learn.Observation{kill(341), kill(682), success(341, 300, 0), kill(2048), kill(32_768)}
+	huge := []learn.Observation{success(65_536, 60_000, 0)}
+	for name, c := range map[string]struct {
+		history   []learn.Observation
+		forgotten bool
+	}{
+		"kills among other runs": {slices.Concat(usual, leak, later), true},
+		"kills and then a peak":  {slices.Concat(usual, leak, huge, later), true},
+		"with no peaks":          {slices.Concat(times(3, success(341, 0, 0)), leak[3:], times(5, success(65_536, 0, 0))), true},
+		"too soon":               {slices.Concat(usual, leak, later[1:]), false},
+		"it happened twice":      {slices.Concat(usual, leak, later, leak, later), false},
+		"two such peaks":         {slices.Concat(usual, huge, later, huge, later), false},
+	} {
+		for _, fit := range []bool{false, true} {
+			if start := (learn.Learner{Declared: 200 * idl.Mi, Fit: fit, History: c.history}).Start() / idl.Mi; c.forgotten {
+				assert.LessOrEqual(t, start, int64(341), name)
+			} else {
+				assert.Greater(t, start, int64(32_768), name)
+			}
+		}
+	}
+}
+
+func TestHeadroomIsAddedToThePeak(t *testing.T) {
+	for headroom, want := range map[uint32]int64{0: 1032, 3: 1062, 50: 1532} {
+		learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: times(5, success(4096, 1000, 0)), Headroom: ptr.To(headroom)}
+		assert.Equal(t, want*idl.Mi, learner.Start())
+	}
+}
+
+func BenchmarkStart(b *testing.B) {
+	history := runsOn(learn.MaxObservations, func(input int64) int64 { return 100 + 20*input })
+	for i := range history {
+		history[i], history[i*37%100] = history[i*37%100], history[i]
+	}
+	learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: history, Input: 42}
+	for b.Loop() {
+		learner.Start()
+	}
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+const ifEnforced = "Observe mode, so nothing changes. If enforced: "
+
+// Observing is observe mode: the host reports what the engine decides, and changes nothing. It still learns.
+func Observing(host Host) Host { return observer{host} }
+
+type observer struct{ Host }
+
+// Round makes each attempt the first. Under the policy, a later one would have had another size.
+func (o observer) Round() Round {
+	round := o.Host.Round()
+	round.Attempt = 0
+	round.Funds.SystemFailures = 0
+	return round
+}
+
+func (observer) Load(context.Context, uint32) (record.Record, error) { return record.Record{}, nil }
+
+func (observer) Save(context.Context, record.Record) error { return nil }
+
+func (o observer) Create(ctx context.Context, plan func(memory.Sizes) Plan) (Creation, error) {
+	creation, err := o.Host.Create(ctx, nil)
+	if creation.Created && o.Host.Round().Attempt == 0 {
+		plan(creation.Declared)
+	}
+	return Creation{Created: creation.Created}, err
+}
+
+// Observe supplies the stamp that the workload lacks, and hides what only we would act on.
+func (o observer) Observe(ctx context.Context) (Sighting, error) {
+	seen, err := o.Host.Observe(ctx)
+	if seen.State == Active {
+		seen.Stock = Verdict{}
+	}
+	seen.Settling = 0
+	seen.Declared = nil
+	seen.Launched.Resizable = true
+	if !seen.Launched.Chosen() && learn.Enabled(o.Round().Policy) {
+		seen.Launched.Declared = seen.Launched.Sizes[memory.Primary]
+	}
+	return seen, err
+}
+
+func (observer) Resize(_ context.Context, step resize.Step) resize.Step {
+	if step.Reason != "" {
+		step.Reason = ifEnforced + step.Reason
+	}
+	return step
+}
+
+func (o observer) Report(ctx context.Context, result Result) {
+	if result.Started != "" {
+		result.Started = ifEnforced + result.Started
+		result.WouldStart = result.Launched.Sizes[memory.Primary].String()
+	}
+	if result.Action == "" {
+		result.Reason = ""
+	} else if len(result.Kills) > 0 || result.StoppedBy != "" {
+		result.Reason = ifEnforced + result.Reason + forecast(result)
+	}
+	result.Verdict = nil
+	result.Grant = nil
+	result.WakeAfter = 0
+	o.Host.Report(ctx, result)
+}
+
+// mostForecast keeps the list short for a task with many retries and a small factor.
+const mostForecast = 12
+
+// forecast lists the sizes that would follow if each were killed in the same way.
+func forecast(result Result) string {
+	if result.failure == nil || len(result.Kills) == 0 || !result.Kills[0].Conclusive() {
+		return ""
+	}
+	var sizes []string
+	f := *result.failure
+	for outcome := result.Outcome; outcome.Action == grow.Grow && outcome.StoppedBy == "" && len(sizes) <= mostForecast; outcome = Settle(f) {
+		sizes = append(sizes, outcome.Growths[0].Next.String())
+		f = killedAgain(f, outcome)
+	}
+	if len(sizes) < 2 {
+		return ""
+	}
+	return ", and then if need be with " + strings.Join(slices.Compact(sizes[1:]), ", ")
+}
+
+func killedAgain(f Failure, outcome Outcome) Failure {
+	if outcome.Verdict.isSystemRetry(f.Round) {
+		f.Funds.SystemFailures++
+	}
+	f.Attempt++
+	f.Record = *outcome.Record
+	f.Launched = workload.Launched{Stamp: workload.Stamp{Origin: workload.Grown}, Sizes: f.Launched.Sizes.Under(f.Record.Sizes())}
+	f.Diagnosis.Kills = nil
+	for _, growth := range outcome.Growths {
+		growth.Size = growth.Next
+		f.Diagnosis.Kills = append(f.Diagnosis.Kills, growth.Kill)
+	}
+	return f
+}

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"strings"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// OOMCode is stock Flyte's error code for an OOM, which alerts and dashboards already know.
+const OOMCode = "OOMKilled"
+
+// Verdict is how an attempt fails.
+type Verdict struct {
+	Err *idlcore.ExecutionError
+	// Retry allows a retry. Flyte makes one if any is left for the error's kind.
+	Retry bool
+}
+
+// Outcome is a decision and its grounds.
+type Outcome struct {
+	// Verdict is nil if Flyte's own stands.
+	Verdict *Verdict
+	Action  grow.Action
+	// Reason is also set for an attempt that waits for a node.
+	Reason  string
+	Kills   []diagnose.Kill
+	Growths []grow.Growth
+	// StoppedBy names what kept the task from growing, if that ends it.
+	StoppedBy string
+	// Rescued means that the task has succeeded after an OOM.
+	Rescued bool
+	// Record is what the next attempt needs to know. It is nil if nothing has changed.
+	Record *record.Record
+	// Lesson is what later runs should know, or nil.
+	Lesson *learn.Observation
+}
+
+// replaced returns a user failure whose message puts reason ahead of Flyte's own.
+func (v Verdict) replaced(code, reason string, retry bool) *Verdict {
+	err := &idlcore.ExecutionError{}
+	if v.Err != nil {
+		err = proto.CloneOf(v.Err)
+	}
+	err.Code = code
+	err.Kind = idlcore.ExecutionError_USER
+	err.Message = strings.ToValidUTF8(strings.TrimSpace(reason+".\n\n"+err.GetMessage()), "?")
+	return &Verdict{Err: err, Retry: retry}
+}
+
+// isSystemRetry reports whether Flyte makes another attempt, and spends a system retry on it.
+func (v Verdict) isSystemRetry(r Round) bool {
+	return v.Retry && v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && r.balance().HasSystemRetry
+}
+
+// retried reports whether Flyte makes another attempt after this verdict.
+func (v Verdict) retried(r Round) bool {
+	if v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && !r.Funds.Shared {
+		return v.isSystemRetry(r)
+	}
+	return v.Retry && r.balance().OwnRetries > 0
+}

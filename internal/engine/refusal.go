@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+)
+
+// mostRefusals bounds the pods that one round offers to the API server.
+const mostRefusals = 8
+
+// afterRefusal returns the start to try next, once the API server has refused a plan for good. It reports
+// false if nothing is left to try.
+func afterRefusal(s Start, refused Plan, refusal wall.Refusal) (Start, bool) {
+	if !refused.Chosen() || len(s.refusals) >= mostRefusals {
+		return s, false
+	}
+	var next string
+	switch clipped := clip(s, refused.Sizes, refusal); {
+	case refused.Bet.Learnt():
+		s.Record = s.Record.Dropped()
+		next = "starts as declared"
+	case clipped != nil && refused.Bet != record.Resized:
+		s.admitted = s.admitted.Under(clipped)
+		next = "gets the most that it allows"
+	case refused.Bet != record.NoBet:
+		s.Record = s.Record.Dropped()
+		s.admitted = nil
+		next = "goes back to the size that it had"
+	default:
+		return s, false
+	}
+	s.refusals = append(slices.Clip(s.refusals), "the cluster refused "+refused.Sizes.String()+", so the task "+next)
+	return s, true
+}
+
+// clip shrinks the containers that grew last to the maximum that the refusal names. It returns nil
+// unless each of them stays above the size that killed it.
+func clip(s Start, sizes memory.Sizes, refusal wall.Refusal) (clipped memory.Sizes) {
+	died := s.Record.Ledger.Last.Died
+	if len(s.Record.Sizes()) == 0 {
+		died = s.killedBefore()
+	}
+	// The other sets are in other pods.
+	ids := slices.DeleteFunc(died.IDs(), func(id memory.ContainerID) bool { return id.Group != refusal.Group })
+	for i, id := range ids {
+		size := refusal.Allows(sizes[id], i, len(ids))
+		if size == sizes[id] {
+			continue
+		}
+		if size.Bytes() <= died[id].Bytes() || size.Request < s.Declared[id].Request {
+			return nil
+		}
+		clipped = clipped.With(id, size)
+	}
+	return clipped
+}

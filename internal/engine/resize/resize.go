@@ -1,0 +1,184 @@
+// Package resize decides when a running container gets more memory in place. It does no I/O and reads no clock.
+//
+// The pod holds all the state, so a restart of propeller or a repeated round changes no decision.
+package resize
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// nearPercent is the share of its limit at which a container is resized.
+const nearPercent = 85
+
+// Pod is a workload's primary pod.
+type Pod struct {
+	workload.Workload
+	Ladder memory.Ladder
+}
+
+// Runs reports whether there is a pod to resize.
+func (p Pod) Runs() bool {
+	pod := p.PrimaryPod()
+	return pod.Status.Phase == v1.PodRunning && pod.DeletionTimestamp == nil
+}
+
+// Samples is what is known of a pod's use.
+type Samples struct {
+	// Bytes has the fresh samples, by container name.
+	Bytes map[string]int64
+	// IsDown means that the last query failed.
+	IsDown bool
+}
+
+// Step is what to do about a pod.
+type Step struct {
+	// Sizes is what to ask for, by container name.
+	Sizes map[string]memory.Size
+	// Reason says what Sizes is for, and Obstacle what keeps a container from growing. Either may be empty.
+	Reason, Obstacle string
+	// GivesUp means that Sizes takes back a resize, and that no other should follow.
+	GivesUp bool
+}
+
+type container struct {
+	*v1.Container
+	id     memory.ContainerID
+	status v1.ContainerStatus
+	// asked is from the pod's spec, and has from its status.
+	asked, has memory.Size
+}
+
+func (p Pod) running() (all []container) {
+	pod := p.PrimaryPod()
+	ours := p.Launched().Sizes
+	for id, spec := range memory.Containers("", p.Primary().Name, &pod.Spec) {
+		status := workload.StatusOf(pod, spec.Name)
+		if status.State.Running == nil || ours[id].Limit == 0 {
+			continue
+		}
+		asked := memory.SizeOf(spec.Resources)
+		c := container{Container: spec, id: id, status: status, asked: asked, has: asked}
+		if c.status.Resources != nil && memory.SizeOf(*c.status.Resources).Limit > 0 {
+			c.has = memory.SizeOf(*c.status.Resources)
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// Triggers has the bytes above which each container is near its limit, by name.
+func (p Pod) Triggers() map[string]int64 {
+	triggers := map[string]int64{}
+	for _, c := range p.running() {
+		triggers[c.Name] = p.trigger(c)
+	}
+	return triggers
+}
+
+func (p Pod) trigger(c container) int64 {
+	trigger := c.has.Limit / 100 * nearPercent
+	if c.id == memory.Primary {
+		trigger = max(trigger, workload.StampOn(c.Container).ExpectedPeak)
+	}
+	// A sample from before the last step cannot pass the limit that the container had then.
+	if began := workload.LaunchLimit(c.Container); began > 0 && c.has.Limit > began {
+		trigger = max(trigger, int64(float64(c.has.Limit)/float64(p.Ladder.Factor)), began)
+	}
+	return trigger
+}
+
+// Decide raises the containers that are near their limit.
+func (p Pod) Decide(samples Samples) Step {
+	step := p.decide(samples.Bytes)
+	if samples.IsDown {
+		step.Obstacle = cmp.Or(step.Obstacle, "Prometheus does not answer, so the pod is not resized until it does")
+	}
+	return step
+}
+
+func (p Pod) decide(samples map[string]int64) Step {
+	containers := p.running()
+	if slices.ContainsFunc(containers, func(c container) bool { return c.asked.Limit != c.has.Limit }) {
+		return p.pending(containers)
+	}
+	step := Step{Sizes: map[string]memory.Size{}}
+	var reasons []string
+	for _, c := range containers {
+		// No container holds more than its limit, so such a sample is of something else.
+		if held := samples[c.Name]; held <= p.trigger(c) || held > c.has.Limit {
+			continue
+		}
+		if obstacle := p.obstacle(c); obstacle != "" {
+			step.Obstacle = fmt.Sprintf("%s is near its limit of %s, but %s", c.subject(), c.has, obstacle)
+			continue
+		}
+		next := memory.Scale(c.has, p.Ladder.Step(c.has.Limit))
+		if c.has.Request < c.has.Limit {
+			next.Request = min(next.Request, next.Limit-1) // Equal values could change the QoS class.
+		}
+		step.Sizes[c.Name] = next
+		reasons = append(reasons, fmt.Sprintf("%s is near its limit of %s; resizing it in place to %s", c.subject(), c.has, next))
+	}
+	step.Reason = strings.Join(reasons, ". ")
+	return step
+}
+
+func (c container) subject() string {
+	if c.id == memory.Primary {
+		return "The task"
+	}
+	return "Container " + c.Name
+}
+
+func (p Pod) obstacle(c container) string {
+	restarts := v1.ContainerResizePolicy{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer}
+	switch {
+	case c.has.Limit >= p.Ladder.Ceiling.Bytes:
+		return p.Ladder.Ceiling.String() + " leaves no room to resize it"
+	case slices.Contains(c.ResizePolicy, restarts):
+		return "its resizePolicy would restart it"
+	case c.status.Resources == nil:
+		return "its node cannot resize a running container, which takes Kubernetes 1.33"
+	default:
+		return ""
+	}
+}
+
+// pending takes back a resize that the node can never meet. One that is deferred stays, as room may come.
+func (p Pod) pending(containers []container) (step Step) {
+	for _, condition := range p.PrimaryPod().Status.Conditions {
+		isCurrent := condition.ObservedGeneration == 0 || condition.ObservedGeneration >= p.PrimaryPod().Generation
+		if condition.Type != v1.PodResizePending || condition.Status != v1.ConditionTrue || !isCurrent {
+			continue
+		}
+		if condition.Reason != v1.PodReasonInfeasible {
+			return Step{Obstacle: "The resize is deferred until the node has room"}
+		}
+		step = Step{Sizes: map[string]memory.Size{}, Obstacle: "The node can never hold the resize, so it is taken back", GivesUp: true}
+		for _, c := range containers {
+			if c.asked.Limit > c.has.Limit {
+				step.Sizes[c.Name] = c.has
+			}
+		}
+	}
+	return step
+}
+
+// Applied returns a copy of the pod that asks for the step's sizes.
+func (s Step) Applied(pod *v1.Pod) *v1.Pod {
+	pod = pod.DeepCopy()
+	for _, c := range memory.Containers("", "", &pod.Spec) {
+		if size, changes := s.Sizes[c.Name]; changes {
+			workload.SetExisting(&c.Resources, size)
+		}
+	}
+	return pod
+}

@@ -1,0 +1,120 @@
+// Package wall reads what a cluster says when it will not run a pod: the API server's refusal, or the
+// status of a pod that waits.
+package wall
+
+import (
+	"math"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+)
+
+// Kind labels the metric of tasks that a wall has stopped.
+type Kind string
+
+// The kinds of wall.
+const (
+	LimitRange    Kind = "limit-range"
+	Quota         Kind = "resource-quota"
+	Admission     Kind = "admission"
+	Unschedulable Kind = "unschedulable"
+)
+
+// Refusal is the API server's answer to a pod that it did not admit.
+type Refusal struct {
+	Kind    Kind
+	Message string
+	// Group is the replica group of the pod, if that belongs to a job.
+	Group string
+	// ForNow means a quota that can hold the pod once others have ended.
+	ForNow bool
+	// Most is the largest size in bytes that the message allows, or zero if it names none.
+	Most int64
+	// Asked is what all containers asked for together. It is zero if Most is for each container.
+	Asked int64
+	// OfRequest means that Most bounds requests and not limits.
+	OfRequest bool
+}
+
+// Allows returns what the refusal leaves of a size, which may be nothing. The container is one of several that
+// share a pod's excess, and the first ones take what does not divide.
+func (r Refusal) Allows(size memory.Size, position, sharers int) memory.Size {
+	current := size.Limit
+	if r.OfRequest {
+		current = size.Request
+	}
+	most := r.Most
+	if r.Asked > 0 {
+		most = current - (r.Asked-r.Most+int64(sharers-1-position))/int64(sharers)
+	}
+	switch {
+	case r.Most == 0 || most >= current:
+		return size
+	case most <= 0:
+		return memory.Size{}
+	case r.OfRequest:
+		// The limit keeps its share. One that grew alone would get around the quota.
+		return memory.Size{Request: most, Limit: int64(math.Round(float64(size.Limit) / float64(current) * float64(most)))}
+	default:
+		return memory.Size{Request: min(size.Request, most), Limit: most}
+	}
+}
+
+const quantity = `(\d{1,30}(?:\.\d{1,9})?[A-Za-z]{0,2}(?:\d{1,2})?)`
+
+var (
+	maximumPattern = regexp.MustCompile(`maximum memory usage per (Container|Pod) is ` + quantity + `, but (limit|request) is ` + quantity)
+	quotaPattern   = regexp.MustCompile(`exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)`)
+	amountPattern  = regexp.MustCompile(`([^,=]+)=` + quantity)
+)
+
+// ReadRefusal takes the message of a refusal.
+func ReadRefusal(message string) Refusal {
+	if match := quotaPattern.FindStringSubmatch(message); match != nil {
+		return readQuota(message, match[1], match[2])
+	}
+	if strings.Contains(message, "status unknown for quota") {
+		return Refusal{Kind: Quota, Message: message, ForNow: true} // Its controller has yet to count.
+	}
+	if match := maximumPattern.FindStringSubmatch(message); match != nil {
+		refusal := Refusal{Kind: LimitRange, Message: message, Most: bytesOf(match[2]), OfRequest: match[3] == "request"}
+		if match[1] == "Pod" {
+			refusal.Asked = bytesOf(match[4])
+		}
+		return refusal
+	}
+	if strings.Contains(message, "memory usage per") || strings.Contains(message, "memory max limit to request ratio") {
+		return Refusal{Kind: LimitRange, Message: message}
+	}
+	return Refusal{Kind: Admission, Message: message}
+}
+
+// readQuota does not rely on Flyte's reading, which misses a quota on plain memory and takes a pod of
+// exactly the quota's size for too large.
+func readQuota(message, requested, limited string) Refusal {
+	hard := map[string]resource.Quantity{}
+	for _, amount := range amountPattern.FindAllStringSubmatch(limited, -1) {
+		hard[amount[1]], _ = resource.ParseQuantity(amount[2])
+	}
+	refusal := Refusal{Kind: Quota, Message: message, ForNow: true}
+	for _, amount := range amountPattern.FindAllStringSubmatch(requested, -1) {
+		name := amount[1]
+		asked, _ := resource.ParseQuantity(amount[2])
+		if most, found := hard[name]; found && asked.Cmp(most) > 0 {
+			refusal.ForNow = false
+			if refusal.Most == 0 && (name == "memory" || name == "requests.memory" || name == "limits.memory") {
+				refusal.Most, refusal.Asked, refusal.OfRequest = idl.QuantityBytes(most), idl.QuantityBytes(asked), name != "limits.memory"
+			}
+		}
+	}
+	return refusal
+}
+
+func bytesOf(text string) int64 {
+	parsed, _ := resource.ParseQuantity(text)
+	return idl.QuantityBytes(parsed)
+}

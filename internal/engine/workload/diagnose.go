@@ -1,0 +1,107 @@
+package workload
+
+import (
+	"slices"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// Clues is what a diagnosis knows beside the pods.
+type Clues struct {
+	Policy *idl.Policy
+	// ErrorFile is nil if the task wrote none.
+	ErrorFile *idlcore.ExecutionError
+	// Seen holds the kills that earlier rounds of the attempt have noted.
+	Seen []diagnose.Kill
+}
+
+// Diagnose looks for kills in all pods. The note, if any, is for the task's event.
+func (w Workload) Diagnose(clues Clues) (diagnosis diagnose.Diagnosis, note string) {
+	if w.Gone() {
+		return diagnose.Diagnosis{Disrupted: true, Reason: "the attempt was deleted from outside"}, ""
+	}
+	seen := slices.Clone(clues.Seen)
+	author := w.authorOf(clues.ErrorFile)
+	var parts []diagnose.Diagnosis
+	for i, pod := range w.Pods {
+		if i == author {
+			pod.Error = clues.ErrorFile
+		}
+		part := diagnose.Diagnose(pod.Attempt, clues.Policy)
+		markSurvivors(part.Kills, pod.Fate, seen)
+		parts = append(parts, part)
+	}
+	if clues.ErrorFile != nil && author < 0 {
+		var part diagnose.Diagnosis
+		part, note = w.diagnoseUnsigned(clues)
+		parts = append(parts, part)
+	}
+	if len(seen) > 0 && !slices.ContainsFunc(parts, func(part diagnose.Diagnosis) bool { return part.Disrupted }) {
+		parts = append(parts, diagnose.Diagnosis{Kills: seen})
+	}
+	if len(parts) == 1 {
+		return parts[0], note
+	}
+	return diagnose.Combine(parts), note
+}
+
+// markSurvivors notes the kills of a pod that has been replaced, or had been when an earlier round looked.
+func markSurvivors(kills []diagnose.Kill, fate Fate, seen []diagnose.Kill) {
+	for i := range kills {
+		kill := &kills[i]
+		noted := slices.IndexFunc(seen, func(k diagnose.Kill) bool { return k.ID == kill.ID })
+		if fate == Replaced || (fate == Deleted && noted >= 0 && seen[noted].Survived) {
+			kill.Survived = true
+		}
+		if noted >= 0 && kill.Survived {
+			seen[noted].Survived = true
+		}
+	}
+}
+
+// authorOf returns the position of the pod that wrote an error file, or -1. Only PyTorch tasks name it in the file.
+func (w Workload) authorOf(errorFile *idlcore.ExecutionError) int {
+	if len(w.Sets) == 1 && len(w.Pods) == 1 {
+		return 0
+	}
+	return slices.IndexFunc(w.Pods, func(pod Pod) bool { return pod.Pod.Name == errorFile.GetWorker() })
+}
+
+// diagnoseUnsigned blames the set that runs the task's code, if there is only one.
+func (w Workload) diagnoseUnsigned(clues Clues) (diagnosis diagnose.Diagnosis, note string) {
+	author := diagnose.Attempt{Pod: &v1.Pod{}}
+	candidates := 0
+	for _, set := range w.Sets {
+		if !set.OnlyLaunches {
+			author = diagnose.Attempt{Pod: &v1.Pod{Spec: *set.Template}, Group: set.Name, Primary: set.Primary}
+			candidates++
+		}
+	}
+	author.Error = clues.ErrorFile
+	diagnosis = diagnose.Diagnose(author, clues.Policy)
+	if candidates != 1 && len(diagnosis.Kills) > 0 {
+		return diagnose.Diagnosis{}, "the task raised an out-of-memory exception, but its error file does not say in which replica group"
+	}
+	return diagnosis, ""
+}
+
+// HasRestarts reports whether a container or a pod may have been killed and replaced.
+func (w Workload) HasRestarts() bool {
+	restarted := func(status v1.ContainerStatus) bool {
+		return status.RestartCount > 0 || status.LastTerminationState.Terminated != nil
+	}
+	return slices.ContainsFunc(w.Pods, func(pod Pod) bool {
+		return pod.Fate != Live || slices.ContainsFunc(pod.Pod.Status.InitContainerStatuses, restarted)
+	})
+}
+
+// Stranded reports whether the task has failed while a sidecar keeps its pod running. With one container,
+// stock Flyte sees the failure by itself, at the latest when the pod fails.
+func (w Workload) Stranded() bool {
+	pod := w.PrimaryPod()
+	return pod.Status.Phase == v1.PodRunning && len(pod.Spec.Containers) > 1 && diagnose.Failed(w.Pods[0].Attempt)
+}

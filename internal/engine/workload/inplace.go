@@ -1,0 +1,54 @@
+package workload
+
+import (
+	"math/big"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+)
+
+// inPlace returns the spec with the memory that the containers really have, which a pending resize has not
+// changed yet. began has the sizes at launch of those that have grown since.
+func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began memory.Sizes) {
+	mayResize := func(c v1.Container) bool { return c.Name == primary && textIn(&c, envResize) == "true" }
+	// In its first generation, a pod can differ from its stamp only through a webhook.
+	if pod.Generation == 1 || len(pod.Status.ContainerStatuses) == 0 || !slices.ContainsFunc(pod.Spec.Containers, mayResize) {
+		return &pod.Spec, nil
+	}
+	actual = pod.Spec.DeepCopy()
+	for id, container := range memory.Containers("", primary, actual) {
+		if status := StatusOf(pod, container.Name); status.Resources != nil {
+			SetExisting(&container.Resources, memory.SizeOf(*status.Resources))
+		}
+		size := memory.SizeOf(container.Resources)
+		if limit := LaunchLimit(container); limit > 0 && size.Limit > limit {
+			request := memory.ScaleBytes(size.Request, big.NewRat(limit, size.Limit))
+			began = began.With(id, memory.Size{Request: min(request, limit), Limit: limit})
+		}
+	}
+	return actual, began
+}
+
+// SetExisting changes the request and the limit only where the container has one. A resize cannot add either.
+func SetExisting(resources *v1.ResourceRequirements, size memory.Size) {
+	has := memory.SizeOf(*resources)
+	if has.Request == 0 {
+		size.Request = 0
+	}
+	if has.Limit == 0 {
+		size.Limit = 0
+	}
+	memory.Set(resources, size)
+}
+
+// StatusOf returns a container's status, or an empty one.
+func StatusOf(pod *v1.Pod, name string) v1.ContainerStatus {
+	for _, statuses := range [][]v1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
+		if i := slices.IndexFunc(statuses, func(status v1.ContainerStatus) bool { return status.Name == name }); i >= 0 {
+			return statuses[i]
+		}
+	}
+	return v1.ContainerStatus{}
+}

@@ -1,0 +1,151 @@
+// Package workload is what an attempt runs: sets of like pods. A task that is one pod has one set, with no name.
+package workload
+
+import (
+	"iter"
+	"maps"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+// PodSet has the fields of propeller.ReplicaGroup.
+type PodSet struct {
+	Name         string
+	Replicas     int
+	Template     *v1.PodSpec
+	Primary      string
+	OnlyLaunches bool
+}
+
+// Containers yields pointers into the template.
+func (s PodSet) Containers() iter.Seq2[memory.ContainerID, *v1.Container] {
+	return memory.Containers(s.Name, s.Primary, s.Template)
+}
+
+// Sizes returns the memory of each container, and of the whole pod if that has resources of its own.
+func (s PodSet) Sizes() memory.Sizes {
+	sizes := memory.Sizes{}
+	for id, container := range s.Containers() {
+		sizes[id] = memory.SizeOf(container.Resources)
+	}
+	if s.Template.Resources != nil {
+		sizes[memory.ContainerID{Group: s.Name, Name: memory.WholePod}] = memory.SizeOf(*s.Template.Resources)
+	}
+	return sizes
+}
+
+// Pod is one member of a set.
+type Pod struct {
+	diagnose.Attempt
+	Fate Fate
+}
+
+// Fate tells a pod in the cluster from a copy that was made when it failed.
+type Fate int
+
+// The fates.
+const (
+	Live Fate = iota
+	// Failed is the copy of a pod that is still there.
+	Failed
+	// Replaced is the copy of a pod that has another in its place.
+	Replaced
+	// Deleted is the copy of a pod that has none, or none yet.
+	Deleted
+)
+
+// Workload has no sets if it is gone.
+type Workload struct {
+	Sets []PodSet
+	// Pods has the copies first.
+	Pods []Pod
+
+	began memory.Sizes
+}
+
+// OfPod is the workload of a task that is one pod.
+func OfPod(pod *v1.Pod, primary string) Workload {
+	actual, began := inPlace(pod, primary)
+	return Workload{
+		Sets:  []PodSet{{Template: actual, Primary: primary}},
+		Pods:  []Pod{{Attempt: diagnose.Attempt{Pod: pod, Primary: primary}}},
+		began: began,
+	}
+}
+
+// Gone reports whether the workload does not exist.
+func (w Workload) Gone() bool { return len(w.Sets) == 0 }
+
+// Sizes returns the memory of each container.
+func (w Workload) Sizes() memory.Sizes {
+	if len(w.Sets) == 1 {
+		return w.Sets[0].Sizes()
+	}
+	sizes := memory.Sizes{}
+	for _, set := range w.Sets {
+		maps.Copy(sizes, set.Sizes())
+	}
+	return sizes
+}
+
+// Primary returns the primary container of the first set, or an empty one.
+func (w Workload) Primary() *v1.Container {
+	for _, set := range w.Sets {
+		for id, container := range set.Containers() {
+			if id.Name == "" {
+				return container
+			}
+		}
+	}
+	return &v1.Container{}
+}
+
+// PrimaryPod returns the pod that holds memory.Primary, or an empty one.
+func (w Workload) PrimaryPod() *v1.Pod {
+	if len(w.Pods) == 0 || w.Pods[0].Group != "" {
+		return &v1.Pod{}
+	}
+	return w.Pods[0].Pod
+}
+
+// Launched is how an attempt was started, and what it has now.
+type Launched struct {
+	Stamp
+	// Sizes leaves out the containers that a webhook has injected.
+	Sizes memory.Sizes
+	// Began has the sizes at launch of the containers that have been resized since.
+	Began memory.Sizes
+}
+
+// Launched reads the stamp and the sizes.
+func (w Workload) Launched() Launched {
+	launched := Launched{Stamp: StampOn(w.Primary()), Sizes: w.Sizes(), Began: w.began}
+	if !Stamped(w.Primary()) {
+		return launched
+	}
+	for _, set := range w.Sets {
+		for id, container := range set.Containers() {
+			if !Stamped(container) {
+				delete(launched.Sizes, id)
+			}
+		}
+	}
+	return launched
+}
+
+// Apply sizes and stamps a workload that has not been created yet. logTail asks for the end of a failed
+// container's log. Flyte does that only in a container that it makes itself, and not in a pod template.
+func (w Workload) Apply(change memory.Change, stamp Stamp, logTail bool) {
+	for _, set := range w.Sets {
+		change.PodSpec(set.Name, set.Primary, set.Template)
+		for id, container := range set.Containers() {
+			stamp.write(container, id.Name == "")
+			if logTail && container.TerminationMessagePolicy == "" {
+				container.TerminationMessagePolicy = v1.TerminationMessageFallbackToLogsOnError
+			}
+		}
+	}
+}

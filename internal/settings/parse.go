@@ -1,0 +1,209 @@
+package settings
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	glob "path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
+)
+
+const sectionPath = "plugins.oom"
+
+var (
+	settingKeys  = []string{"mode", "default", "max-memory", "allow-user-policy", "unschedulable-timeout"}
+	sectionKeys  = append([]string{"overrides", "history-ttl", "prometheus"}, settingKeys...)
+	overrideKeys = append([]string{"project", "domain", "task"}, settingKeys...)
+)
+
+// Parse checks the section as YAML decodes it; nil gives the defaults. Flyte's own loader ignores
+// unknown keys, so a slip would go unnoticed there. The error is an idl.Problems with every mistake.
+func Parse(section map[string]any) (*Config, error) {
+	p := parser{config: &Config{HistoryTTL: defaultHistoryTTL}, known: map[Scope]bool{}}
+	p.scope(sectionPath, section, sectionKeys)
+	if len(p.problems) > 0 {
+		return nil, p.problems
+	}
+	p.config.sortScopes()
+	return p.config, nil
+}
+
+type parser struct {
+	config   *Config
+	problems idl.Problems
+	known    map[Scope]bool
+}
+
+func (p *parser) report(path string, value any, detail string) {
+	p.problems = append(p.problems, idl.Problem{Key: path, Value: text(value), Detail: detail})
+}
+
+func (p *parser) scope(path string, values map[string]any, known []string) {
+	var parsed scope
+	seen, patterns := map[string]bool{}, []string{""}
+	for _, written := range slices.Sorted(maps.Keys(values)) {
+		key, value := scalar.NormalKey(written), values[written]
+		switch {
+		case !slices.Contains(known, key):
+			p.report(path+"."+written, value, scalar.UnknownKey(key, known))
+		case seen[key]:
+			p.report(path+"."+key, value, "the key is set twice; keep one")
+		case value == nil:
+		case key == "overrides":
+			p.overrides(path+"."+key, value)
+		case key == "prometheus":
+			p.prometheus(path+"."+key, value)
+		case key == "task":
+			patterns = p.taskPatterns(path+"."+key, value)
+		case key == "default":
+			p.defaultPolicy(&parsed, path+"."+key, value)
+		default:
+			if err := p.setting(&parsed, key, text(value)); err != nil {
+				p.report(path+"."+key, value, err.Error())
+			}
+		}
+		seen[key] = true
+	}
+	for _, parsed.Task = range patterns {
+		switch {
+		case path == sectionPath:
+		case parsed.Scope == Scope{}:
+			p.report(path, values, "needs a project, a domain or a task")
+			return
+		case p.known[parsed.Scope]:
+			p.report(path, values, "another entry has the same project and domain, and the same task if any; merge them")
+		}
+		p.known[parsed.Scope], p.config.scopes = true, append(p.config.scopes, parsed)
+	}
+}
+
+// taskPatterns reads one pattern or a list of them.
+func (p *parser) taskPatterns(where string, value any) (patterns []string) {
+	items, isList := plainValue(value).([]any)
+	if !isList || len(items) == 0 {
+		items = []any{value}
+	}
+	for _, item := range items {
+		pattern, _ := item.(string)
+		if _, err := glob.Match(pattern, ""); err != nil || strings.TrimSpace(pattern) == "" {
+			p.report(where, item, `must be a task's name, a pattern such as "billing.*", or a list of these`)
+			continue
+		}
+		patterns = append(patterns, strings.TrimSpace(pattern))
+	}
+	return patterns
+}
+
+func (p *parser) overrides(path string, value any) {
+	entries, ok := plainValue(value).([]any)
+	if !ok {
+		p.report(path, value, "must be a list of entries, each with a project, a domain or a task")
+	}
+	for i, entry := range entries {
+		entryPath := fmt.Sprintf("%s[%d]", path, i)
+		if values, ok := entry.(map[string]any); ok {
+			p.scope(entryPath, values, overrideKeys)
+		} else {
+			p.report(entryPath, entry, "must be a mapping with a project, a domain or a task")
+		}
+	}
+}
+
+func (p *parser) defaultPolicy(s *scope, path string, value any) {
+	// Flyte's loader drops an empty mapping, except in a list. It means "none" in both places.
+	if values, ok := plainValue(value).(map[string]any); ok && len(values) == 0 {
+		return
+	}
+	policy, err := idl.ParsePolicy(text(value))
+	var problems idl.Problems
+	if errors.As(err, &problems) {
+		for _, problem := range problems {
+			if problem.Key == "" {
+				problem.Value = text(value)
+			}
+			p.report(strings.TrimSuffix(path+"."+problem.Key, "."), problem.Value, problem.Detail)
+		}
+	}
+	s.changes = append(s.changes, func(to *Settings) { to.Default = idl.MergePolicies(to.Default, policy) })
+}
+
+func (p *parser) setting(s *scope, key, value string) error {
+	switch key {
+	case "project":
+		s.Project = value
+	case "domain":
+		s.Domain = value
+	case "mode":
+		mode := Mode(strings.ToLower(value))
+		if mode != Enforce && mode != Observe && mode != Disabled {
+			return errors.New("must be enforce, observe or disabled")
+		}
+		s.changes = append(s.changes, func(to *Settings) { to.Mode = mode })
+	case "max-memory":
+		bytes, err := idl.ParseMemory(value)
+		s.changes = append(s.changes, func(to *Settings) { to.MaxMemory = bytes })
+		return err
+	case "allow-user-policy":
+		allow, err := scalar.ParseBool(value)
+		s.changes = append(s.changes, func(to *Settings) { to.AllowUserPolicy = allow })
+		return err
+	case "unschedulable-timeout":
+		timeout, err := scalar.ParseDuration(value)
+		s.changes = append(s.changes, func(to *Settings) { to.UnschedulableTimeout = timeout })
+		return err
+	case "history-ttl":
+		ttl, err := scalar.ParseDuration(value)
+		if err == nil && ttl == 0 {
+			return errors.New("must be above zero, such as 720h")
+		}
+		p.config.HistoryTTL = ttl
+		return err
+	}
+	return nil
+}
+
+// text writes a scalar as a user would, and anything else as JSON.
+func text(value any) string {
+	switch value := value.(type) {
+	case string:
+		return strings.TrimSpace(value)
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
+	}
+	if encoded, err := json.Marshal(plainValue(value)); err == nil {
+		return string(encoded)
+	}
+	return fmt.Sprint(value)
+}
+
+// plainValue converts the maps with untyped keys that some YAML decoders make.
+func plainValue(value any) any {
+	switch value := value.(type) {
+	case map[any]any:
+		converted := make(map[string]any, len(value))
+		for key, item := range value {
+			converted[fmt.Sprint(key)] = plainValue(item)
+		}
+		return converted
+	case map[string]any:
+		converted := make(map[string]any, len(value))
+		for key, item := range value {
+			converted[key] = plainValue(item)
+		}
+		return converted
+	case []any:
+		converted := make([]any, len(value))
+		for i, item := range value {
+			converted[i] = plainValue(item)
+		}
+		return converted
+	default:
+		return value
+	}
+}

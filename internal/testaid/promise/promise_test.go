@@ -1,0 +1,117 @@
+package promise_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/promise"
+)
+
+var draws = flag.Uint64("draws", 20_000, "how many draws to play")
+
+func TestMain(m *testing.M) {
+	if err := logger.SetConfig(&logger.Config{Level: logger.ErrorLevel}); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+// plays has the last two only in a draw with Resize.
+type plays struct{ stock, off, learning, resizing, both promise.Result }
+
+func play(t *testing.T, draw promise.Draw, tamper promise.Tamper) plays {
+	under := func(policy string, tamper promise.Tamper) promise.Result {
+		result, err := promise.Play(draw, policy, tamper)
+		require.NoError(t, err)
+		return result
+	}
+	played := plays{stock: under("", nil), off: under(draw.Policy, tamper), learning: under(draw.Policy+","+draw.Learn, tamper)}
+	if draw.Resize {
+		played.resizing, played.both = under(draw.Policy+",resize=true", tamper), under(draw.Policy+",resize=true,"+draw.Learn, tamper)
+	}
+	return played
+}
+
+// breach names the part of the promise that the plays break, or returns "".
+func (p plays) breach(draw promise.Draw) string {
+	if p.stock.End == promise.Succeeded && p.off.End != promise.Succeeded && !strings.Contains(draw.Policy, "only-oom=true") {
+		return "a policy lost a run that stock finishes"
+	}
+	if p.off.End == promise.Succeeded && p.learning.End != promise.Succeeded {
+		return "learning lost a run that learn=off finishes"
+	}
+	// A wrong guess can pay for a mishap with an OOM retry. A pod that a resize has taken further may have no such luck.
+	owed := p.off.End == promise.Succeeded && (p.stock.End == promise.Succeeded || !invitesAWrongGuess(draw))
+	if draw.Resize && owed && (p.resizing.End != promise.Succeeded || p.both.End != promise.Succeeded) {
+		return "resizing lost a run that resize=false finishes"
+	}
+	for _, result := range []promise.Result{p.off, p.learning, p.resizing, p.both} {
+		if result.Largest > max(result.Ceiling, draw.Task.Declared.Limit) {
+			return "a resize passed the ceiling"
+		}
+		if result.End == promise.Panicked {
+			return "an element's attempt counter overflowed"
+		}
+		for i, pod := range result.Pods {
+			switch limit := pod.Sizes[memory.Primary].Limit; {
+			case limit != draw.Task.Declared.Limit && limit > result.Ceiling:
+				return "a pod passed the ceiling"
+			case pod.Bet == record.Below && i > 0:
+				return "a retry was below the declared size"
+			case i > 0 && result.Largest == 0 && result.Pods[i-1].Bet == record.Below && limit > draw.Task.Declared.Limit:
+				return "growth passed over the declared size"
+			}
+		}
+	}
+	return ""
+}
+
+func invitesAWrongGuess(draw promise.Draw) bool {
+	return slices.Contains(draw.Mishaps, promise.Eviction) ||
+		(slices.Contains(draw.Mishaps, promise.Sigkill) && strings.Contains(draw.Policy, "sigkill=true")) ||
+		(slices.Contains(draw.Mishaps, promise.SidecarRestart) && draw.Task.SidecarNeed > 0)
+}
+
+func TestNoPolicyCostsARun(t *testing.T) {
+	tally, breaches := map[string]int{}, 0
+	for seed := range *draws {
+		draw := promise.NewDraw(seed)
+		played := play(t, draw, nil)
+		if breach := played.breach(draw); breach != "" {
+			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s\nresizing: %s\nboth: %s", seed, breach, draw, story(played.stock), story(played.off), story(played.learning), story(played.resizing), story(played.both))
+			breaches++
+			require.Less(t, breaches, 5)
+		}
+		for what, happened := range map[string]bool{
+			"stock finishes":             played.stock.End == promise.Succeeded,
+			"a policy rescues":           played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
+			"a free try fails":           played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
+			"a resize spares an attempt": played.resizing.End == promise.Succeeded && len(played.resizing.Pods) < len(played.off.Pods),
+			"a wall is met":              strings.Contains(story(played.off), "the retry needs"),
+			"a size is taken back":       strings.Contains(story(played.learning), "has not started"),
+		} {
+			if happened {
+				tally[what]++
+			}
+		}
+	}
+	t.Log(tally)
+	assert.Len(t, tally, 6)
+	for what, count := range tally {
+		assert.Greater(t, count, int(*draws)/100, "too few draws in which %s", what)
+	}
+}
+
+func story(result promise.Result) string {
+	return strings.Join(slices.Concat([]string{fmt.Sprint(result.End)}, result.Story), "\n    ")
+}

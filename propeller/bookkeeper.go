@@ -1,0 +1,59 @@
+package propeller
+
+import (
+	"context"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+)
+
+// bookkeeper tells the engine where the attempt stands, and keeps its record.
+type bookkeeper struct{ *round }
+
+func (b bookkeeper) Round() engine.Round {
+	return engine.Round{
+		Attempt:              b.node.Attempt,
+		Created:              !b.node.Launching(),
+		Policy:               b.policy,
+		Ceiling:              b.ceiling(),
+		UnschedulableTimeout: b.settings.UnschedulableTimeout,
+		Funds:                b.node.Funds(b.now),
+		Now:                  b.now,
+	}
+}
+
+func (b bookkeeper) ceiling() memory.Ceiling {
+	var platformLimit int64
+	if resources := b.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
+		platformLimit = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
+	}
+	ceiling := memory.LowestCeiling(b.limit, b.settings.MaxMemory, platformLimit)
+	ceiling.Layer = b.limitLayer
+	return ceiling
+}
+
+func (b bookkeeper) Load(ctx context.Context, before uint32) (record.Record, error) {
+	loaded, err := b.plugin.records.For(b.node).Load(ctx, before)
+	b.unreadable = loaded.Unreadable
+	return record.From(loaded.Record), b.counted(ctx, err)
+}
+
+func (b bookkeeper) Save(ctx context.Context, left record.Record) error {
+	return b.counted(ctx, b.plugin.records.For(b.node).Save(ctx, b.node.Attempt, left.Stored()))
+}
+
+// counted logs a failure of the store. The engine keeps it from Flyte, where an error for one element fails the
+// whole map's round and soon the workflow.
+func (b bookkeeper) counted(ctx context.Context, err error) error {
+	if err != nil {
+		logger.Warnf(ctx, "flyte-oom: waiting for the metadata store: %v", err)
+		b.plugin.metrics.Fault(report.MetadataStore)
+	}
+	return err
+}

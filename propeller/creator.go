@@ -1,0 +1,90 @@
+package propeller
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/plugin"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+)
+
+// creator has the stock plugin create the pod or job.
+type creator struct{ *round }
+
+func (c creator) Create(ctx context.Context, plan func(memory.Sizes) engine.Plan) (engine.Creation, error) {
+	var build stock.Build
+	if plan != nil {
+		build = func(task core.TaskExecutionContext) (stock.Built, error) { return c.build(ctx, task, plan) }
+	}
+	result, err := c.plugin.stock.Launch(ctx, c.node.Task, build)
+	c.transition = result.Transition
+	c.see(ctx, result.Object)
+
+	phase := result.Transition.Info()
+	creation := engine.Creation{Created: phase.Phase() == core.PhaseQueued, Refusal: result.Refusal}
+	if plan == nil {
+		creation.Declared = c.workload.Sizes()
+	}
+	if phase.Phase() == core.PhaseWaitingForResources {
+		creation.Waiting = cmp.Or(phase.Reason(), "waiting for resources")
+	}
+	// If the launch is a repeated one, the pod from the first time stands. The history may have given that another size.
+	if creation.Created && plan != nil && c.learns() && result.Object.GetUID() == "" {
+		if existing := c.plugin.findPod(ctx, c.node.Task); existing != nil {
+			c.see(ctx, existing)
+			creation.Existing = ptr.To(c.workload.Launched())
+		}
+	}
+	return creation, err
+}
+
+func (c creator) build(ctx context.Context, task core.TaskExecutionContext, planFor func(memory.Sizes) engine.Plan) (stock.Built, error) {
+	object, declared, err := c.buildWith(ctx, task, engine.Plan{})
+	if err != nil {
+		return stock.Built{}, err
+	}
+	plan := planFor(declared.Sizes())
+	sized := declared
+	// The wrapped plugin may size its own pod, or derive something from the size.
+	if plan.Chosen() || plan.OOMs > 0 {
+		object, sized, err = c.buildWith(ctx, task, plan)
+		if err != nil {
+			return stock.Built{}, err
+		}
+	}
+	sized.Apply(plan.Change, plan.Stamp, idl.Enabled(c.policy))
+	rehearse := func(ctx context.Context, kube client.Client) *wall.Refusal {
+		return c.plugin.kind.Rehearse(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
+	}
+	return stock.Built{Object: object, Chosen: plan.Chosen(), Rehearse: rehearse}, nil
+}
+
+func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, plan engine.Plan) (client.Object, workload.Workload, error) {
+	if idl.Enabled(c.policy) {
+		task = plugin.WithOnOOMConf(task, plugin.OnOOMConf{
+			Factor:             idl.Factor(c.policy),
+			Limit:              memory.Quantity(bookkeeper(c).ceiling().Bytes),
+			Exceptions:         slices.Clone(c.policy.GetExceptions().GetNames()),
+			OOMCount:           plan.OOMs,
+			Sizes:              plan.Change.Sizes,
+			AllowBelowDeclared: plan.Change.MayLower,
+		})
+	}
+	built, err := c.plugin.stock.Wrapped.BuildResource(ctx, task)
+	if err != nil {
+		return nil, workload.Workload{}, err
+	}
+	object, draft := c.draft(built)
+	return object, draft, nil
+}

@@ -1,0 +1,32 @@
+package kind
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
+)
+
+// DryRun asks the API server whether it would admit pods.
+type DryRun struct {
+	Client    client.Client
+	Namespace string
+}
+
+// refusalOf returns nil unless the set's pods are refused for good.
+func (d DryRun) refusalOf(ctx context.Context, set workload.PodSet) *wall.Refusal {
+	// Propeller's client skips the creation of any name that it has created before, even in a dry run.
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: string(uuid.NewUUID())}, Spec: *set.Template.DeepCopy()}
+	refusal := stock.RefusalIn(d.Client.Create(ctx, pod, client.DryRunAll))
+	if refusal == nil || refusal.ForNow {
+		return nil
+	}
+	refusal.Group = set.Name
+	return refusal
+}

@@ -1,0 +1,32 @@
+package kind
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+)
+
+func TestTheCopyOfADeletedPodStillPointsToItsErrorFile(t *testing.T) {
+	for name, c := range map[string]struct {
+		container v1.Container
+		want      bool
+	}{
+		"the variable":    {v1.Container{Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}, {Name: "FLYTE_FAIL_ON_ERROR", Value: "true"}}}, true},
+		"a ConfigMap":     {v1.Container{EnvFrom: []v1.EnvFromSource{{ConfigMapRef: &v1.ConfigMapEnvSource{}}}}, true},
+		"other variables": {v1.Container{Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}}}, false},
+	} {
+		c.container.Name = "main"
+		kept := essentials(&v1.Pod{
+			Spec: v1.PodSpec{Containers: []v1.Container{c.container}},
+			Status: v1.PodStatus{ContainerStatuses: []v1.ContainerStatus{{
+				Name: "main", State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 1}},
+			}}},
+		})
+		assert.Equal(t, c.want, MayHaveLeftErrorFile(workload.Pod{Attempt: diagnose.Attempt{Pod: kept, Primary: "main"}}), name)
+		assert.NotContains(t, kept.String(), "secret", name)
+	}
+}

@@ -1,0 +1,25 @@
+// Package kind turns a pod, or a job and its pods, into the engine's workload.
+package kind
+
+import (
+	"context"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// Kind is Pods, or the Jobs of one operator. primaries are the names that Flyte may have given to the
+// primary container, best first.
+type Kind interface {
+	// Draft takes an object that was just built. A change to the workload changes the object that it returns.
+	Draft(built client.Object, primaries func() []string) (client.Object, workload.Workload)
+	// View looks at an object in the cluster.
+	View(ctx context.Context, object client.Object, primaries func() []string) workload.Workload
+	// Rehearse returns a refusal that the pods will meet, and that creating the object would not show.
+	Rehearse(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *wall.Refusal
+	// Settling returns how long an object that has failed with no kill may still turn out to have one.
+	Settling(object client.Object, now time.Time) time.Duration
+}

@@ -1,0 +1,53 @@
+package kind
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// Pods is the Kind of a task that is one pod.
+type Pods struct{}
+
+// Draft implements Kind.
+func (Pods) Draft(built client.Object, primaries func() []string) (client.Object, workload.Workload) {
+	return built, ofPod(built, primaries)
+}
+
+// View implements Kind.
+func (Pods) View(_ context.Context, object client.Object, primaries func() []string) workload.Workload {
+	return ofPod(object, primaries)
+}
+
+// Rehearse implements Kind.
+func (Pods) Rehearse(context.Context, DryRun, workload.Workload, workload.Workload) *wall.Refusal {
+	return nil
+}
+
+// Settling implements Kind.
+func (Pods) Settling(client.Object, time.Time) time.Duration { return 0 }
+
+func ofPod(object client.Object, primaries func() []string) workload.Workload {
+	pod, ok := object.(*v1.Pod)
+	if !ok || len(pod.Spec.Containers) == 0 {
+		return workload.Workload{}
+	}
+	return workload.OfPod(pod, primaryName(pod.Spec.Containers, primaries))
+}
+
+func primaryName(containers []v1.Container, candidates func() []string) string {
+	if len(containers) > 1 {
+		for _, name := range candidates() {
+			if slices.ContainsFunc(containers, func(c v1.Container) bool { return c.Name == name }) {
+				return name
+			}
+		}
+	}
+	return containers[0].Name
+}

@@ -1,0 +1,50 @@
+package kind
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// envFailOnError makes flytekit exit 1 after it has written an error file.
+const envFailOnError = "FLYTE_FAIL_ON_ERROR"
+
+// MayHaveLeftErrorFile reports whether flytekit may have written an error file and then exited 1.
+// Other failures are spared the read.
+func MayHaveLeftErrorFile(pod workload.Pod) bool {
+	ended := workload.StatusOf(pod.Pod, pod.Primary).State.Terminated
+	if ended == nil || ended.ExitCode != 1 {
+		return false
+	}
+	if strings.Contains(ended.Message, "Error Captured by Flyte") {
+		return true
+	}
+	return slices.ContainsFunc(pod.Pod.Spec.Containers, func(c v1.Container) bool {
+		return c.Name == pod.Primary && (len(c.EnvFrom) > 0 || hasVariable(&c, envFailOnError))
+	})
+}
+
+func hasVariable(container *v1.Container, name string) bool {
+	return slices.ContainsFunc(container.Env, func(v v1.EnvVar) bool { return v.Name == name })
+}
+
+// Ran returns when the first of a pod's ended containers started, and when the last one ended.
+func Ran(pod *v1.Pod) (first, last time.Time) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		ended := status.State.Terminated
+		if ended == nil || ended.StartedAt.Unix() <= 0 {
+			continue
+		}
+		if first.IsZero() || ended.StartedAt.Time.Before(first) {
+			first = ended.StartedAt.Time
+		}
+		if ended.FinishedAt.After(last) {
+			last = ended.FinishedAt.Time
+		}
+	}
+	return first, last
+}

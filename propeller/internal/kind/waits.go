@@ -1,0 +1,61 @@
+package kind
+
+import (
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+)
+
+// Waits remembers since when each pod has been unplaceable or starved. A restart of propeller starts that time anew,
+// which only makes a pod wait longer.
+type Waits struct {
+	since *lru.Cache[types.UID, time.Time]
+}
+
+// NewWaits returns one that has seen no pod.
+func NewWaits() Waits {
+	since, _ := lru.New[types.UID, time.Time](1 << 16) // It fails only for a size below one.
+	return Waits{since}
+}
+
+// Of returns the wait of the pod that is furthest from running.
+func (w Waits) Of(pods []workload.Pod, now time.Time) (furthest wall.Wait) {
+	var ran []string
+	for i, pod := range pods {
+		// The copy of a pod that failed comes first. Its replacement may wait, but the job has started.
+		if slices.Contains(ran, pod.Pod.Name) {
+			continue
+		}
+		wait := wall.ReadWait(pod.Pod)
+		if pod.Fate != workload.Live && !wait.Started.IsZero() {
+			ran = append(ran, pod.Pod.Name)
+		}
+		if !wait.Unplaceable && wait.Starved == "" {
+			w.since.Remove(pod.Pod.UID)
+		} else if since, known, _ := w.since.PeekOrAdd(pod.Pod.UID, now); known {
+			wait.Since = since
+		} else {
+			wait.Since = now
+		}
+		if i == 0 || furtherFromRunning(wait, furthest) {
+			furthest = wait
+		}
+	}
+	return furthest
+}
+
+func furtherFromRunning(a, b wall.Wait) bool {
+	switch {
+	case a.Unplaceable || b.Unplaceable:
+		return a.Unplaceable && (!b.Unplaceable || a.Since.Before(b.Since))
+	case a.Started.IsZero() || b.Started.IsZero():
+		return a.Started.IsZero() && (!b.Started.IsZero() || !a.Placed)
+	default:
+		return a.Started.Before(b.Started)
+	}
+}

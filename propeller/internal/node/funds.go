@@ -1,0 +1,128 @@
+package node
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+)
+
+// declaredKey holds a node's declared limits while Grant has raised them. It sits in the node's spec, beside
+// the raised ones: Flyte saves that for some nodes, drops it for others, and shares it between two uses of
+// a subworkflow, and this way both always go together.
+const declaredKey = "flyte-oom/declared"
+
+// limits are the fields of a node's spec that Grant changes.
+type limits struct {
+	Retry    *v1alpha1.RetryStrategy `json:"retry,omitempty"`
+	Timeout  *metav1.Duration        `json:"timeout,omitempty"`
+	Deadline *metav1.Duration        `json:"deadline,omitempty"`
+}
+
+// Funds returns what stock Flyte allows the node. It mirrors the node executor; GetMaxAttempts in the
+// plugin API does not.
+func (n Node) Funds(now time.Time) engine.Funds {
+	cfg := controllerconfig.GetConfig().NodeConfig
+	declared, _ := n.declared()
+	funds := engine.Funds{
+		Allowance:      n.allowance(declared),
+		SystemRetries:  int(cfg.MaxNodeRetriesOnSystemFailures),
+		SystemFailures: int(n.status.GetSystemFailures()),
+		Shared:         cfg.IgnoreRetryCause,
+		Started:        now,
+	}
+	if started := n.status.GetLastAttemptStartedAt(); started != nil {
+		funds.Started = started.Time
+	}
+	switch _, editable := n.spec.(*v1alpha1.NodeSpec); {
+	case !editable:
+		funds.Scarcity = "this version or configuration of Flyte allows no extra attempt"
+	case n.IsElement:
+		funds = funds.ForElement(declared.attempts() > 0)
+	default:
+		funds.Spare = engine.Unlimited
+	}
+	return funds
+}
+
+// Grant changes what Flyte allows the node. The executor reads that after Handle, in the same round.
+func (n Node) Grant(granted engine.Allowance) {
+	spec, editable := n.spec.(*v1alpha1.NodeSpec)
+	declared, raised := n.declared()
+	stock := n.allowance(declared)
+	if !editable || (granted == stock && !raised) {
+		return
+	}
+	// An element's spec is a shallow copy of the map's, so nothing that it points to may change.
+	config := spec.Config.DeepCopy()
+	if config == nil {
+		config = &v1.ConfigMap{}
+	}
+	spec.Config = config
+	spec.RetryStrategy = declared.Retry
+	spec.ExecutionDeadline = declared.Timeout
+	spec.ActiveDeadline = declared.Deadline
+	if granted == stock {
+		delete(config.Annotations, declaredKey)
+		return
+	}
+	encoded, _ := json.Marshal(declared) // Numbers and durations cannot fail.
+	metav1.SetMetaDataAnnotation(&config.ObjectMeta, declaredKey, string(encoded))
+	if granted.Attempts != stock.Attempts {
+		spec.RetryStrategy = &v1alpha1.RetryStrategy{MinAttempts: &granted.Attempts}
+	}
+	if granted.Timeout != stock.Timeout {
+		spec.ExecutionDeadline = &metav1.Duration{Duration: granted.Timeout}
+	}
+	if granted.Deadline != stock.Deadline {
+		spec.ActiveDeadline = &metav1.Duration{Duration: granted.Deadline}
+	}
+}
+
+// declared also reports whether the spec now holds other limits.
+func (n Node) declared() (declared limits, raised bool) {
+	if config := n.spec.GetConfig(); config != nil && json.Unmarshal([]byte(config.Annotations[declaredKey]), &declared) == nil {
+		return declared, true
+	}
+	duration := func(value *time.Duration) *metav1.Duration {
+		if value == nil {
+			return nil
+		}
+		return &metav1.Duration{Duration: *value}
+	}
+	return limits{n.spec.GetRetryStrategy(), duration(n.spec.GetExecutionDeadline()), duration(n.spec.GetActiveDeadline())}, false
+}
+
+// attempts is zero where propeller's default applies, which it also does for a value of 1.
+func (l limits) attempts() int {
+	if l.Retry == nil || l.Retry.MinAttempts == nil || *l.Retry.MinAttempts == 1 {
+		return 0
+	}
+	return *l.Retry.MinAttempts
+}
+
+// allowance fills in propeller's defaults.
+func (n Node) allowance(declared limits) engine.Allowance {
+	cfg := controllerconfig.GetConfig().NodeConfig
+	allowance := engine.Allowance{
+		Attempts: max(cmp.Or(declared.attempts(), int(cfg.DefaultMaxAttempts)), 1),
+		Timeout:  cfg.DefaultDeadlines.DefaultNodeExecutionDeadline.Duration,
+		Deadline: cfg.DefaultDeadlines.DefaultNodeActiveDeadline.Duration,
+	}
+	if declared.Timeout != nil && declared.Timeout.Duration > 0 {
+		allowance.Timeout = declared.Timeout.Duration
+	}
+	if declared.Deadline != nil && declared.Deadline.Duration > 0 {
+		allowance.Deadline = declared.Deadline.Duration
+	}
+	if n.IsElement {
+		allowance.Deadline = 0 // Flyte forgets when an element was queued.
+	}
+	return allowance
+}

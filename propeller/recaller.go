@@ -1,0 +1,116 @@
+package propeller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/history"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
+)
+
+// recaller connects a round to other executions of its task.
+type recaller struct{ *round }
+
+func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past {
+	recovered, note := r.recovered()
+	past := engine.Past{Recovered: recovered, Notes: []string{note}}
+	if r.policy.GetResize() && r.plugin.resizer == nil {
+		past.Notes = append(past.Notes, r.plugin.whyNoResizer)
+	}
+	switch limit := declared[memory.Primary].Limit; {
+	case !learn.Enabled(r.policy):
+		if len(r.policy.GetScalesWith().GetValues()) > 0 {
+			past.Notes = append(past.Notes, "scales-with has no effect without learn=raise or learn=fit")
+		}
+	case !r.learns():
+		past.Notes = append(past.Notes, "learn does not apply to tasks of the plugin "+r.plugin.id+", so they start as declared")
+	case limit == 0:
+		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
+	default:
+		input, unknown := r.input(ctx)
+		past.History = ptr.To(r.history(limit).Recall(ctx, input))
+		past.Notes = append(past.Notes, unknown)
+	}
+	return past
+}
+
+// teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
+func (r recaller) teach(ctx context.Context, story report.Story) {
+	declared := story.Launched.Declared.Limit
+	unmeasured := story.Success != nil && story.Success.Peak == 0 && r.plugin.sampler != nil
+	if (story.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
+		return
+	}
+	known := r.history(declared)
+	run := learning.Run{ID: story.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
+	run.Input, _ = r.input(ctx)
+	if story.Lesson != nil {
+		known.Remember(run, *story.Lesson)
+	}
+	if !unmeasured {
+		return
+	}
+	pod := r.workload.PrimaryPod()
+	success := *story.Success
+	started, ended := kind.Ran(pod)
+	r.plugin.sampler.Ask(sampler.Request{
+		Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: r.workload.Primary().Name},
+		Started:   cmp.Or(started, r.now),
+		Ended:     ended,
+		Found: func(peak int64) {
+			success.Peak = peak
+			success.Sampled = true
+			if lesson := success.Lesson(); lesson != nil {
+				known.Remember(run, *lesson)
+			}
+		},
+	})
+}
+
+// history is that of the task at a declared size.
+func (r recaller) history(declared int64) learning.Task {
+	key := history.Key{Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared}
+	return r.plugin.histories.Of(r.node.Task.DataStore(), key)
+}
+
+// input is unknown unless the policy has scales-with. The note says why it is unknown all the same.
+func (r recaller) input(ctx context.Context) (input learn.Input, note string) {
+	names := r.policy.GetScalesWith().GetValues()
+	if len(names) == 0 {
+		return input, ""
+	}
+	task := r.node.Task
+	input, err := r.plugin.inputs.Measure(ctx, r.node.RunID(), names, task.InputReader(), task.DataStore())
+	if err != nil {
+		note = fmt.Sprintf("the task starts as it would without scales-with, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
+	}
+	return input, note
+}
+
+// recovered returns the sizes that killed this node in the execution that is being recovered.
+func (r recaller) recovered() (sizes map[string]string, note string) {
+	text := r.node.Task.TaskExecutionMetadata().GetAnnotations()[idl.KilledAtKey]
+	if text == "" {
+		return nil, ""
+	}
+	if !r.settings.AllowUserPolicy {
+		return nil, "the sizes from the recovered execution are ignored, since plugins.oom.allow-user-policy is false"
+	}
+	all, err := idl.ParseKilledAt(text)
+	if err != nil {
+		return nil, err.Error() + "; going on without it"
+	}
+	return all[r.template.GetId().GetName()][r.node.KilledAtKey()], ""
+}

@@ -1,0 +1,96 @@
+package propeller
+
+import (
+	"context"
+	"slices"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"google.golang.org/protobuf/proto"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
+)
+
+// reporter hands the engine's result to Flyte, and tells of it.
+type reporter struct{ *round }
+
+func (r reporter) Report(ctx context.Context, result engine.Result) {
+	r.verdict = result.Verdict
+	r.undecided = result.Undecided
+	if result.Grant != nil {
+		r.node.Grant(*result.Grant)
+	}
+	if result.WakeAfter > 0 {
+		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), result.WakeAfter)
+	}
+	story := report.Story{Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result}
+	resized := inPlace(r).news(story)
+	story.News = result.Started + resized + result.Reason
+	recaller(r).teach(ctx, story)
+
+	phase := r.phaseAfter(result, resized != "")
+	r.transition = core.DoTransition(phase)
+	if phase.Phase().IsTerminal() {
+		r.plugin.metrics.Count(story)
+	}
+	if r.node.SendsEvent(phase) {
+		story.Notes = r.notesAfter(ctx, result)
+		story.Publish(phase)
+	}
+}
+
+func (r reporter) notesAfter(ctx context.Context, result engine.Result) []string {
+	notes := slices.Concat(r.remarks, result.Notes)
+	if r.unreadable != nil {
+		logger.Warnf(ctx, "flyte-oom: %v", r.unreadable)
+		r.plugin.metrics.Fault(report.UnreadableRecord)
+		notes = append(notes, r.unreadable.Error()+"; going on without it")
+	}
+	return slices.DeleteFunc(append(notes, r.notes...), func(note string) bool { return note == "" })
+}
+
+func (r reporter) phaseAfter(result engine.Result, hasNews bool) core.PhaseInfo {
+	phase := r.transition.Info()
+	if result.Waiting != "" {
+		phase = core.PhaseInfoWaitingForResourcesInfo(core.DefaultPhaseVersion, result.Waiting, nil)
+	}
+	version := core.DefaultPhaseVersion
+	if r.node.LastPhase == core.PhaseRunning {
+		version = r.node.LastVersion
+	}
+	switch {
+	case result.Undecided && phase.Phase().IsTerminal():
+		return core.PhaseInfoRunning(version, phase.Info())
+	case result.Verdict != nil && !phase.Phase().IsSuccess(): // After a success, the verdict goes through the error file.
+		// A pod that is pending or running would stay for ever.
+		cleanUp := phase.CleanupOnFailure() || !phase.Phase().IsTerminal() || r.workload.PrimaryPod().Status.Phase == v1.PodRunning
+		return failure(*result.Verdict, cleanUp, phase.Info())
+	case r.policy.GetResize() && phase.Phase() == core.PhaseRunning && r.node.LastPhase == core.PhaseRunning:
+		// Flyte sends an event only for a new version of a phase, and the stock plugin does not know of ours.
+		version = max(version, phase.Version())
+		if hasNews {
+			version++
+		}
+		return phase.WithVersion(version)
+	default:
+		return phase
+	}
+}
+
+func failure(verdict engine.Verdict, cleanUp bool, info *core.TaskInfo) (failed core.PhaseInfo) {
+	switch {
+	case verdict.Retry && cleanUp:
+		failed = core.PhaseInfoRetryableFailureWithCleanup("", "", info)
+	case verdict.Retry:
+		failed = core.PhaseInfoRetryableFailure("", "", info)
+	case cleanUp:
+		failed = core.PhaseInfoFailureWithCleanup("", "", info)
+	default:
+		failed = core.PhaseInfoFailure("", "", info)
+	}
+	// No constructor takes both a whole error and the request for clean-up.
+	proto.Merge(failed.Err(), verdict.Err)
+	return failed
+}

@@ -1,0 +1,96 @@
+package propeller
+
+import (
+	"context"
+	"slices"
+
+	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
+)
+
+// watcher has the stock plugin look at the pod or job, and adds what Flyte leaves out.
+type watcher struct{ *round }
+
+func (w watcher) Observe(ctx context.Context) (engine.Sighting, error) {
+	if w.raised != nil {
+		return *w.raised, nil
+	}
+	result, err := w.plugin.stock.Watch(ctx, w.node.Task)
+	if err != nil {
+		return engine.Sighting{}, err
+	}
+	w.transition = result.Transition
+	w.see(ctx, result.Object)
+	seen := engine.Sighting{Workload: w.workload, Launched: w.workload.Launched(), Wait: w.plugin.waits.Of(w.workload.Pods, w.now)}
+
+	phase := result.Transition.Info()
+	if phase.Phase().IsTerminal() && w.policy.GetResize() {
+		// Flyte passes on no event of a map element that keeps running, so the last one has to tell.
+		w.remarks = append(w.remarks, w.plugin.resizer.Recall(node.PodName(w.node.Task)).Obstacle)
+	}
+	switch {
+	case !idl.Enabled(w.policy):
+	case phase.Phase().IsSuccess():
+		return afterExit(ctx, w.round, seen)
+	case phase.Phase().IsFailure():
+		seen.State = engine.Failed
+		seen.Stock = engine.Verdict{Err: phase.Err(), Retry: phase.Phase() == core.PhaseRetryableFailure}
+		return w.afterFailure(ctx, seen), nil
+	case w.workload.Stranded():
+		seen.Stock = engine.Verdict{Retry: true, Err: &idlcore.ExecutionError{
+			Code: "PrimaryContainerFailed", Kind: idlcore.ExecutionError_USER, Message: "the primary container failed while another container went on running",
+		}}
+	}
+	return seen, nil
+}
+
+func (w watcher) afterFailure(ctx context.Context, seen engine.Sighting) engine.Sighting {
+	if seen.Workload.Gone() {
+		return w.afterDeletion(ctx, seen)
+	}
+	seen.Settling = w.plugin.kind.Settling(w.object, w.now)
+	if slices.ContainsFunc(seen.Workload.Pods, kind.MayHaveLeftErrorFile) {
+		var err error
+		seen.ErrorFile, err = w.plugin.stock.ErrorFile(ctx, w.node.Task)
+		if err != nil {
+			logger.Warnf(ctx, "flyte-oom: cannot read the task's error file: %v", err)
+			w.remarks = append(w.remarks, "the task's error file could not be read, so only the pod was examined")
+		}
+	}
+	// A pod that we did not launch has no stamp to tell its own containers from injected ones.
+	if len(seen.Launched.Sizes) > 1 && !workload.Stamped(seen.Workload.Primary()) {
+		if ours := w.declared(ctx); ours != nil {
+			seen.Launched.Sizes = ours
+		}
+	}
+	return seen
+}
+
+// afterDeletion finds what stands in for the stamp.
+func (w watcher) afterDeletion(ctx context.Context, seen engine.Sighting) engine.Sighting {
+	if memo := w.plugin.resizer.Recall(node.PodName(w.node.Task)); len(memo.Launched.Began) > 0 {
+		seen.Launched = memo.Launched
+		seen.Wait.Started = memo.Started
+	} else if w.learns() {
+		seen.Declared = w.declared(ctx)
+	}
+	return seen
+}
+
+// declared returns nil if the workload cannot be built.
+func (w watcher) declared(ctx context.Context) memory.Sizes {
+	built, err := w.plugin.stock.Wrapped.BuildResource(ctx, w.node.Task)
+	if err != nil {
+		return nil
+	}
+	_, draft := w.draft(built)
+	return draft.Sizes()
+}
