@@ -1,4 +1,5 @@
-# Lets propeller resize running pods, for the policy key resize. The flyte-core chart does not allow that.
+# Lets propeller resize running pods, for the policy key resize. The flyte-core chart's own role
+# already allows that, so apply this only if you have narrowed propeller's role.
 # Change the subject if your service account or its namespace has another name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

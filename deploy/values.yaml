@@ -1,10 +1,13 @@
-# Values for the flyte-core chart, v1.16.8. Pass them after your own; see docs/operators.md.
+# Values for the flyte-core chart, v1.16.8. Pass them after your own.
+#
+# The project quotas and propeller's own memory are in values-quotas.yaml and values-memory.yaml,
+# because here they would overwrite yours.
 
 flytepropeller:
-  # The image from deploy/Dockerfile. The webhook and the manager's shards use it too.
+  # Name the place to which you pushed the image, and its tag. The webhook and the manager use it too.
   image:
-    repository: registry.example.com/flyte-oom/flytepropeller
-    tag: v1.16.8-oom
+    repository: flytepropeller-oom
+    tag: dev
 
 configmap:
   enabled_plugins:
@@ -26,7 +29,6 @@ configmap:
 
   core:
     plugins:
-      # docs/policy.md lists the keys.
       oom:
         mode: enforce
         max-memory: 64Gi
@@ -42,23 +44,5 @@ configmap:
     task_resources:
       limits:
         # No task grows past this, and the chart's value is 1Gi. It must fit on your largest node.
+        # It replaces any limit of yours, even a higher one.
         memory: 64Gi
-
-# The chart gives each project a ResourceQuota in each domain, of 3000Mi or 4000Mi and 2 to 5 CPUs. All
-# of the project's running pods share it, so keep the memory well above max-memory.
-#
-# Helm replaces this list whole. If your values have a customData, as the chart's EKS and GCP values do
-# for cloud roles, delete this block and raise the quotas there instead.
-cluster_resource_manager:
-  config:
-    cluster_resources:
-      customData:
-        - production:
-            - projectQuotaCpu: {value: "64"}
-            - projectQuotaMemory: {value: 256Gi}
-        - staging:
-            - projectQuotaCpu: {value: "64"}
-            - projectQuotaMemory: {value: 256Gi}
-        - development:
-            - projectQuotaCpu: {value: "64"}
-            - projectQuotaMemory: {value: 256Gi}
