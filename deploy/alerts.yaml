@@ -1,0 +1,122 @@
+# Prometheus rules for flyte-oom. With the Prometheus operator, put `groups` under a PrometheusRule's `spec`.
+groups:
+  - name: flyte-oom
+    rules:
+      # Each plugin has metric names of its own. increase() drops the name and then fails on series
+      # that look alike, so these rules move the plugin into a label. They come first, so that the
+      # alerts see them in the same evaluation.
+      - record: flyte_oom:faults_total
+        expr: label_replace({__name__=~".+:node:oom_.+:faults_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):faults_total")
+      - record: flyte_oom:stops_total
+        expr: label_replace({__name__=~".+:node:oom_.+:stops_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):stops_total")
+      - record: flyte_oom:ooms_total
+        expr: label_replace({__name__=~".+:node:oom_.+:ooms_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):ooms_total")
+
+      # increase() misses what was counted before the first scrape, as in a propeller that has just
+      # started. The second line of each expression catches that.
+      - alert: FlyteOOMPluginPanicked
+        expr: |
+          increase(flyte_oom:faults_total{kind="panic"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="panic"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: critical
+        annotations:
+          summary: The OOM plugin panicked.
+          description: >-
+            {{ $labels.plugin }} on {{ $labels.instance }} recovered from a panic.
+            Propeller's log has the stack.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#the-plugin-panicked
+
+      - alert: FlyteOOMPoliciesHaveNoEffect
+        expr: |
+          increase(flyte_oom:faults_total{kind="unsupported-flyte"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="unsupported-flyte"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: critical
+        annotations:
+          summary: OOM policies do not work with this version of Flyte.
+          description: >-
+            {{ $labels.plugin }} on {{ $labels.instance }} cannot read what it needs from Flyte,
+            so tasks that run out of memory may not grow.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#policies-have-no-effect
+
+      - alert: FlyteOOMMetadataStoreDoesNotAnswer
+        expr: |
+          increase(flyte_oom:faults_total{kind="metadata-store"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="metadata-store"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: warning
+        annotations:
+          summary: The OOM plugin cannot use Flyte's metadata store.
+          description: >-
+            {{ $labels.plugin }} on {{ $labels.instance }} failed to read or write there.
+            Tasks that need their record of earlier attempts wait for the store.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#the-metadata-store-does-not-answer
+
+      - alert: FlyteOOMRecordIsUnreadable
+        expr: |
+          increase(flyte_oom:faults_total{kind="unreadable-record"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="unreadable-record"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: warning
+        annotations:
+          summary: A task's record of earlier attempts is unreadable.
+          description: >-
+            {{ $labels.plugin }} on {{ $labels.instance }} went on without the record,
+            so the task may run with less memory than it had grown to.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#a-record-is-unreadable
+
+      - alert: FlyteOOMPrometheusDoesNotAnswer
+        expr: |
+          increase(flyte_oom:faults_total{kind="prometheus"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="prometheus"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: warning
+        annotations:
+          summary: The OOM plugin cannot query Prometheus.
+          description: >-
+            A query by {{ $labels.plugin }} on {{ $labels.instance }} failed.
+            Without Prometheus, it cannot see how much memory pods use.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#prometheus-does-not-answer
+
+      - alert: FlyteOOMPrometheusHasNoSeries
+        expr: |
+          increase(flyte_oom:faults_total{kind="no-series"}[15m]) > 0
+          or (flyte_oom:faults_total{kind="no-series"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus has no memory series for Flyte's pods.
+          description: >-
+            {{ $labels.plugin }} on {{ $labels.instance }} got an empty answer from Prometheus,
+            so it cannot see how much memory pods use.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#prometheus-has-no-series-for-our-pods
+
+      # The ceilings that are left out are for a task's author to raise.
+      - alert: FlyteOOMTasksStopAtACeiling
+        expr: |
+          sum by (project, domain, ceiling) (
+            increase(flyte_oom:stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"}[30m]) > 0
+            or (flyte_oom:stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"} > 0 unless last_over_time(flyte_oom:stops_total[1h] offset 30m))
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Tasks failed because they had no room to grow.
+          description: >-
+            In the last 30 minutes, tasks in {{ $labels.project }}/{{ $labels.domain }} ran out of memory
+            and stopped at the ceiling "{{ $labels.ceiling }}".
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#tasks-stop-at-a-ceiling
+
+      # Set the threshold to suit your workload. Each element of a map task counts.
+      - alert: FlyteOOMManyTasksRunOutOfMemory
+        expr: sum by (project, domain) (increase(flyte_oom:ooms_total[1h])) > 50
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Many tasks run out of memory.
+          description: >-
+            In the last hour, about {{ printf "%.0f" $value }} attempts in
+            {{ $labels.project }}/{{ $labels.domain }} ran out of memory.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#many-tasks-run-out-of-memory
