@@ -52,12 +52,13 @@ def test_no_strategy_gives_the_stock_template():
     assert template(task(retries=1)(double)) == template(flytekit.task(retries=1)(double))
 
 
-def test_strategy_changes_only_annotation_retries_and_resolver():
+def test_strategy_changes_only_policy_retries_and_resolver():
     shared = {"team": "genomics"}
     arguments = {"cache": flytekit.Cache(version="1"), "annotations": shared}
     ours = template(task(retry_strategy=GROW, **arguments)(double))
     stock = template(flytekit.task(retries=3, **arguments)(double))
     del ours.metadata.metadata.annotations[ANNOTATION]
+    del ours.config[ANNOTATION]
     assert ours.container.args[-4:] == stock.container.args[-4:]
     ours.container.args[:] = stock.container.args
     assert ours == stock

@@ -9,6 +9,7 @@ from flytekit import PythonFunctionTask, PythonInstanceTask, TaskMetadata
 from flytekit.core.context_manager import FlyteEntities
 from flytekit.core.reference_entity import ReferenceEntity
 
+from flyte_oom._config import repeat_in_config
 from flyte_oom._map_checks import check_collision
 from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept
@@ -49,6 +50,8 @@ def map_task(
 
     metadata = _inherit(element, metadata)
     if resolver := lay_over(metadata, element, strategy):
+        if isinstance(element, PythonInstanceTask):
+            _ = element.lhs  # flytekit finds and caches the variable's name; a copy has none.
         # On a copy, so that the task's other uses keep their own exceptions.
         element = copy.copy(element)
         element.set_resolver(resolver)
@@ -62,6 +65,7 @@ def map_task(
         # flytekit has listed the refused map already. In a notebook, it would collide again.
         FlyteEntities.entities.remove(mapped)
         raise
+    repeat_in_config(mapped)
     return mapped
 
 

@@ -1,4 +1,4 @@
-"""A policy for a task, which travels as an annotation in the task's metadata."""
+"""A policy for a task, which travels in its template's annotations and config."""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, overload
@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 
 from flyte_oom._arguments import TaskArguments
 from flyte_oom._checks import check_inputs, check_limit
+from flyte_oom._config import repeat_in_config
 from flyte_oom._policy import ANNOTATION, PolicyError, from_annotations, merge, write_layer
 from flyte_oom._strategy import RetryStrategy, accept, choose_retries
 from flyte_oom.resolver import Resolver
@@ -100,6 +101,7 @@ def apply_strategy(target: Any, strategy: RetryStrategy) -> None:
     resolver = lay_over(target.metadata, target, strategy)
     if resolver:
         target.set_resolver(resolver)
+    repeat_in_config(target)
 
 
 def lay_over(metadata: Any, target: Any, strategy: RetryStrategy) -> Resolver | None:

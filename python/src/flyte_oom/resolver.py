@@ -10,6 +10,7 @@ from typing import Any
 from flytekit.extend import TaskResolverMixin
 from flytekit.tools.module_loader import load_object_from_module
 
+from flyte_oom._config import repeat_in_maps_of
 from flyte_oom._guard import GuardedTask
 from flyte_oom._map_checks import check_maps_of
 from flyte_oom._policy import OnOOM
@@ -46,8 +47,9 @@ class Resolver(Loader):
         self._exceptions = ["MemoryError", *map(str, policy.exceptions or ())]
 
     def loader_args(self, settings: Any, t: Any) -> list[str]:
-        # Check the maps here: flytekit calls this at registration, when all of them exist.
+        # See to the maps here: flytekit calls this at registration, when all of them exist.
         check_maps_of(t)
+        repeat_in_maps_of(t)
         return [
             "oom-exceptions",
             ",".join(self._exceptions),
