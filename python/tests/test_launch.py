@@ -42,7 +42,24 @@ def test_options_keep_everything_else(log):
 
 def test_options_keep_a_workflows_default_annotations():
     options = launch_options(annotated, OnOOM())
-    assert options.annotations.values == {"team": "genomics", ANNOTATION: "enabled=true"}
+    assert options.annotations.values == {"team": "genomics", ANNOTATION: "{}"}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "on_oom", "text"),
+    [
+        ("", OnOOM(), "{}"),
+        ("{}", OnOOM(), "{}"),
+        ("enabled=false", OnOOM(), "{}"),
+        ("{}", OnOOM(limit="64Gi"), "limit=64Gi"),
+        ("", OnOOM(enabled=True), "enabled=true"),
+        ("enabled=true", OnOOM(limit="64Gi"), "limit=64Gi,enabled=true"),
+        ("enabled=true", OnOOM(enabled=False), "enabled=false"),
+    ],
+)
+def test_execution_says_enabled_only_if_the_user_did(earlier, on_oom, text):
+    given = Options(annotations=Annotations({ANNOTATION: earlier}))
+    assert launch_options(bare, on_oom, given).annotations.values == {ANNOTATION: text}
 
 
 def test_hiding_the_projects_annotations_is_logged(log):

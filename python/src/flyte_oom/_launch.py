@@ -18,6 +18,7 @@ def launch_options(entity: Any, on_oom: OnOOM, options: Options | None = None) -
     """Return options for FlyteRemote.execute that give every task of one execution a policy.
 
     An execution's annotations replace its launch plan's, so the result repeats those.
+    A task that has enabled=False stays off, unless this policy says enabled=True.
 
     Args:
         entity: The launch plan, workflow or task that will be executed.
@@ -33,18 +34,26 @@ def launch_options(entity: Any, on_oom: OnOOM, options: Options | None = None) -
         values = source.values if source else {}
         annotations.update(values)
         if layer := from_annotations(values):
-            policy = merge(policy, layer)
+            policy = _merge(policy, layer)
     if not annotations and options.annotations is None:
         _log.warning(
             "The OOM policy replaces any default annotations of the project for this execution. "
             "Repeat them in options, or pass Options(annotations=Annotations({})) if it has none."
         )
-    policy = merge(policy, on_oom)
+    policy = _merge(policy, on_oom)
     # The tasks of a workflow have different inputs, so there the plugin notes a missing one.
     if isinstance(entity, Task | FlyteTask):
         check_inputs(entity, policy)
-    annotations[ANNOTATION] = write_layer(policy)
+    # The canonical text of an empty policy is "enabled=true", which says more here.
+    annotations[ANNOTATION] = "{}" if policy == OnOOM() else write_layer(policy)
     return dataclasses.replace(options, annotations=Annotations(annotations))
+
+
+def _merge(lower: OnOOM | None, upper: OnOOM) -> OnOOM:
+    # All of these layers are the execution's, so one's enabled=true holds until another objects.
+    if lower and lower.enabled and upper.enabled is None:
+        upper = dataclasses.replace(upper, enabled=True)
+    return merge(lower, upper)
 
 
 def _default_annotations(entity: Any) -> Annotations | None:
