@@ -11,6 +11,9 @@ from flytekit.exceptions.user import FlyteRecoverableException
 
 from flyte_oom import OnOOM, RetryStrategy, current_attempt, dynamic, task, with_retry_strategy
 
+if sys.version_info < (3, 11):
+    from exceptiongroup import ExceptionGroup  # pytest installs it there.
+
 
 class CacheError(Exception):
     pass
@@ -30,6 +33,8 @@ def _raise(kind: str):
         raise MemoryError("Unable to allocate 8.53 PiB")
     if kind == "wrapped":
         raise RuntimeError("cannot load") from MemoryError("Unable to allocate 8.53 PiB")
+    if kind == "group":
+        raise ExceptionGroup("two", [KeyError(), MemoryError("Unable to allocate 8.53 PiB")])
     if kind == "gpu":
         raise MemoryError("std::bad_alloc: out_of_memory: CUDA error")
     raise {"listed": CacheFullError, "other": ValueError, "ignore": IgnoreOutputs}[kind]("no room")

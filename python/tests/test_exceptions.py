@@ -1,5 +1,6 @@
 import builtins
 import re
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,9 @@ from flytekit.core.type_engine import TypeTransformerFailedError
 from support import shared_examples
 
 from flyte_oom._exceptions import find_out_of_memory
+
+if sys.version_info < (3, 11):
+    from exceptiongroup import ExceptionGroup  # pytest installs it there.
 
 RAY_WRAPPER = "ray.exceptions.RayTaskError"
 # What the libraries' classes derive from, which a traceback does not show.
@@ -76,7 +80,25 @@ def worker(text):
     return chain(RuntimeError(), context=ChildFailedError(text))
 
 
+def group(*members):
+    return ExceptionGroup("several", members)
+
+
+SPILL = "Out of Memory Error: failed to offload data block of size 160.0 KiB"
+TENSORFLOW = "tensorflow.errors.ResourceExhaustedError"
+JAX = "jaxlib.xla_extension.XlaRuntimeError"
+TENSOR = "OOM when allocating tensor with shape[128,768] on /job:localhost/replica:0/task:0/device:"
+
 CASES = {
+    "in a group": (group(KeyError(), MemoryError()), [], True),
+    "in a nested group": (group(group(KeyError(), DerivedError())), ["lib.BaseError"], True),
+    "cause in a group": (group(chain(KeyError(), MemoryError())), [], True),
+    "group as a cause": (chain(KeyError(), group(MemoryError())), [], True),
+    "group of others": (group(KeyError(), MemoryError("CUDA error")), [], False),
+    "group with no cure": (group(build("duckdb.OutOfMemoryException", SPILL)), [], False),
+    "beside one with no cure": (group(MemoryError(SPILL), MemoryError()), [], True),
+    "TensorFlow on the CPU": (build(TENSORFLOW, TENSOR + "CPU:0"), [TENSORFLOW], True),
+    "JAX on the CPU": (build(JAX, "RESOURCE_EXHAUSTED: Out of memory allocating 8"), [JAX], True),
     "MemoryError": (MemoryError(), [], True),
     "its subclass": (TooBigError(), [], True),
     "another error": (ValueError("MemoryError"), [], False),
@@ -97,6 +119,25 @@ CASES = {
 @pytest.mark.parametrize(("error", "names", "expected"), CASES.values(), ids=CASES)
 def test_match(error, names, expected):
     assert bool(find_out_of_memory(error, names)) is expected
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("_duckdb.OutOfMemoryException", SPILL),
+        ("_duckdb.OutOfMemoryException", "No room.\nThis limit was set by max_temp_directory_size"),
+        ("RuntimeError", "can't start new thread"),
+        ("py4j.Py4JJavaError", "Failed.\n: OutOfMemoryError: unable to create native thread"),
+        ("RuntimeError", "unable to mmap 4096 bytes from file </torch_2>: Cannot allocate memory"),
+        (TENSORFLOW, TENSOR + "GPU:0 by allocator GPU_0_bfc"),
+        (JAX, "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4770354232 bytes."),
+    ],
+)
+def test_error_that_memory_cannot_cure_never_counts(name, message):
+    bare = name.rpartition(".")[2]
+    remote = build(RAY_WRAPPER, f"ray::work()\n{name}: {message}")
+    for error in (build(name, message), remote, worker(f"{bare}: {message}")):
+        assert not find_out_of_memory(error, [name, bare])
 
 
 def test_cycle_of_causes_ends():

@@ -31,7 +31,7 @@ def test_error_file(tmp_path, task, kind, code, retry):
     assert "in _raise" in error.message
 
 
-@pytest.mark.parametrize("kind", ["huge", "wrapped"])
+@pytest.mark.parametrize("kind", ["huge", "wrapped", "group"])
 def test_error_keeps_the_size_of_the_failed_allocation(tmp_path, kind):
     error = run_pod(jobs.fail, tmp_path, {"kind": kind}).error
     trace, summary = error.message.split("\nMessage:\n")

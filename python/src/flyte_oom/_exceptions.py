@@ -16,14 +16,25 @@ _GPU_WORD = re.compile(
 )
 # A folder that is called cuda says nothing about which memory ran out.
 _PATH = re.compile(r"""(?:^|[\s'"(=:])/\S*""", re.ASCII)
+# More memory cures none of these, even in a class that is listed.
+_NO_CURE = re.compile(
+    r"max_temp_directory_size|failed to offload"  # DuckDB's spill disk is full.
+    r"|can't start new thread|unable to create (?:new )?native thread|pthread_create failed"
+    r"|unable to mmap \d+ bytes|max_map_count|OutOfMemoryError: Map failed"
+    # TensorFlow and JAX each have one class for a GPU's memory and the host's.
+    r"|device:GPU|RESOURCE_EXHAUSTED: Out of memory while trying to allocate"
+)
 
 
 def find_out_of_memory(error: BaseException, names: Collection[str]) -> BaseException | None:
-    """Return the error, or the nearest of its direct causes, that counts as out of memory."""
+    """Return the error, or the first of its causes or group members, that is out of memory."""
     for link in _causes(error):
         # Ray's wrapper also derives from the class of what it wraps, but has another message.
         kind = _ray_wrapper(link) or type(link)
-        if _matches(kind, message_of(link), names) or _elastic_worker_matches(link, names):
+        message, worker = message_of(link), _elastic_worker_error(link)
+        if _NO_CURE.search(message) or _NO_CURE.search(worker):
+            continue
+        if _matches(kind, message, names) or (worker and _text_matches(worker, names)):
             return link
     return None
 
@@ -50,6 +61,9 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         waiting.append(link.__cause__ or wrapped)
         if _ray_wrapper(link):
             waiting.append(getattr(link, "cause", None))
+        # By name, since Python 3.10 has the class only as a backport.
+        if any(kind.__name__ == "BaseExceptionGroup" for kind in type(link).__mro__):
+            waiting.extend(reversed(getattr(link, "exceptions", ())))
 
 
 def _ray_wrapper(error: BaseException) -> type | None:
@@ -88,14 +102,16 @@ def _package(module: str) -> str:
     return module.partition(".")[0].lstrip("_")
 
 
-def _elastic_worker_matches(error: BaseException, names: Collection[str]) -> bool:
+def _elastic_worker_error(error: BaseException) -> str:
     # An Elastic task runs in worker processes. All that comes back from one is the text
     # "Name: message" in torch's ChildFailedError, which flytekit replaces without "from".
     first_failure = getattr(error.__context__, "get_first_failure", None)
     report = first_failure()[1].message if first_failure else None
-    if not isinstance(report, dict):
-        return False
-    name, _, message = str(report.get("message")).partition(": ")
+    return str(report.get("message")) if isinstance(report, dict) else ""
+
+
+def _text_matches(text: str, names: Collection[str]) -> bool:
+    name, _, message = text.partition(": ")
     kinds = [kind for kind in _descendants(Exception) if kind.__name__ == name]
     return name in names or (bool(kinds) and all(_matches(k, message, names) for k in kinds))
 
