@@ -53,6 +53,13 @@ def test_one_string_is_one_message_and_one_number_one_exit_code():
     assert OnOOM.parse(str(policy)) == policy
 
 
+def test_learn_takes_request():
+    assert OnOOM.parse("learn=Request") == OnOOM(learn="request")
+    policy = OnOOM(learn="request", scales_with="reads", headroom=10, resize=True)
+    assert str(policy) == "learn=request,scales-with=reads,headroom=10,resize=true"
+    assert OnOOM.parse(str(policy)) == policy
+
+
 def test_empty_lists_clear_inherited_ones():
     assert str(OnOOM(messages=[], exit_codes=[])) == "messages=,exit-codes="
 

@@ -65,7 +65,8 @@ class OnOOM:
         only_oom: Do not retry the task's other failures.
         delay: Wait this long before an out-of-memory retry, doubling each time.
         max_delay: The longest such wait.
-        learn: Start from what earlier runs needed. "fit" may start below the declared size.
+        learn: Start from what earlier runs needed. "fit" may start below the declared size;
+            "request" may lower the request, but never the limit.
         scales_with: The input, or several, whose size the task's memory follows. Needs learn.
         headroom: The percentage, from 0 to 200, that learn adds to what it expects a run to need.
         resize: Raise a running container's memory when it nears its limit, with no restart.
@@ -82,7 +83,7 @@ class OnOOM:
     only_oom: bool | None = None
     delay: timedelta | str | None = None
     max_delay: timedelta | str | None = None
-    learn: Literal["off", "raise", "fit"] | None = None
+    learn: Literal["off", "raise", "fit", "request"] | None = None
     scales_with: Sequence[str] | str | None = None
     headroom: int | str | None = None
     resize: bool | None = None

@@ -148,8 +148,8 @@ def learn(value: object) -> str:
     mode = trim(str(value)).lower()
     if mode == "false":  # YAML 1.1 reads a bare off as false.
         return "off"
-    if mode not in ("off", "raise", "fit"):
-        raise ValueError("must be off, raise or fit")
+    if mode not in ("off", "raise", "fit", "request"):
+        raise ValueError("must be request, off, raise or fit")
     return mode
 
 
