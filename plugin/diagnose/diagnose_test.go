@@ -77,8 +77,9 @@ func TestPodShapes(t *testing.T) {
 		"a disruption that was called off": {
 			`status: {conditions: [{type: DisruptionTarget, status: "False"}], containerStatuses: [{name: main, state: ` + killed + `}]}`, "main:oom-killed",
 		},
-		"past its deadline": {`status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + bare + `}]}`, "disrupted"},
-		"deleted by hand":   {"metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}\nstatus: {containerStatuses: [{name: main, state: " + bare + "}]}", ""},
+		"past its deadline":              {`status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + bare + `}]}`, "disrupted"},
+		"killed, then past its deadline": {`status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + killed + `}]}`, "main:oom-killed, disrupted"},
+		"deleted by hand":                {"metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}\nstatus: {containerStatuses: [{name: main, state: " + bare + "}]}", ""},
 		"lost by the kubelet": {
 			`status: {containerStatuses: [{name: main, state: {terminated: {reason: ContainerStatusUnknown, exitCode: 137}}}]}`, "",
 		},

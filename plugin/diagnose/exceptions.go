@@ -13,22 +13,19 @@ const OutOfMemoryCode = "USER:OutOfMemory"
 
 var (
 	// RAPIDS and Arrow raise the built-in classes for device memory too.
-	gpuPattern = regexp.MustCompile(`\b((?i:cuda|gpu|rmm|device memory)|HIP|(cuda|hip)[A-Z]\w+|cuMem\w+|CU(DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b`)
+	gpuPattern = regexp.MustCompile(`\b((?i:cuda|gpu|rmm|device memory)|HIP|(cuda|hip)[A-Z]\w+|GPU_\d\w*|cuMem\w+|CU(DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b`)
 	// A folder that is called cuda says nothing about which memory ran out.
-	pathPattern = regexp.MustCompile(`(^|[\s'"(=:])/\S*`)
-	// How subprocess, joblib, billiard and torch describe a child that got SIGKILL.
-	killedChildPattern = regexp.MustCompile(`died with <Signals\.SIGKILL|died with signal 9\b|exit status (137|247|-9)\b|` +
-		`SIGKILL\(-9\)|[Ss]ignal 9 \(SIGKILL\)|terminated with signal SIGKILL|killed by signal: Killed|[Rr]eturn[ -]code:? (137|-9)\b`)
+	pathPattern        = regexp.MustCompile(`(^|[\s'"(=:])/\S*`)
 	otherSignalPattern = regexp.MustCompile(`\bSIG(SEGV|ABRT|BUS|ILL|FPE|TERM)\b`)
-	// How numpy, Arrow, DuckDB, torch, R and Rust give the size of an allocation that failed.
-	allocationPattern = regexp.MustCompile(`(?:[Aa]llocate|alloc of size|allocate (?:data|block|vector) of size|allocation of) ` +
-		`(\d[\d,]{0,30}(?:\.\d{0,9})?)(?: ?([kKMGTPEZY])(i)?[bB]\b| bytes\b| failed\b)`)
+	// How numpy, Arrow, DuckDB, torch, JAX, R, Go and Rust give the size of an allocation that failed.
+	allocationPattern = regexp.MustCompile(`(?:[Aa]llocate|allocating|alloc of size|allocate (?:data|(?:memory )?block|vector) of size|allocation of) ` +
+		`(\d[\d,]{0,30}(?:\.\d{0,9})?)(?: ?([kKMGTPEZY])(i)?[bB]\b| bytes\b|-byte\b| failed\b)`)
 )
 
 // matchException returns the first cause that counts as OOM.
 func matchException(causes []raised, listed []string) (raised, bool) {
 	for _, cause := range causes {
-		if isBuiltIn(cause) || slices.ContainsFunc(listed, cause.goesBy) {
+		if cause.counts(listed) {
 			return cause, true
 		}
 	}
@@ -47,27 +44,30 @@ func (r raised) goesBy(name string) bool {
 	return r.named(name) || (class == ownClass && library == ownLibrary)
 }
 
-func isBuiltIn(cause raised) bool {
-	// PyCUDA has a class of its own that is called MemoryError, so that name must stand alone.
-	known := cause.name == "MemoryError" || cause.name == "builtins.MemoryError" ||
-		cause.named("_ArrayMemoryError") || cause.named("ArrowMemoryError") ||
-		// These two size themselves from the container, and raise before the kernel would kill them.
-		cause.goesBy("duckdb.OutOfMemoryException") || cause.goesBy("ray.OutOfMemoryError")
-	return known && !isAboutAGPU(cause.message)
+func (r raised) counts(listed []string) bool {
+	if !r.is(proof) && !slices.ContainsFunc(listed, r.goesBy) {
+		return false
+	}
+	if isAboutAGPU(r.message) && (r.is(alsoForGPUs) || !slices.ContainsFunc(listed, r.goesBy)) {
+		return false
+	}
+	_, hopeless := findSaying(noCure, r.text())
+	return !hopeless
+}
+
+// text is the exception as it was printed, less the middle of a long message.
+func (r raised) text() string {
+	start := clip(r.message)
+	if len(r.message) > len(start)+longestTail {
+		return r.name + ": " + start + "\n" + tail(r.message)
+	}
+	return r.name + ": " + r.message
 }
 
 func isAboutAGPU(message string) bool {
 	firstLine, _, _ := strings.Cut(clip(message), "\n")
-	return gpuPattern.MatchString(pathPattern.ReplaceAllString(firstLine, " "))
-}
-
-func childWasKilled(causes []raised) bool {
-	return slices.ContainsFunc(causes, func(cause raised) bool {
-		// The pools know only that a worker is gone. A crash in it would look the same.
-		lostWorker := slices.ContainsFunc([]string{"BrokenProcessPool", "DeadKernelError", "KilledWorker", "WorkerCrashedError"}, cause.named)
-		message := clip(cause.message)
-		return killedChildPattern.MatchString(message) || (lostWorker && !otherSignalPattern.MatchString(message))
-	})
+	// TensorFlow names the device in what looks like a path.
+	return strings.Contains(firstLine, "device:GPU") || gpuPattern.MatchString(pathPattern.ReplaceAllString(firstLine, " "))
 }
 
 // allocationIn returns the bytes that a failed allocation asked for, or zero.

@@ -26,6 +26,21 @@ func notebook(name, message string) string {
 		"\x1b[0;31m" + name + "\x1b[0m                    Traceback (most recent call last)\nCell In[2], line 1\n----> 1 load()\n\n\x1b[0;31m" + name + "\x1b[0m: " + message)
 }
 
+func prefixed(prefix, text string) (all string) {
+	for line := range strings.Lines(text) {
+		all += prefix + line
+	}
+	return all
+}
+
+func group(members ...string) string {
+	text := "  + Exception Group " + strings.TrimPrefix(prefixed("  | ", frames+"ExceptionGroup: failed\n"), "  | ")
+	for i, member := range members {
+		text += fmt.Sprintf("    +---------------- %d ----------------\n", i+1) + prefixed("    | ", member)
+	}
+	return text + "    +------------------------------------\n"
+}
+
 const jvm = "exceptions=java.lang.OutOfMemoryError"
 
 // want is the evidence and the allocation, or else a part of the reason.
@@ -60,6 +75,31 @@ var programs = map[string]struct{ policy, errorFile, log, want string }{
 	"another exit code":             {"exit-codes=134", shellTask(1, "", ""), "", "no sign"},
 	"a hint for a JVM":              {"", "", "Terminating due to java.lang.OutOfMemoryError: Java heap space\n", "set " + jvm},
 	"a hint for Node":               {"", "", "FATAL ERROR: Allocation failed - JavaScript heap out of memory\n 1: 0xb7 node::Abort()\n", "set messages=heap out of memory"},
+	"torchrun's closing error":      {"", "", frames + "MemoryError\nE0101 failed (exitcode: 1)\n" + frames + "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n=====\n", "exception"},
+	"ranks that interleave":         {"", "", prefixed("[rank0]: ", frames) + prefixed("[rank1]: ", frames) + "[rank0]: MemoryError\n[rank1]: RuntimeError: peer closed\n", "exception"},
+	"mpirun's tags":                 {"", "", prefixed("[1,0]<stderr>:", frames+"MemoryError\n") + "mpirun detected an error\n", "exception"},
+	"a time on each line":           {"", "", prefixed("2030-01-01T00:00:01Z ", frames) + "2030-01-01T00:00:02Z MemoryError\n", "exception"},
+	"a rank's error, then a bug":    {"", "", prefixed("[rank0]: ", frames+"MemoryError\n") + frames + "KeyError: 1\n", "no sign"},
+	"a group's second member":       {"", "", group(frames+"KeyError: 1\n", frames+"MemoryError\n", "OSError: no\n"), "exception"},
+	"a member with no frames":       {"", "", group("MemoryError\n", frames+"KeyError: 1\n"), "exception"},
+	"a group behind a rank":         {"", "", prefixed("[rank3]: ", group(frames+"MemoryError\n", frames+"KeyError: 1\n")), "exception"},
+	"a group of bugs":               {"", "", group(frames + "ValueError: MemoryError\n"), "no sign"},
+	"a launcher's 137":              {"sigkill=true", "", "srun: error: node1: task 0: Exited with exit code 137\n", "sigkill"},
+	"a launcher's listed 137":       {"exit-codes=137", raising("errors.ChildFailedError: \n  exitcode  : 137 (pid: 5)"), "", "sigkill"},
+	"a launcher's 137 alone":        {"", "", "mpirun noticed that process rank 0 exited on signal 9 (Killed).\n", "set sigkill=true"},
+	"Go":                            {"", "", "runtime: out of memory: cannot allocate 4194304-byte block (3 in use)\nfatal error: out of memory\n", "refusal 4194304"},
+	"Go's stacks alone":             {"", "", "runtime.goexit({})\n\truntime/asm_amd64.s:1771\n", "set exit-codes=2"},
+	"Rust in ShellTask":             {"", shellTask(134, "", "memory allocation of 800 bytes failed"), "", "refusal 800"},
+	".NET in ShellTask":             {"", shellTask(134, "", "Out of memory."), "", "refusal"},
+	"a listed .NET exception":       {"exceptions=System.OutOfMemoryException", "", "Unhandled exception. System.OutOfMemoryException: no\n   at P.Main()\n", "exception"},
+	"a listed Julia exception":      {"exceptions=OutOfMemoryError", "", "ERROR: OutOfMemoryError()\nStacktrace:\n", "exception"},
+	"JAX on the CPU":                {"", raising("jaxlib.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory allocating 900 bytes."), "", "refusal 900"},
+	"JAX on a GPU":                  {"exceptions=XlaRuntimeError", raising("jaxlib.XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 900 bytes."), "", "does not cure"},
+	"C++ on a GPU":                  {"", "", "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc: CUDA error\n", "no sign"},
+	"a refusal that was handled":    {"", "", "std::bad_alloc, so trying less\n" + frames + "KeyError: 1\n", "no sign"},
+	"a refusal in the data":         {"", raising("ValueError: bad row: std::bad_alloc"), "", "no sign"},
+	"a warning before a real OOM":   {"", "", "pthread_create failed for thread 1\n" + frames + "MemoryError\n", "exception"},
+	"threads under a listed code":   {"exit-codes=1", "", "runtime: failed to create new OS thread\n", "a limit on threads"},
 	"a hint for a dead worker":      {"", raising("distributed.scheduler.KilledWorker: all died"), "", "set sigkill=true"},
 }
 

@@ -21,19 +21,40 @@ type trace struct {
 	// texts are the error file's message and the tail of the log.
 	texts  []string
 	causes []raised
+	// report has the part of the texts that says why the program ended.
+	report string
 }
 
 func traceOf(attempt Attempt, container *v1.Container) trace {
 	t := trace{pod: attempt.Pod, container: container, status: statusOf(attempt.Pod, container.Name)}
 	if ended := lastFailure(t.status); ended != nil && ended.Reason != "ContainerStatusUnknown" {
-		t.texts, t.causes = []string{ended.Message}, causesInLog(ended.Message)
+		t.texts = []string{ended.Message}
+		t.causes = causesInLog(ended.Message)
 	}
 	if container.Name == attempt.Primary && attempt.Error != nil {
-		t.errorCode, t.texts = attempt.Error.GetCode(), append(t.texts, attempt.Error.GetMessage())
+		t.errorCode = attempt.Error.GetCode()
+		t.texts = append(t.texts, attempt.Error.GetMessage())
 		t.causes = causesInErrorFile(attempt.Error.GetMessage())
 	}
 	t.causes = unwrapped(t.causes)
+	t.report = reportOf(t.causes, t.texts)
 	return t
+}
+
+// reportOf leaves out what a program has logged before its exception, since it has handled that.
+func reportOf(causes []raised, texts []string) string {
+	var parts []string
+	if len(causes) == 0 || causes[0].unframed || causes[0].is(closing) {
+		for _, text := range texts {
+			parts = append(parts, tail(text))
+		}
+	}
+	for _, cause := range causes[:min(len(causes), mostWrappers)] {
+		if !cause.isAboutData() {
+			parts = append(parts, cause.text())
+		}
+	}
+	return strings.Join(parts, "\n")
 }
 
 // examine returns the strongest evidence against the container, in a Kill that says no more.
@@ -51,18 +72,34 @@ func (t trace) examine(policy *idl.Policy) Kill {
 	if cause, found := matchException(t.causes, policy.GetExceptions().GetNames()); found {
 		return Kill{Evidence: Exception, Exception: plain(cause.name), Allocation: allocationIn(cause.message)}
 	}
+	if _, hopeless := findSaying(noCure, t.report); hopeless && !unexplainedSigkill(t.pod, t.container, t.status) {
+		return Kill{}
+	}
 	if message, rest, found := t.findMessage(policy.GetMessages().GetValues()); found {
 		line, _, _ := strings.Cut(clip(rest), "\n")
 		return Kill{Evidence: Message, Exception: plain(message), Allocation: allocationIn(line)}
 	}
+	if said, found := findSaying(refusal, t.report); found && !t.hasExitCodeIn(policy) {
+		return Kill{Evidence: Refusal, Exception: said.words, Allocation: allocationIn(said.line)}
+	}
 	// A SIGKILL stays a guess even if the policy lists its code, since a probe or a drain sends it too.
-	if childWasKilled(t.causes) || unexplainedSigkill(t.pod, t.container, t.status) {
+	if t.lostAChild() || unexplainedSigkill(t.pod, t.container, t.status) {
 		return Kill{Evidence: Sigkill}
 	}
 	if t.hasExitCodeIn(policy) {
 		return Kill{Evidence: ExitCode, Exception: strconv.Itoa(t.exitCode())}
 	}
 	return Kill{}
+}
+
+func (t trace) lostAChild() bool {
+	if _, said := findSaying(lostChild, t.report); said {
+		return true
+	}
+	// The pools know only that a worker is gone. A crash in it would look the same.
+	return slices.ContainsFunc(t.causes, func(cause raised) bool {
+		return cause.is(lostChild) && !otherSignalPattern.MatchString(clip(cause.message))
+	})
 }
 
 // searchBudget bounds the bytes compared, for a policy with thousands of messages and an error of megabytes.
@@ -104,27 +141,22 @@ func (t trace) exitCode() int {
 }
 
 func (t trace) hasExitCodeIn(policy *idl.Policy) bool {
-	return slices.Contains(policy.GetExitCodes().GetCodes(), uint32(t.exitCode()))
+	codes := policy.GetExitCodes().GetCodes()
+	if slices.Contains(codes, exitSigkill) {
+		if _, said := findSaying(lostChild, t.report); said {
+			return true
+		}
+	}
+	return slices.Contains(codes, uint32(t.exitCode()))
 }
 
-var memoryWordsPattern = regexp.MustCompile(`(?i)(heap )?out of memory|cannot allocate (memory|vector)|can't allocate memory|memory allocation of`)
-
-// hint names the key that would count a likely sign of an OOM, or returns "".
+// hint says why a likely sign of an OOM does not count, or returns "".
 func (t trace) hint() string {
-	for _, cause := range t.causes {
-		if cause.name == "java.lang.OutOfMemoryError" || cause.name == "std::bad_alloc" {
-			return cause.name + " does not count by default, since the program may have a limit of its own; " +
-				"if more memory helps it, set exceptions=" + cause.name
-		}
+	if said, found := findSaying(noCure, t.report); found {
+		return "the error is about " + said.note + ", which a larger container does not cure"
 	}
-	for _, text := range t.texts {
-		for line := range strings.Lines(text[max(len(text)-longestMessage, 0):]) {
-			if words := memoryWordsPattern.FindString(line); words != "" && !isAboutAGPU(line) {
-				return "the error says " + strconv.Quote(words) + ", which does not count by default; if more memory helps, set messages=" + words
-			}
-		}
-	}
-	return ""
+	said, _ := findSaying(optIn, t.report)
+	return said.note
 }
 
 func unitHint(container *v1.Container) string {

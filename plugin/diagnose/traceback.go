@@ -11,6 +11,8 @@ type raised struct {
 	name    string
 	message string
 	link    link
+	// unframed means that it is only a last line that looks like an exception.
+	unframed bool
 }
 
 // link is how an exception came from the one before it.
@@ -30,17 +32,25 @@ func (r raised) named(name string) bool {
 // The patterns see no more of a line, or of the start of a message, than this.
 const longestMessage = 4096
 
+const tracebackHeader = "Traceback (most recent call last)"
+
 var (
 	exceptionLinePattern = regexp.MustCompile(`^([\pL_][\pL\pN_$.<>]*(?:\(\w+\))?)(?::\s*(.*))?$`)
-	jvmPattern           = regexp.MustCompile(`^(?:Exception in thread ".*?" |(?:Terminating|Aborting) due to |Exception: |(Caused by: ))?` +
-		`([\pL_][\w$]*(?:\.[\w$]+)+)(?::\s*(.*)| thrown from the UncaughtExceptionHandler.*)?$`)
-	cppNamePattern = regexp.MustCompile(`^[\w:]*`)
 )
 
 // causesInErrorFile returns the exceptions that count in flytekit's error message: the final one
 // first, then its causes.
 func causesInErrorFile(text string) []raised {
-	trace, summary, _ := strings.Cut(strings.ReplaceAll(text, "\r\n", "\n"), "\nMessage:\n")
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	trace, summary, _ := strings.Cut(text, "\nMessage:\n")
+	found := summarised(text, trace, summary)
+	if len(found) > 0 && leadsOn(found) {
+		found = append(found, behindPrefixes(trace)...)
+	}
+	return found
+}
+
+func summarised(text, trace, summary string) []raised {
 	chain := pythonChain(trace, summary == "")
 	final, found := parseException(strings.TrimSpace(summary))
 	if !found {
@@ -67,55 +77,16 @@ func causesInLog(text string) []raised {
 	if found := crashIn(text); len(found) > 0 {
 		return found
 	}
+	return lastLineOf(text)
+}
+
+func lastLineOf(text string) []raised {
 	text = strings.TrimSpace(text)
 	if exception, ok := parseException(text[strings.LastIndexByte(text, '\n')+1:]); ok {
+		exception.unframed = true
 		return []raised{exception}
 	}
 	return nil
-}
-
-// crashIn finds the last report of a crash that Python, a JVM or C++ has printed.
-func crashIn(text string) []raised {
-	chain := causes(pythonChain(text, true))
-	// A child process has printed its own report first.
-	if len(chain) > 0 && !chain[0].named("CalledProcessError") {
-		return chain
-	}
-	var found []raised
-	last := ""
-	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(clip(line)); line == "" {
-			continue
-		}
-		previous := last
-		last = line
-		if _, report, ok := strings.Cut(line, "terminate called after throwing an instance of '"); ok {
-			found = []raised{{name: cppNamePattern.FindString(report)}}
-		}
-		// A JVM exception has a known prefix or is followed by its frames.
-		if strings.HasPrefix(line, "at ") && !strings.HasPrefix(previous, "Caused by: ") {
-			line = strings.TrimPrefix(previous, ": ") // Py4J writes that.
-		} else if line = fromJVMPrefix(line); line == "" {
-			continue
-		}
-		if match := jvmPattern.FindStringSubmatch(line); match != nil {
-			if match[1] == "" {
-				found = nil
-			}
-			found = append(found, raised{name: match[2], message: match[3]})
-		}
-	}
-	return append(chain, found...)
-}
-
-// fromJVMPrefix drops what a wrapper has put before a JVM's report. It returns "" if the line has none.
-func fromJVMPrefix(line string) string {
-	for _, prefix := range []string{`Exception in thread "`, "Caused by: ", "Terminating due to ", "Aborting due to ", "Exception: java."} {
-		if at := strings.Index(line, prefix); at >= 0 {
-			return line[at:]
-		}
-	}
-	return ""
 }
 
 // causes walks back from the final exception for as long as the earlier one is to blame.
@@ -158,13 +129,14 @@ func pythonChain(text string, isLog bool) []raised {
 				chain = append(chain, exception)
 			}
 			next, frameIndent = separator, -1
-		case strings.HasPrefix(content, "Traceback (most recent call last)"):
+		case strings.HasPrefix(content, tracebackHeader):
 		case strings.HasPrefix(content, `File "`) && (isLog || next != unlinked || len(chain) == 0):
 			frameIndent = indent
 		case frameIndent >= 0 && indent >= frameIndent:
 		case frameIndent >= 0 || next != unlinked:
 			if exception, ok := parseException(content); ok {
-				if exception.link = next; next == unlinked {
+				exception.link = next
+				if next == unlinked {
 					chain = nil
 				}
 				chain = append(chain, exception)

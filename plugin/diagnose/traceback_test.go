@@ -77,7 +77,7 @@ func TestKilledChildren(t *testing.T) {
 		"subprocess.CalledProcessError: Command 'x' died with <Signals.SIGTERM: 15>.":                    false,
 		"subprocess.CalledProcessError: Command '['kill', '-SIGKILL']' returned non-zero exit status 1.": false,
 	} {
-		assert.Equal(t, want, childWasKilled(causesInLog(frames+exception+"\n")), exception)
+		assert.Equal(t, want, summary(Diagnose(failedWith(t, "", frames+exception+"\n"), policyOf(t, "sigkill=true"))) == "main:sigkill", exception)
 	}
 }
 
@@ -109,7 +109,7 @@ func FuzzTraceback(f *testing.F) {
 // BenchmarkTraceback shows linear time: the bytes per second do not fall with the size.
 func BenchmarkTraceback(b *testing.B) {
 	policy := policyOf(b, "sigkill=true,messages=no room|heap out of memory,exit-codes=134")
-	for shape, unit := range map[string]string{"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x", "wrapper": "\x1b[0m\tat A.a(A.java:1)\nE   Traceback (most recent call last)\n"} {
+	for shape, unit := range map[string]string{"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x", "ranks": "[rank0]:   File \"t.py\", line 1, in t\n[rank1]: A: out of memory\n", "wrapper": "\x1b[0m\tat A.a(A.java:1)\nE   Traceback (most recent call last)\n"} {
 		for _, megabytes := range []int{1, 10} {
 			attempt := attemptWith(b, "")
 			body := errorFile(frames+"A: a\n"+strings.Repeat(unit, megabytes<<20/len(unit)), "A: a")

@@ -20,16 +20,19 @@ var (
 	dataErrors = []string{"ValueError", "TypeError", "KeyError", "AssertionError"}
 )
 
+func (r raised) isAboutData() bool { return slices.ContainsFunc(dataErrors, r.named) }
+
+func tail(text string) string { return text[max(len(text)-longestTail, 0):] }
+
 // unwrapped adds the exceptions that the causes report in their messages: ShellTask's captured output,
 // papermill's failed cell, Ray's remote task, Py4J's JVM, and whatever else quotes a crash.
 func unwrapped(causes []raised) []raised {
 	all := slices.Clone(causes)
 	for i := 0; i < min(len(all), mostWrappers); i++ {
-		if slices.ContainsFunc(dataErrors, all[i].named) {
+		if all[i].isAboutData() {
 			continue
 		}
-		message := all[i].message
-		message = colourPattern.ReplaceAllString(message[max(len(message)-longestTail, 0):], "")
+		message := colourPattern.ReplaceAllString(tail(all[i].message), "")
 		inner := failedCell(message)
 		if len(inner) == 0 {
 			inner = crashIn(message)

@@ -93,7 +93,7 @@ func describeKill(kill diagnose.Kill) string {
 		if text == "" || text == diagnose.OutOfMemoryCode {
 			text = "Out-of-memory exception"
 		}
-	case diagnose.Message:
+	case diagnose.Message, diagnose.Refusal:
 		text = fmt.Sprintf("%q (counted as OOM)", kill.Exception)
 	case diagnose.ExitCode:
 		text = "Exit code " + kill.Exception + " (counted as OOM)"

@@ -8,6 +8,13 @@ from flytekit.core.type_engine import TypeTransformerFailedError
 # DuckDB and Ray size themselves from the container, and raise before the kernel would kill them.
 _DEFAULT_NAMES = ("builtins.MemoryError", "duckdb.OutOfMemoryException", "ray.OutOfMemoryError")
 _GPU_PACKAGES = {"cudf", "cupy", "cupy_backends", "pycuda", "pyopencl", "rmm", "torch"}
+_ALSO_FOR_THE_HOST = {
+    "ArrowMemoryError",
+    "JaxRuntimeError",
+    "ResourceExhaustedError",
+    "XGBoostError",
+    "XlaRuntimeError",
+}
 # RAPIDS and Arrow raise the built-in classes for GPU memory too, so only the message tells.
 _GPU_WORD = re.compile(
     r"\b(?:(?i:cuda|gpu|rmm|device memory)|HIP|(?:cuda|hip)[A-Z]\w+|cuMem\w+"
@@ -75,8 +82,12 @@ def _matches(kind: type, message: str, names: Collection[str]) -> bool:
     lineage = kind.__mro__
     if _is_about_a_gpu(kind, message):
         # More host memory does not help a full GPU. Such an error counts only if it is listed,
-        # and not through a built-in base class such as RuntimeError.
-        lineage = tuple(base for base in lineage if base is kind or base.__module__ != "builtins")
+        # and not through a class that also serves the host's memory, such as RuntimeError.
+        lineage = tuple(
+            base
+            for base in lineage
+            if base.__module__ != "builtins" and base.__name__ not in _ALSO_FOR_THE_HOST
+        )
     else:
         names = [*_DEFAULT_NAMES, *names]
     return any(_is_called(base, name) for base in lineage for name in names)
