@@ -8,6 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
@@ -45,8 +46,8 @@ func getExecution(ctx context.Context, client service.AdminServiceClient, id *co
 
 func taskRun(run executions.Run) TaskRun {
 	converted := TaskRun{
-		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: run.Task.GetName(), Attempts: []Attempt{},
-		specNode: run.SpecNode, lineage: run.Lineage,
+		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()), Attempts: []Attempt{},
+		registered: run.Task.GetName(), specNode: run.SpecNode, lineage: run.Lineage,
 	}
 	for _, attempt := range run.Attempts {
 		report, outcome := attempt.Report, attempt.Phase.String()

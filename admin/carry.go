@@ -8,7 +8,7 @@ import (
 )
 
 // Carry copies each native RetryStrategy.on_oom in a task or workflow request to a place that reaches
-// propeller: the task's annotation, or the node's name. It merges over a policy that is there already.
+// propeller: the task's annotation and config, or the node's name. It merges over a policy that is there already.
 //
 // It calls Validate first. A request that is invalid or has no native on_oom is left as it is.
 func Carry(request any) error {
@@ -43,7 +43,15 @@ func carryOnTask(task *core.TaskTemplate) {
 		object.Annotations = map[string]string{}
 	}
 	present, _ := idl.ParsePolicy(object.GetAnnotations()[idl.PolicyKey])
-	object.Annotations[idl.PolicyKey] = idl.FormatPolicy(mergeLayers(present, native))
+	carried := mergeLayers(present, native)
+	object.Annotations[idl.PolicyKey] = idl.FormatPolicy(carried)
+
+	// A flyteadmin before 1.16 drops the annotation.
+	if task.GetConfig() == nil {
+		task.Config = map[string]string{}
+	}
+	present, _ = idl.ParsePolicy(task.GetConfig()[idl.PolicyKey])
+	task.Config[idl.PolicyKey] = idl.FormatPolicy(mergeLayers(present, carried))
 }
 
 func nativePolicy(retries *core.RetryStrategy) *idl.Policy {

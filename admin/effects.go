@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,7 +12,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 // workflowReader is what a SettingsClient needs in addition, to warn of side effects. flyteidl's client has it.
@@ -24,34 +25,35 @@ type workflowReader interface {
 // sideEffects is what an execution's policy does that its author may not expect.
 type sideEffects struct {
 	// lowered has the limit that each task has now, if the policy's is lower.
-	lowered  map[string]int64
-	limit    int64
+	lowered map[string]int64
+	limit   int64
+	// repeated has the tasks that run only once without the policy.
+	repeated map[string]bool
 	warnings []string
 }
 
 // sideEffectsOf only warns, so it goes without a workflow that cannot be read.
-func sideEffectsOf(ctx context.Context, client SettingsClient, settings inherited, policy *idl.Policy) sideEffects {
-	effects := sideEffects{lowered: map[string]int64{}, limit: idl.MemoryBytes(policy.GetLimit())}
+func sideEffectsOf(ctx context.Context, client SettingsClient, launch inherited, policy *idl.Policy) sideEffects {
+	effects := sideEffects{lowered: map[string]int64{}, repeated: map[string]bool{}, limit: idl.MemoryBytes(policy.GetLimit())}
 	reader, canRead := client.(workflowReader)
-	if !canRead || settings.launchPlan == nil {
+	if !canRead || launch.launchPlan == nil {
 		return effects
 	}
-	workflow, _ := reader.GetWorkflow(ctx, &idladmin.ObjectGetRequest{Id: settings.launchPlan.GetSpec().GetWorkflowId()})
+	workflow, _ := reader.GetWorkflow(ctx, &idladmin.ObjectGetRequest{Id: launch.launchPlan.GetSpec().GetWorkflowId()})
 	closure := workflow.GetClosure().GetCompiledWorkflow()
 
-	limits := map[string]string{}
+	templates := map[string]*core.TaskTemplate{}
 	for _, task := range closure.GetTasks() {
 		template := task.GetTemplate()
-		config, annotation := idl.TaskPolicyTexts(template)
-		limits[template.GetId().GetName()] = limitIn(config, annotation)
+		templates[template.GetId().GetName()] = template
 		if template.GetMetadata().GetIsEager() {
 			effects.warn("the policy does not reach the executions that the eager task %s launches; put it on their tasks", template.GetId().GetName())
 		}
 	}
 	for _, node := range executions.Nodes(closure) {
-		task := node.GetTaskNode().GetReferenceId().GetName()
-		_, own, _ := idl.ParseNodeName(node.GetMetadata().GetName())
-		effects.had(task, cmp.Or(own.GetLimit(), limits[task]))
+		if template := templates[node.GetTaskNode().GetReferenceId().GetName()]; template != nil {
+			effects.checkTask(node, template, policy)
+		}
 		if child := node.GetWorkflowNode().GetLaunchplanRef(); child != nil {
 			effects.checkChild(ctx, client, child)
 		}
@@ -59,12 +61,34 @@ func sideEffectsOf(ctx context.Context, client SettingsClient, settings inherite
 	return effects
 }
 
-func limitIn(layers ...string) (limit string) {
-	for _, layer := range layers {
-		policy, _ := idl.ParsePolicy(layer)
-		limit = cmp.Or(policy.GetLimit(), limit)
+func (e *sideEffects) checkTask(node *core.Node, template *core.TaskTemplate, policy *idl.Policy) {
+	task := taskname.Plain(template.GetId().GetName())
+	layers := settings.UserLayers{NodeName: node.GetMetadata().GetName()}
+	layers.TaskConfig, layers.TaskAnnotation = idl.TaskPolicyTexts(template)
+	// The operator's settings are not known here. A bad layer is the task's own failure, with or without us.
+	open := settings.Settings{AllowUserPolicy: true}
+	before, _ := open.Resolve(layers)
+	e.had(task, before.Policy.GetLimit())
+	if policy == nil || node.GetMetadata().GetRetries().GetRetries() > 0 || template.GetMetadata().GetRetries().GetRetries() > 0 {
+		return
 	}
-	return limit
+	layers.Execution = executionLayer(policy)
+	after, _ := open.Resolve(layers)
+	optedOut := before.Policy != nil && !idl.Enabled(before.Policy)
+	gainsRetries := after.Policy.GetRetries() > 0 && before.Policy.GetRetries() == 0
+	if idl.Enabled(after.Policy) && (optedOut || gainsRetries) {
+		e.repeated[task] = true
+	}
+}
+
+// skipFinished leaves out the tasks that a recovery does not run at all.
+func (e *sideEffects) skipFinished(runs []TaskRun) {
+	finished := map[string]bool{}
+	for _, run := range runs {
+		all, seen := finished[run.Task]
+		finished[run.Task] = run.lineage.Finished && (all || !seen)
+	}
+	maps.DeleteFunc(e.repeated, func(task string, _ bool) bool { return finished[task] })
 }
 
 func (e *sideEffects) checkChild(ctx context.Context, client SettingsClient, id *core.Identifier) {
@@ -95,6 +119,10 @@ func (e *sideEffects) all() []string {
 	}
 	if len(tasks) > 0 {
 		e.warn("limit=%s applies to every task of the execution, and so lowers the limit of %s", idl.FormatMemory(e.limit), strings.Join(tasks, ", "))
+	}
+	if len(e.repeated) > 0 {
+		e.warn("the policy applies to every task of the execution, so these may now run twice after an OOM: %s; "+
+			"give a task enabled=false to keep it out", strings.Join(slices.Sorted(maps.Keys(e.repeated)), ", "))
 	}
 	return e.warnings
 }

@@ -29,8 +29,10 @@ type TaskRun struct {
 	Attempts  []Attempt `json:"attempts"`
 
 	// specNode is the node's ID in its own workflow.
-	specNode string
-	lineage  executions.Lineage
+	// registered differs from Task for a map.
+	registered string
+	specNode   string
+	lineage    executions.Lineage
 }
 
 // Attempt is one try of a task. Only a task with a policy reports its memory.

@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
@@ -57,7 +58,7 @@ func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, s
 	annotations := annotationsOf(request, settings)
 	present, unreadable := idl.ParsePolicy(annotations[idl.PolicyKey])
 	merged := mergeLayers(present, policy)
-	annotations[idl.PolicyKey] = idl.FormatPolicy(merged)
+	annotations[idl.PolicyKey] = executionLayer(merged)
 	request.Spec.Annotations = &idladmin.Annotations{Values: annotations}
 
 	override := describeOverride(merged, settings.platformLimit)
@@ -65,6 +66,14 @@ func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, s
 		override.Warnings = append(override.Warnings, "the execution's earlier policy is invalid and was replaced: "+unreadable.Error())
 	}
 	return override, nil
+}
+
+// executionLayer does not write an empty policy as enabled=true, which would switch on the tasks that opted out.
+func executionLayer(policy *idl.Policy) string {
+	if proto.Size(policy) == 0 {
+		return "{}"
+	}
+	return idl.FormatPolicy(policy)
 }
 
 // annotationsOf returns a copy of those that the execution would have.
@@ -77,7 +86,7 @@ func annotationsOf(request *idladmin.ExecutionCreateRequest, settings inherited)
 }
 
 func describeOverride(policy *idl.Policy, platformLimit int64) Override {
-	override := Override{Policy: idl.FormatPolicy(policy), PlatformLimit: idl.FormatMemory(platformLimit)}
+	override := Override{Policy: executionLayer(policy), PlatformLimit: idl.FormatMemory(platformLimit)}
 	limit := idl.MemoryBytes(policy.GetLimit())
 	ceiling := memory.LowestCeiling(limit, 0, platformLimit)
 	if ceiling.Source != "" {

@@ -67,6 +67,7 @@ func Recover(ctx context.Context, client service.AdminServiceClient, id *core.Wo
 				effects.had(run.Task, run.Attempts[0].ceiling)
 			}
 		}
+		effects.skipFinished(history.Tasks)
 		recovery.Warnings = append(recovery.Warnings, effects.all()...)
 	}
 	if _, err := client.CreateExecution(ctx, request); err != nil {
@@ -148,7 +149,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		node = idl.ElementKey(*run.Element)
 	}
 	if len(attempt.Containers) == 0 {
-		r.KilledAt.Add(run.Task, node, "", "")
+		r.KilledAt.Add(run.registered, node, "", "")
 	}
 	for _, container := range attempt.Containers {
 		// An eviction says nothing about the limit.
@@ -156,7 +157,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 			continue
 		}
 		size := container.Bytes()
-		r.KilledAt.Add(run.Task, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
+		r.KilledAt.Add(run.registered, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
 		if ceiling := cmp.Or(r.Ceiling, attempt.ceiling); ceiling != "" && size >= idl.MemoryBytes(ceiling) {
 			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; give a policy with a higher limit", run.Task, idl.FormatMemory(size), ceiling)
 		}

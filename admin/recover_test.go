@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -135,4 +137,26 @@ func TestRecoverWarnsOfWhatElseItsPolicyChanges(t *testing.T) {
 	assert.Contains(t, recovery.Warnings[0], "the eager task small")
 	assert.Contains(t, recovery.Warnings[1], "the launch plan child loses its own (team)")
 	assert.Regexp(t, `lowers the limit of large \(from 8Gi\)$`, recovery.Warnings[2])
+}
+
+func TestRecoverNamesTheTasksThatWouldRunTwice(t *testing.T) {
+	mapped := "mail.map_send_" + strings.Repeat("0f", 16) + "-arraynode"
+	for text, want := range map[string]string{"retries=2": ": mail.send;", "retries=2,enabled=true": ": charge, mail.send;", "limit=8Gi": ""} {
+		server, client := serve(t)
+		closure := &core.CompiledWorkflowClosure{Primary: &core.CompiledWorkflow{Template: &core.WorkflowTemplate{}}}
+		for name, rest := range map[string]string{
+			mapped: "", "done": "", "retried": "metadata {retries {retries: 1}}", "charge": `config {key: "flyte-oom/policy" value: "enabled=false"}`,
+		} {
+			closure.Tasks = append(closure.Tasks, message(t, &core.CompiledTask{}, fmt.Sprintf("template {id {name: %q} %s}", name, rest)))
+			closure.Primary.Template.Nodes = append(closure.Primary.Template.Nodes, message(t, &core.Node{}, fmt.Sprintf("task_node {reference_id {name: %q}}", name)))
+		}
+		server.Register("plan", closure)
+		_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
+		require.NoError(t, err)
+		server.Seed("old", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "done", Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
+
+		recovery, err := admin.Recover(t.Context(), client, old, policy(t, text), "new")
+		require.NoError(t, err)
+		assert.Equal(t, want, regexp.MustCompile(`: [^:]*;`).FindString(strings.Join(recovery.Warnings, "")), text)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-oom/flyte-oom/admin"
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 )
 
 func recoverCommand(out *printer) *cobra.Command {
@@ -56,7 +57,7 @@ func printRecovery(out *printer, recovery admin.Recovery) {
 			sizes := recovery.KilledAt[task][node]
 			for _, container := range slices.Sorted(maps.Keys(sizes)) {
 				place := strings.TrimRight(node+" "+container, " /")
-				out.line("  %s (%s) starts above %s", task, place, cmp.Or(sizes[container], "its declared size"))
+				out.line("  %s (%s) starts above %s", taskname.Plain(task), place, cmp.Or(sizes[container], "its declared size"))
 			}
 		}
 	}

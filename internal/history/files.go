@@ -11,6 +11,7 @@ import (
 
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/blob"
 )
 
@@ -58,8 +59,8 @@ type Stored struct {
 	Err error
 }
 
-// List reads the histories in a project and domain: of one task, or of all if that is empty.
-func (f Files) List(ctx context.Context, project, domain, task string, now time.Time, ttl time.Duration) ([]Stored, error) {
+// List reads the histories in a project and domain: of the tasks that match a pattern, or of all if that is empty.
+func (f Files) List(ctx context.Context, project, domain, pattern string, now time.Time, ttl time.Duration) ([]Stored, error) {
 	dir := fmt.Sprintf("%s/%s/%s/", f.root, url.PathEscape(project), url.PathEscape(domain))
 	paths, _, err := blob.List(ctx, f.store, storage.DataReference(dir), 1<<20)
 	if err != nil {
@@ -69,7 +70,7 @@ func (f Files) List(ctx context.Context, project, domain, task string, now time.
 	for _, found := range paths {
 		hash, size, _ := strings.Cut(strings.TrimSuffix(path.Base(found.String()), ".json"), "-")
 		declared, err := strconv.ParseInt(size, 10, 64)
-		if err != nil || (task != "" && hash != hashOf(task)) {
+		if err != nil {
 			continue
 		}
 		content, err := f.read(ctx, found)
@@ -77,7 +78,12 @@ func (f Files) List(ctx context.Context, project, domain, task string, now time.
 			err = errUnreadable
 		}
 		if err != nil {
-			content.Task, err = task, fmt.Errorf("%s: %w", found, err)
+			content.Task = pattern
+			err = fmt.Errorf("%s: %w", found, err)
+		}
+		// Only its path says whose a file is that cannot be read.
+		if pattern != "" && hash != hashOf(pattern) && (err != nil || !taskname.Matches(pattern, content.Task)) {
+			continue
 		}
 		all = append(all, Stored{Key{project, domain, content.Task, declared}, content.merged(now, ttl).Entries, err})
 	}

@@ -2,11 +2,11 @@
 package settings
 
 import (
-	"path"
 	"slices"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
@@ -46,6 +46,9 @@ type Settings struct {
 	// UnschedulableTimeout is how long a grown pod may wait for a node with enough memory.
 	// Zero is for ever.
 	UnschedulableTimeout time.Duration
+
+	// exempt means that an entry which names the task has switched Default off.
+	exempt bool
 }
 
 // Scope is what an entry of the overrides applies to. The zero value covers everything.
@@ -79,20 +82,27 @@ func (c *Config) At(where Scope) Settings {
 	slices.Sort(candidates)
 	for _, i := range slices.Compact(candidates) {
 		if s := c.scopes[i]; s.coversTask(where.Task) {
-			for _, change := range s.changes {
-				change(&settings)
-			}
+			s.apply(&settings)
 		}
 	}
 	return settings
+}
+
+func (s scope) apply(settings *Settings) {
+	before := settings.Default
+	for _, change := range s.changes {
+		change(settings)
+	}
+	if settings.Default != before {
+		settings.exempt = s.Task != "" && settings.Default != nil && !idl.Enabled(settings.Default)
+	}
 }
 
 func (s scope) coversTask(task string) bool {
 	if s.Task == "" || task == "" {
 		return s.Task == ""
 	}
-	matches, _ := path.Match(s.Task, task) // Parse has checked the pattern.
-	return matches
+	return taskname.Matches(s.Task, task)
 }
 
 // Scopes lists the scopes that have settings of their own, starting with the one for everything.

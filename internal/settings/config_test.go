@@ -1,6 +1,7 @@
 package settings_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -114,17 +115,42 @@ func TestEntriesForTasksWinOverAllOthers(t *testing.T) {
 	}})
 	require.NoError(t, err)
 	for where, want := range map[settings.Scope]string{
-		{Project: "shop", Domain: "production", Task: "stock.count"}:       "retries=5,learn=fit",
-		{Project: "shop", Domain: "production", Task: "billing.a.charge"}:  "retries=0,learn=off",
-		{Project: "lab", Domain: "production", Task: "news.send_mail"}:     "retries=0,learn=off",
-		{Project: "lab", Domain: "production", Task: "billing.dry_run"}:    "retries=1,learn=off",
-		{Project: "lab", Domain: "production", Task: "old.billing.charge"}: "retries=3",
+		{Project: "shop", Domain: "production", Task: "stock.count"}:            "retries=5,learn=fit",
+		{Project: "shop", Domain: "production", Task: "billing.a.charge"}:       "retries=0,learn=off",
+		{Project: "lab", Domain: "production", Task: "news.send_mail"}:          "retries=0,learn=off",
+		{Task: "news.map_send_mail_" + strings.Repeat("0f", 16) + "-arraynode"}: "retries=0,learn=off",
+		{Project: "lab", Domain: "production", Task: "billing.dry_run"}:         "retries=1,learn=off",
+		{Project: "lab", Domain: "production", Task: "old.billing.charge"}:      "retries=3",
 	} {
 		assert.Equal(t, want, idl.FormatPolicy(parsed.At(where).Default), where)
 	}
 	for _, bad := range []any{"billing.[", "", []any{}, 7} {
 		_, err := settings.Parse(map[string]any{"overrides": []any{map[string]any{"task": bad, "mode": "disabled"}}})
 		assert.ErrorContains(t, err, "overrides[0].task", bad)
+	}
+}
+
+func TestWhatIsOffForOneTaskStaysOff(t *testing.T) {
+	parsed, err := settings.Parse(map[string]any{"default": "retries=3", "overrides": []any{
+		map[string]any{"task": "exempt", "default": "enabled=false"}, map[string]any{"project": "quiet", "default": "enabled=false"},
+	}})
+	require.NoError(t, err)
+	for _, c := range []struct {
+		where  settings.Scope
+		layers settings.UserLayers
+		want   bool
+	}{
+		{layers: settings.UserLayers{TaskAnnotation: "enabled=false", Execution: "limit=64Gi"}},
+		{layers: settings.UserLayers{NodeName: "n [oom: enabled=false]", Execution: "{}"}},
+		{layers: settings.UserLayers{TaskConfig: "enabled=false", Execution: "enabled=true"}, want: true},
+		{layers: settings.UserLayers{TaskConfig: "enabled=false", NodeName: "n [oom: limit=1Gi]", Execution: "{}"}, want: true},
+		{where: settings.Scope{Task: "exempt"}, layers: settings.UserLayers{Execution: "limit=64Gi"}},
+		{where: settings.Scope{Task: "exempt"}, layers: settings.UserLayers{Execution: "enabled=true"}, want: true},
+		{where: settings.Scope{Project: "quiet"}, layers: settings.UserLayers{Execution: "limit=64Gi"}, want: true},
+	} {
+		resolved, err := parsed.At(c.where).Resolve(c.layers)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, idl.Enabled(resolved.Policy), "%+v", c)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
@@ -38,6 +40,7 @@ func (s Settings) Resolve(user UserLayers) (Resolved, error) {
 	}
 	var (
 		merged     *idl.Policy
+		layers     []*idl.Policy
 		problems   []string
 		limitLayer = operatorLayer
 	)
@@ -58,6 +61,7 @@ func (s Settings) Resolve(user UserLayers) (Resolved, error) {
 			limitLayer = layer.owner
 		}
 		merged = idl.MergePolicies(merged, policy)
+		layers = append(layers, policy)
 	}
 	switch {
 	case !s.AllowUserPolicy:
@@ -65,8 +69,20 @@ func (s Settings) Resolve(user UserLayers) (Resolved, error) {
 	case len(problems) > 0:
 		return Resolved{}, errors.New(strings.Join(problems, "\n"))
 	default:
-		return Resolved{Policy: idl.MergePolicies(s.Default, merged), LimitLayer: limitLayer}, nil
+		policy := idl.MergePolicies(s.Default, merged)
+		if last := len(layers) - 1; s.staysOff(idl.MergePolicies(layers[:last]...), layers[last]) {
+			policy.Enabled = ptr.To(false)
+		}
+		return Resolved{Policy: policy, LimitLayer: limitLayer}, nil
 	}
+}
+
+// staysOff keeps an execution's policy, which is meant for all its tasks, from switching one on by accident.
+func (s Settings) staysOff(own, execution *idl.Policy) bool {
+	if own == nil {
+		return s.exempt && !execution.GetEnabled()
+	}
+	return !idl.Enabled(own) && !execution.GetEnabled()
 }
 
 // Ceiling is the lowest of the policy's limit, max-memory and the platform's limit in bytes.

@@ -20,6 +20,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/history"
@@ -122,7 +123,7 @@ func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Polic
 }
 
 func describe(stored history.Stored, applied settings.Settings, own *idl.Policy) Task {
-	task := Task{Task: stored.Task, Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{}, stored: stored}
+	task := Task{Task: taskname.Plain(stored.Task), Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{}, stored: stored}
 	if stored.Err != nil {
 		task.Error = stored.Err.Error()
 		return task

@@ -17,6 +17,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -105,7 +106,7 @@ func (s Source) read(ctx context.Context, execution *admin.Execution, declaratio
 		if err != nil {
 			return nil, err
 		}
-		converted := Run{Task: run.Task.GetName(), Declared: declared.filled(s.DefaultMemory)}
+		converted := Run{Task: taskname.Plain(run.Task.GetName()), Declared: declared.filled(s.DefaultMemory)}
 		for _, attempt := range run.Attempts {
 			size, reported := reportedSize(attempt.Report)
 			if !reported {

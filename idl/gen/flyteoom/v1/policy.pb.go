@@ -152,7 +152,8 @@ type RetryOnOOM struct {
 	MaxDelay *durationpb.Duration `protobuf:"bytes,8,opt,name=max_delay,json=maxDelay,proto3" json:"max_delay,omitempty"`
 	// Whether a task starts from what earlier runs needed.
 	Learn *Learn `protobuf:"varint,9,opt,name=learn,proto3,enum=flyteoom.v1.Learn,oneof" json:"learn,omitempty"`
-	// False switches off an inherited policy. True in any layer that leaves it out.
+	// False switches off an inherited policy. True in any layer that leaves it out, except that
+	// an execution must say true to switch on what was switched off for one task.
 	Enabled *bool `protobuf:"varint,10,opt,name=enabled,proto3,oneof" json:"enabled,omitempty"`
 	// Attempts that only an OOM can spend, ahead of the task's own retries: at most 10. Default 0.
 	Retries *uint32 `protobuf:"varint,11,opt,name=retries,proto3,oneof" json:"retries,omitempty"`
