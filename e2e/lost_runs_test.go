@@ -14,6 +14,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 // nodesOf makes a pod whose request is above size unschedulable.
@@ -113,10 +115,14 @@ func TestFitLosesNoRun(t *testing.T) {
 
 func TestRaiseLosesNoRun(t *testing.T) {
 	inEachShape(t, "{}", func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
-		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 3, Timeout: 12 * time.Second, Policy: "learn=raise"}
+		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 4, Timeout: 12 * time.Second, Policy: "learn=raise,limit=16Gi"}
 		s.launch(t, cluster.Run{Workflow: shape(runaway), Script: nodesOf("12Gi", kubelet.OOMKilled)}).fails()
 		assert.Equal(t, []string{"16Gi", "1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "it falls back before its timeout")
 		assert.Equal(t, []string{"1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "later runs remember")
+
+		flaky := flow.Task{Name: "flaky", Retries: 1, Policy: "learn=raise"}
+		s.writeHistory(t, flaky.Name, 100*idl.Mi, learn.Observation{Outcome: learn.Killed, Size: 800 * idl.Mi})
+		assert.Equal(t, []string{"1600Mi", "1600Mi"}, run(flaky, inTurn(s.raises("ValueError: flaky", core.ContainerError_RECOVERABLE), kubelet.Needs("1600Mi"))))
 
 		task := flow.Task{Retries: 1, Policy: "learn=raise,factor=10"}
 		run(task, kubelet.Needs("1000Mi"))

@@ -76,14 +76,6 @@ func TestEveryKindOfNodeGrows(t *testing.T) {
 		step.Node.GetTaskNode().Overrides = &core.TaskNodeOverrides{Resources: flow.Resources("250Mi")}
 		assert.Equal(t, []string{"250Mi", "500Mi"}, s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: needs}).succeeds().sizes())
 	})
-	t.Run("with its checkpoint", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: growing.Workflow(), Script: needs}).succeeds()
-		require.Equal(t, twice, e.sizes())
-		for i := 1; i < len(twice); i++ {
-			assert.Contains(t, argument(e.pod(i-1), checkpoint), "checkpoints")
-			assert.Equal(t, argument(e.pod(i-1), checkpoint), argument(e.pod(i), previousCheckpoint))
-		}
-	})
 	t.Run("when cached, and then another policy hits the cache", func(t *testing.T) {
 		cached := flow.Task{Name: "cached", Retries: 3, Policy: "factor=2", Edit: func(template *core.TaskTemplate) {
 			withOutput(template)

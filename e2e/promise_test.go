@@ -55,6 +55,11 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				draw.Task.Timeout, draw.Policy = 0, strings.Replace(draw.Policy, "delay=4m", "delay=0s", 1)
 				draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
 				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
+				// These have tests of their own.
+				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed = 0, false, false
+				if shapes[string(draw.Task.Place)] == nil || slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
+					continue
+				}
 				want, err := promise.Play(draw, draw.Policy+","+draw.Learn, nil)
 				require.NoError(t, err)
 				waits, startsTimed := waitsIn(draw, want)
@@ -106,17 +111,16 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 	})
 	task.Name, task.Retries = name, uint32(draw.Task.Retries)
 	s.writeHistory(t, name, draw.Task.Declared.Limit, draw.History...)
-	shape := map[bool]string{false: "node", true: "element"}[draw.Task.IsElement]
 
 	var mu sync.Mutex
 	world := promise.World{Draw: draw}
-	e := s.launch(t, cluster.Run{Workflow: shapes[shape](task), PlatformLimit: idl.FormatMemory(draw.Cluster.PlatformLimit), Script: func(pod *v1.Pod) *v1.PodStatus {
+	e := s.launch(t, cluster.Run{Workflow: shapes[string(draw.Task.Place)](task), PlatformLimit: idl.FormatMemory(draw.Cluster.PlatformLimit), Script: func(pod *v1.Pod) *v1.PodStatus {
 		mu.Lock()
 		defer mu.Unlock()
 		if wait, _ := world.Pending(pod); wait > 0 {
 			return unschedulable(pod)
 		}
-		ending := world.Run(pod, time.Now())
+		ending := world.Run(pod, time.Now(), promise.Folders{})
 		if ending.Raised != nil {
 			s.writeOutput(pod, "error.pb", &core.ErrorDocument{Error: ending.Raised})
 		}

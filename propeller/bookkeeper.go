@@ -17,6 +17,10 @@ import (
 type bookkeeper struct{ *round }
 
 func (b bookkeeper) Round() engine.Round {
+	var inherited string
+	if b.node.Attempt == 0 {
+		inherited = b.node.Task.OutputWriter().GetPreviousCheckpointsPrefix().String()
+	}
 	return engine.Round{
 		Attempt:              b.node.Attempt,
 		Created:              !b.node.Launching(),
@@ -25,6 +29,7 @@ func (b bookkeeper) Round() engine.Round {
 		UnschedulableTimeout: b.settings.UnschedulableTimeout,
 		Funds:                b.node.Funds(b.now),
 		Now:                  b.now,
+		Inherited:            inherited,
 	}
 }
 

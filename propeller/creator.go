@@ -16,18 +16,27 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
 
 // creator has the stock plugin create the pod or job.
 type creator struct{ *round }
 
-func (c creator) Create(ctx context.Context, plan func(memory.Sizes) engine.Plan) (engine.Creation, error) {
+func (c creator) Create(ctx context.Context, order engine.Order) (engine.Creation, error) {
+	plan := order.Plan
 	var build stock.Build
 	if plan != nil {
 		build = func(task core.TaskExecutionContext) (stock.Built, error) { return c.build(ctx, task, plan) }
 	}
-	result, err := c.plugin.stock.Launch(ctx, c.node.Task, build)
+	if c.enforces() {
+		c.node.Task = node.WithAttempts(c.node, order.Attempts)
+	}
+	task := c.node.Task
+	if order.Checkpoint != nil {
+		task = node.Resuming(task, *order.Checkpoint)
+	}
+	result, err := c.plugin.stock.Launch(ctx, task, build)
 	c.transition = result.Transition
 	c.see(ctx, result.Object)
 
@@ -55,6 +64,7 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext, plan
 		return stock.Built{}, err
 	}
 	plan := planFor(declared.Sizes())
+	asDeclared := object
 	sized := declared
 	// The wrapped plugin may size its own pod, or derive something from the size.
 	if plan.Chosen() || plan.OOMs > 0 {
@@ -67,7 +77,7 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext, plan
 	rehearse := func(ctx context.Context, kube client.Client) *wall.Refusal {
 		return c.plugin.kind.Rehearse(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
 	}
-	return stock.Built{Object: object, Chosen: plan.Chosen(), Rehearse: rehearse}, nil
+	return stock.Built{Object: object, Chosen: plan.Chosen(), Declared: asDeclared, Rehearse: rehearse}, nil
 }
 
 func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, plan engine.Plan) (client.Object, workload.Workload, error) {

@@ -28,8 +28,8 @@ func afterExit(ctx context.Context, r *round, seen engine.Sighting) (engine.Sigh
 	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, seen)}
 
 	// Some tasks need to know now how they ended. An element must be able to wait for its store, and a task that
-	// learns or was rescued must note its success. After an error of the store, Flyte asks again.
-	successMatters := seen.Launched.OOMs > 0 || r.learns()
+	// learns or has had another size must note its success. After an error of the store, Flyte asks again.
+	successMatters := seen.Launched.OOMs > 0 || seen.Launched.Chosen() || r.learns()
 	if successMatters && succeeded(ctx, r, outputs, seen.Launched) {
 		seen.State = engine.Succeeded
 	} else if successMatters || r.node.IsElement {

@@ -13,7 +13,9 @@ import (
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/ioutils"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/handler"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/interfaces"
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
@@ -146,10 +148,16 @@ func (t *fakeTask) TaskExecutionMetadata() core.TaskExecutionMetadata { return f
 func (t *fakeTask) Node() v1alpha1.ExecutableNode {
 	return cmp.Or[v1alpha1.ExecutableNode](t.opaqueSpec, t.spec)
 }
-func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus   { return t.status }
-func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader { return &t.nodeState }
-func (t *fakeTask) GetStateVersion() uint8                      { return 1 }
-func (t *fakeTask) Reset() error                                { return nil }
+func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus    { return t.status }
+func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader  { return &t.nodeState }
+func (t *fakeTask) ContextualNodeLookup() executors.NodeLookup   { return nil }
+func (t *fakeTask) ExecutionContext() executors.ExecutionContext { return fakeExecution{} }
+func (t *fakeTask) RawOutputPrefix() storage.DataReference       { return "mem://store/raw" }
+func (t *fakeTask) OutputShardSelector() ioutils.ShardSelector {
+	return ioutils.NewConstantShardSelector([]string{"x"})
+}
+func (t *fakeTask) GetStateVersion() uint8 { return 1 }
+func (t *fakeTask) Reset() error           { return nil }
 
 func (t *fakeTask) Get(state any) (uint8, error) {
 	if len(t.state.PluginState) == 0 {
@@ -164,6 +172,11 @@ func (t *fakeTask) Put(_ uint8, state any) error {
 	t.newState = encoded.Bytes()
 	return err
 }
+
+type fakeExecution struct{ executors.ExecutionContext }
+
+func (fakeExecution) GetCreationTimestamp() metav1.Time { return metav1.Now() }
+func (fakeExecution) IsInterruptible() bool             { return false }
 
 type fakeNodeState struct {
 	interfaces.NodeStateReader

@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -42,6 +41,7 @@ type oomPlugin struct {
 	// whyNoResizer is for a task that asks for one.
 	whyNoResizer string
 	waits        kind.Waits
+	lateStarts   node.LateStarts
 	metrics      *report.Metrics
 	alarms       workqueue.TypedDelayingInterface[types.NamespacedName]
 
@@ -73,18 +73,22 @@ func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) 
 	return transition, err
 }
 
-// Finalize also ends the pod of a failed map element whose sidecar lives on. Flyte does that for an
-// ordinary node, but forgets an element's request for clean-up.
+// Finalize is the only call between two attempts. It also ends the pod of a failed map element whose sidecar lives on.
+// Flyte does that for an ordinary node, but forgets an element's request for clean-up.
 func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
 	p.resizer.Forget(node.PodName(task))
 	object, err := p.stock.FinalizeAndSee(ctx, task)
-	if pod, ok := object.(*v1.Pod); ok && err == nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending) {
-		p.guard(ctx, "finalizing a task", func() {
-			if r := p.begin(ctx, task); r != nil && !r.observes() && idl.Enabled(r.policy) && r.node.IsElement && r.node.LastPhase.IsFailure() {
-				err = p.Abort(ctx, task)
-			}
-		})
+	if current, _ := node.Of(task); err != nil || !current.IsElement {
+		return err
 	}
+	p.guard(ctx, "finalizing a task", func() {
+		r := p.begin(ctx, task)
+		pod, _ := object.(*v1.Pod)
+		livesOn := pod != nil && (pod.Status.Phase == v1.PodRunning || pod.Status.Phase == v1.PodPending)
+		if r != nil && r.enforces() && livesOn && r.node.LastPhase.IsFailure() {
+			err = p.Abort(ctx, task)
+		}
+	})
 	return err
 }
 
@@ -107,7 +111,11 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 	if rules.stock() {
 		return nil
 	}
-	return &round{plugin: p, rules: rules, node: current, template: template, now: p.clock.Now()}
+	r := &round{plugin: p, rules: rules, node: current, template: template, now: p.clock.Now()}
+	if r.enforces() {
+		p.lateStarts.Correct(current, r.now)
+	}
+	return r
 }
 
 // findPod returns the attempt's pod from propeller's cache, or nil.

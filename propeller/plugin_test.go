@@ -79,7 +79,7 @@ func TestARepeatedRoundCountsOnce(t *testing.T) {
 			}
 			r.retry(task)
 		}
-		assert.Equal(t, element, r.files.Calls.Load() > 0, "only an element needs the store")
+		assert.Equal(t, element, r.files.Calls.Load() > 1+2, "a node needs the store only to look for checkpoints")
 		assert.Equal(t, core.PhasePermanentFailure, last.Phase())
 		assert.Contains(t, last.Err().GetMessage(), "(tried 100Mi, 200Mi, 400Mi)")
 		assert.Equal(t, 3, r.counted("ooms_total", "oom-killed"))

@@ -88,3 +88,6 @@ func (r *rules) stock() bool {
 
 // observes reports whether decisions are only reported.
 func (r *rules) observes() bool { return r.settings.Mode == settings.Observe }
+
+// enforces reports whether a policy may change anything.
+func (r *rules) enforces() bool { return !r.observes() && idl.Enabled(r.policy) }

@@ -19,7 +19,9 @@ type reporter struct{ *round }
 func (r reporter) Report(ctx context.Context, result engine.Result) {
 	r.verdict = result.Verdict
 	r.undecided = result.Undecided
-	if result.Grant != nil {
+	if result.Grant != nil && result.Lasting {
+		r.node.GrantForGood(*result.Grant, r.now)
+	} else if result.Grant != nil {
 		r.node.Grant(*result.Grant)
 	}
 	if result.WakeAfter > 0 {

@@ -47,10 +47,10 @@ func (p inPlace) Resize(ctx context.Context, step resize.Step) resize.Step {
 	case apierrors.IsConflict(err):
 		return resize.Step{} // The cached pod was stale.
 	case step.GivesUp:
-		return resize.Step{Obstacle: "The node can never hold the resize, and taking it back has failed. " + refusal(err), GivesUp: apierrors.IsInvalid(err)}
+		return resize.Step{Obstacle: "The node can never hold the resize, and taking it back has failed. " + refusal(err), GivesUp: isHopeless(err)}
 	default:
 		logger.Warnf(ctx, "flyte-oom: cannot resize %s: %v", node.PodName(p.node.Task), err)
-		return resize.Step{Obstacle: refusal(err)}
+		return resize.Step{Obstacle: refusal(err), GivesUp: isHopeless(err)}
 	}
 }
 
@@ -74,6 +74,12 @@ func (p inPlace) news(story report.Story) string {
 	default:
 		return ""
 	}
+}
+
+// isHopeless tells a cluster or a pod that cannot do it from a quota or a role, which may change.
+func isHopeless(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsInvalid(err) ||
+		apierrors.HasStatusCause(err, "NodeCapacity") || apierrors.HasStatusCause(err, "UnsupportedPlatform")
 }
 
 // refusal leaves out what changes from one try to the next, so that the user is told once.

@@ -17,6 +17,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -85,7 +86,6 @@ func (r *resizingRig) interval() (told []core.ReasonInfo) {
 func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 	for want, err := range map[string]error{
 		"cannot patch resource": apierrors.NewForbidden(v1.Resource("pods"), "p", errors.New(`cannot patch resource "pods/resize"`)),
-		"takes Kubernetes 1.33": apierrors.NewNotFound(v1.Resource("pods"), "p"),
 		"did not answer":        context.DeadlineExceeded,
 	} {
 		r := newResizingRig(t, 3)
@@ -96,6 +96,40 @@ func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 		assert.Empty(t, r.interval())
 		assert.Equal(t, core.PhaseRunning, r.round(r.running[0]).Phase())
 		assert.Equal(t, 2, r.kube.resizes.calls, "one for each fresh sample, and none for the stale one")
+	}
+}
+
+func TestAResizeThatCanNeverWorkIsAskedForOnce(t *testing.T) {
+	tooLarge := apierrors.NewForbidden(v1.Resource("pods"), "p", errors.New("node didn't have enough allocatable resources"))
+	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: "NodeCapacity"}}
+	for want, err := range map[string]error{"takes Kubernetes 1.33": apierrors.NewNotFound(v1.Resource("pods"), "p"), "enough allocatable": tooLarge} {
+		r := newResizingRig(t, 1)
+		r.kube.resizes.err = err
+		assert.Contains(t, r.interval()[0].Reason, want)
+		_, asksAgain := r.plugin.(*oomPlugin).resizer.Follow(resizer.Pod{Name: types.NamespacedName{Namespace: "namespace", Name: r.running[0].name}})
+		assert.False(t, asksAgain, want)
+	}
+}
+
+func TestAPodThatKueueManagesIsNotResized(t *testing.T) {
+	r := newResizingRig(t, 1)
+	r.kube.pods[r.running[0].name].Labels = map[string]string{"kueue.x-k8s.io/managed": "true"}
+	assert.Contains(t, r.interval()[0].Reason, "Kueue manages the pod")
+	assert.Zero(t, r.kube.resizes.calls)
+}
+
+func TestTheKubeletsReasonIsQuoted(t *testing.T) {
+	for _, condition := range []v1.PodCondition{
+		{Type: v1.PodResizePending, Reason: v1.PodReasonInfeasible, Message: "swap is on"},
+		{Type: v1.PodResizeInProgress, Reason: v1.PodReasonError, Message: "the runtime said no"},
+	} {
+		r := newResizingRig(t, 1)
+		pod := r.kube.pods[r.running[0].name]
+		pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
+		pod.Spec.Containers[0].Resources.Limits[v1.ResourceMemory] = resource.MustParse("200Mi")
+		condition.Status = v1.ConditionTrue
+		pod.Status.Conditions = []v1.PodCondition{condition}
+		assert.Contains(t, r.round(r.running[0]).Info().AdditionalReasons[0].Reason, condition.Message)
 	}
 }
 

@@ -22,6 +22,7 @@ const badPolicyCode = "BadOOMPolicy"
 type host struct {
 	bookkeeper
 	recaller
+	checkpoints
 	creator
 	watcher
 	inPlace
@@ -53,7 +54,7 @@ type round struct {
 }
 
 func (r *round) play(ctx context.Context) (core.Transition, error) {
-	var h engine.Host = host{bookkeeper{r}, recaller{r}, creator{r}, watcher{r}, inPlace{r}, reporter{r}}
+	var h engine.Host = host{bookkeeper{r}, recaller{r}, checkpoints{r, time.Now().Add(checkpointWait)}, creator{r}, watcher{r}, inPlace{r}, reporter{r}}
 	if r.observes() {
 		h = engine.Observing(h)
 	} else if r.policyErr != nil && r.node.Launching() {

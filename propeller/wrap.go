@@ -18,6 +18,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
@@ -67,7 +68,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	}
 	p := &oomPlugin{
 		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: kind.NewWaits(), inputs: inputs.NewMeter(),
-		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
+		lateStarts: node.NewLateStarts(),
+		metrics:    report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
 	p.stock, err = stock.Load(ctx, setup, entry, kube)
 	if err != nil {

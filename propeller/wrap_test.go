@@ -87,12 +87,27 @@ func TestAPluginThatSizesItsOwnPodLosesNothing(t *testing.T) {
 	assert.Equal(t, "recovered 800Mi [-Xmx800Mi]", start(recovered))
 
 	walled := r.killed(r.task("factor=2", false))
-	r.kube.admit = func(*v1.Pod) error {
+	r.kube.admit = func(pod *v1.Pod) error {
+		if plugin.SizeOf(pod.Spec.Containers[0].Resources).Limit <= 100<<20 {
+			return nil
+		}
 		return apierrors.NewForbidden(v1.Resource("pods"), "", errors.New("maximum memory usage per Container is 100Mi, but limit is 200Mi"))
 	}
 	phase := r.round(walled)
 	assert.Equal(t, core.PhasePermanentFailure, phase.Phase())
 	assert.Contains(t, phase.Err().GetMessage(), "a LimitRange refuses that size")
+}
+
+func TestARefusalThatTheDeclaredPodMeetsTooIsFlytes(t *testing.T) {
+	r := oomRig(t)
+	grown := r.killed(r.task("factor=2", false))
+	r.kube.admit = func(*v1.Pod) error {
+		return apierrors.NewForbidden(v1.Resource("pods"), "", errors.New(`serviceaccount "x" not found`))
+	}
+	want := r.round(r.task("", false))
+	phase := r.round(grown)
+	assert.Equal(t, want.Phase(), phase.Phase())
+	assert.Equal(t, want.Err().GetCode(), phase.Err().GetCode())
 }
 
 func TestWrapRefusesAPluginThatBuildsNoPod(t *testing.T) {

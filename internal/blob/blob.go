@@ -113,3 +113,23 @@ func List(ctx context.Context, store storage.RawStore, dir storage.DataReference
 	}
 	return files, true, nil
 }
+
+// Holds reports whether there is any file under a directory.
+func Holds(ctx context.Context, store storage.RawStore, dir storage.DataReference) (bool, error) {
+	scheme, _, _ := strings.Cut(store.GetBaseContainerFQN(ctx).String(), "://")
+	if !strings.HasPrefix(dir.String(), scheme+"://") {
+		return false, fmt.Errorf("%s is not in Flyte's store", dir)
+	}
+	return Call(ctx, func(ctx context.Context) (bool, error) {
+		// The driver for local files walks the whole store to list, but it has real directories.
+		if scheme == "file" {
+			found, err := store.Head(ctx, dir)
+			if err != nil && strings.Contains(err.Error(), "unexpected directory") {
+				return true, nil
+			}
+			return err == nil && found.Exists(), err
+		}
+		files, _, err := store.List(ctx, storage.DataReference(strings.TrimSuffix(dir.String(), "/")+"/"), 1, storage.NewCursorAtStart())
+		return len(files) > 0, err
+	})
+}

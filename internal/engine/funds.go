@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 )
 
@@ -53,6 +52,21 @@ func (f Funds) ForElement(hasOwnRetries bool) Funds {
 	f.Spare = max(1<<bits.Len(uint(max(sizedFor, 0)))-1-mostUsed, 0)
 	f.Scarcity = "Flyte's attempt counter for this map element has little room beyond the task's own retries"
 	return f
+}
+
+// ForFailureNode returns the funds of a workflow's on_failure node.
+func (f Funds) ForFailureNode() Funds {
+	f.Attempts = 1
+	f.SystemRetries = 0
+	f.Spare = 0
+	f.Scarcity = "Flyte never retries an on_failure node"
+	return f
+}
+
+// LatestStart is the last that a map can store for an element. It counts seconds from its own start, in as many
+// bits as its configured longest needs, and a later start panics propeller.
+func LatestStart(mapStarted time.Time, longest time.Duration) time.Time {
+	return mapStarted.Add(time.Duration(1<<bits.Len64(uint64(longest.Seconds()))-1) * time.Second)
 }
 
 const (
@@ -107,12 +121,9 @@ func balanceAt(r Round, attempt uint32) balance {
 // mayRunAgain reports whether the task's author or the policy allows another run of it.
 func (b balance) mayRunAgain() bool { return b.OwnRetries > 0 || b.OOMRetries > 0 }
 
-// freeTries is how many a task of the given shape may still have, this attempt included. They must leave
-// all the room that the task would have had without learning.
-func freeTries(r Round, declared memory.Size, containers int) int {
-	reserved := int(r.Policy.GetRetries())
-	if mayBeSuspected := r.Policy.GetSigkill() || declared.Request < declared.Limit || containers > 1; mayBeSuspected {
-		reserved = max(reserved, 1)
-	}
+// freeTries is how many a task may still have, this attempt included. They must leave all the room that it would
+// have had without learning: for the policy's retries, or else for one way back.
+func freeTries(r Round) int {
+	reserved := max(int(r.Policy.GetRetries()), 1)
 	return max(min(r.Funds.Spare-reserved, mostFreeTries)-r.balance().freeTries, 0)
 }

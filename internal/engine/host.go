@@ -27,8 +27,13 @@ type Host interface {
 	// Recall returns what other executions know about a task that declares these sizes.
 	Recall(ctx context.Context, declared memory.Sizes) Past
 
-	// Create asks the cluster for the workload, as plan sizes it. With a nil plan, it stays as the task declares it.
-	Create(ctx context.Context, plan func(declared memory.Sizes) Plan) (Creation, error)
+	// Checkpoints lists the folder of each earlier attempt, oldest first.
+	Checkpoints(ctx context.Context) []string
+	// Holds reports whether a folder has any file. An error means that this is not known.
+	Holds(ctx context.Context, folder string) (bool, error)
+
+	// Create asks the cluster for the workload. With the zero Order, that is as on stock Flyte.
+	Create(ctx context.Context, order Order) (Creation, error)
 	// Observe looks at the workload that was created.
 	Observe(ctx context.Context) (Sighting, error)
 	// Sample returns the latest use of a running pod. It reports false if the host cannot resize the pod.
@@ -53,6 +58,8 @@ type Round struct {
 	Funds                Funds
 	Record               record.Record
 	Now                  time.Time
+	// Inherited is the checkpoint from a recovered execution. Only the first attempt knows it.
+	Inherited string
 }
 
 func (r Round) ladder() memory.Ladder {
@@ -70,12 +77,21 @@ type Past struct {
 	Notes []string
 }
 
+// Order is what to create.
+type Order struct {
+	Plan func(declared memory.Sizes) Plan
+	// Checkpoint replaces the folder that the attempt resumes from, unless it is nil. Empty is none.
+	Checkpoint *string
+	// Attempts is how many the node has, with those that we have paid for.
+	Attempts int
+}
+
 // Creation is the cluster's answer to Create.
 type Creation struct {
 	// Created is false if the cluster has no room yet, or if the host has failed the attempt by itself.
 	Created  bool
 	Declared memory.Sizes
-	// Refusal is set if the API server did not admit a size of our choosing.
+	// Refusal is set if the API server did not admit a size of our choosing, and would admit the declared one.
 	Refusal *wall.Refusal
 	// Waiting says why there is no room yet, if it is not for a Refusal.
 	Waiting string
@@ -122,7 +138,9 @@ type Result struct {
 	// Undecided keeps an attempt that has ended from being reported so, until a later round decides it.
 	Undecided bool
 	// Grant is what Flyte is to allow the node, or nil to leave that alone.
-	Grant     *Allowance
+	Grant *Allowance
+	// Lasting means that the granted time must hold with no further round, as while a dynamic task's children run.
+	Lasting   bool
 	WakeAfter time.Duration
 	// Started explains a launch at a size other than the declared one.
 	Started string

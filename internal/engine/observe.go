@@ -24,6 +24,7 @@ type observer struct{ Host }
 func (o observer) Round() Round {
 	round := o.Host.Round()
 	round.Attempt = 0
+	round.Inherited = ""
 	round.Funds.SystemFailures = 0
 	return round
 }
@@ -32,10 +33,10 @@ func (observer) Load(context.Context, uint32) (record.Record, error) { return re
 
 func (observer) Save(context.Context, record.Record) error { return nil }
 
-func (o observer) Create(ctx context.Context, plan func(memory.Sizes) Plan) (Creation, error) {
-	creation, err := o.Host.Create(ctx, nil)
+func (o observer) Create(ctx context.Context, order Order) (Creation, error) {
+	creation, err := o.Host.Create(ctx, Order{})
 	if creation.Created && o.Host.Round().Attempt == 0 {
-		plan(creation.Declared)
+		order.Plan(creation.Declared)
 	}
 	return Creation{Created: creation.Created}, err
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,8 +27,11 @@ func Run(ctx context.Context, host Host) error {
 	if err != nil {
 		return err
 	}
-	if result.Record != nil && host.Save(ctx, *result.Record) != nil {
-		result = result.postponed(storeRetry)
+	if result.Record != nil {
+		result.Record.Ledger.Checkpoint = cmp.Or(round.Inherited, result.Record.Ledger.Checkpoint)
+		if host.Save(ctx, *result.Record) != nil {
+			result = result.postponed(storeRetry)
+		}
 	}
 	if idl.Enabled(round.Policy) {
 		result.Grant = ptr.To(grant(result))
@@ -89,7 +93,8 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation, error) {
 	var plan Plan
 	start := Start{Round: round}
-	planFor := func(declared memory.Sizes) Plan {
+	order := Order{Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Funds.Attempts + round.balance().Added}
+	order.Plan = func(declared memory.Sizes) Plan {
 		if start.Declared == nil {
 			start = recall(ctx, host, round, declared)
 		}
@@ -97,7 +102,7 @@ func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation
 		return plan
 	}
 	for {
-		creation, err := host.Create(ctx, planFor)
+		creation, err := host.Create(ctx, order)
 		if err != nil || creation.Refusal == nil || creation.Refusal.ForNow {
 			return plan, creation, err
 		}

@@ -30,6 +30,9 @@ func explain(s settlement) string {
 		if s.action != s.options.Action(lastTry) {
 			reason += ". Flyte blames the cluster, so it retries at the same size"
 		}
+		if lastTry && s.action == grow.Grow && s.Funds.Spare == 0 {
+			reason += ". Only declaring more helps here, since " + s.Funds.Scarcity
+		}
 	case givesUp(s.Failure):
 		reason = "Not retried, since the policy has only-oom=true: " + s.Diagnosis.Reason
 	default:
@@ -111,7 +114,11 @@ func explainWait(f Failure, timeout time.Duration) string {
 }
 
 func explainUnplaced(f Failure, timeout time.Duration) string {
-	obstacle := "no node could hold that size for " + scalar.FormatDuration(timeout) + " (plugins.oom.unschedulable-timeout)"
+	setting := "plugins.oom.unschedulable-timeout"
+	if timeout != f.UnschedulableTimeout {
+		setting = fmt.Sprint(devicePatience, " times ", setting)
+	}
+	obstacle := "no node could hold that size for " + scalar.FormatDuration(timeout) + " (" + setting + ")"
 	return explainWall(f.Round, f.Launched, obstacle+quoted(f.Wait.Message), "add larger nodes")
 }
 

@@ -11,7 +11,7 @@ import (
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
 )
 
-// The rule works in whole Mi. docs/learning.md states it in words.
+// The rule works in whole Mi. docs/concepts/learning.md states it in words.
 const (
 	peakWindow      = 30
 	defaultHeadroom = 3

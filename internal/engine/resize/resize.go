@@ -18,6 +18,8 @@ import (
 // nearPercent is the share of its limit at which a container is resized.
 const nearPercent = 85
 
+const kueueLabel = "kueue.x-k8s.io/managed"
+
 // Pod is a workload's primary pod.
 type Pod struct {
 	workload.Workload
@@ -44,7 +46,7 @@ type Step struct {
 	Sizes map[string]memory.Size
 	// Reason says what Sizes is for, and Obstacle what keeps a container from growing. Either may be empty.
 	Reason, Obstacle string
-	// GivesUp means that Sizes takes back a resize, and that no other should follow.
+	// GivesUp means that no other resize should follow. Any Sizes take the last one back.
 	GivesUp bool
 }
 
@@ -143,6 +145,8 @@ func (p Pod) obstacle(c container) string {
 	switch {
 	case c.has.Limit >= p.Ladder.Ceiling.Bytes:
 		return p.Ladder.Ceiling.String() + " leaves no room to resize it"
+	case p.PrimaryPod().Labels[kueueLabel] == "true":
+		return "Kueue manages the pod, and deletes one that is resized"
 	case slices.Contains(c.ResizePolicy, restarts):
 		return "its resizePolicy would restart it"
 	case c.status.Resources == nil:
@@ -156,20 +160,35 @@ func (p Pod) obstacle(c container) string {
 func (p Pod) pending(containers []container) (step Step) {
 	for _, condition := range p.PrimaryPod().Status.Conditions {
 		isCurrent := condition.ObservedGeneration == 0 || condition.ObservedGeneration >= p.PrimaryPod().Generation
-		if condition.Type != v1.PodResizePending || condition.Status != v1.ConditionTrue || !isCurrent {
-			continue
-		}
-		if condition.Reason != v1.PodReasonInfeasible {
-			return Step{Obstacle: "The resize is deferred until the node has room"}
-		}
-		step = Step{Sizes: map[string]memory.Size{}, Obstacle: "The node can never hold the resize, so it is taken back", GivesUp: true}
-		for _, c := range containers {
-			if c.asked.Limit > c.has.Limit {
-				step.Sizes[c.Name] = c.has
-			}
+		switch {
+		case condition.Status != v1.ConditionTrue || !isCurrent:
+		case condition.Type == v1.PodResizePending && condition.Reason == v1.PodReasonInfeasible:
+			return takenBack(containers, condition.Message)
+		case condition.Type == v1.PodResizePending:
+			// The kubelet's message has the node's use, which would make each round's a new one.
+			step.Obstacle = "The resize is deferred until the node has room"
+		case condition.Type == v1.PodResizeInProgress && condition.Reason == v1.PodReasonError:
+			step.Obstacle = "The kubelet has failed to resize the pod, and will try again" + quoted(condition.Message)
 		}
 	}
 	return step
+}
+
+func takenBack(containers []container, message string) Step {
+	step := Step{Sizes: map[string]memory.Size{}, Obstacle: "The node can never hold the resize, so it is taken back" + quoted(message), GivesUp: true}
+	for _, c := range containers {
+		if c.asked.Limit > c.has.Limit {
+			step.Sizes[c.Name] = c.has
+		}
+	}
+	return step
+}
+
+func quoted(message string) string {
+	if message == "" {
+		return ""
+	}
+	return " (" + strings.TrimSuffix(message, ".") + ")"
 }
 
 // Applied returns a copy of the pod that asks for the step's sizes.

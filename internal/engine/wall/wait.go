@@ -23,16 +23,20 @@ type Wait struct {
 	// Unplaceable means that its size may be why it has no node. That is not so while it is held in a
 	// queue or waits for a GPU.
 	Unplaceable bool
+	// LacksMemory means that some nodes have too little, whatever the others lack.
+	LacksMemory bool
 	// Starved is the result of StarvedSandbox.
 	Starved string
 	// Since is when it was first seen to be Unplaceable or Starved. The pod's own timestamps will not do: the
 	// scheduler keeps those of a scheduling gate.
 	Since time.Time
+	// LacksMemorySince is the same for LacksMemory.
+	LacksMemorySince time.Time
 }
 
 var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
 
-// ReadWait leaves Since to the caller.
+// ReadWait leaves Since and LacksMemorySince to the caller.
 func ReadWait(pod *v1.Pod) Wait {
 	wait := Wait{Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
 	wait.Starved = StarvedSandbox(pod)
@@ -43,9 +47,10 @@ func ReadWait(pod *v1.Pod) Wait {
 			gated = gated || condition.Reason == v1.PodReasonSchedulingGated
 		}
 	}
+	wait.LacksMemory = !wait.Placed && !gated && strings.Contains(wait.Message, "Insufficient memory")
 	switch {
 	case wait.Placed || gated || deviceShortagePattern.MatchString(wait.Message):
-	case strings.Contains(wait.Message, "Insufficient memory"):
+	case wait.LacksMemory:
 		wait.Unplaceable = true
 	default:
 		// A pool at zero nodes, or Fargate, gives no word of memory. Nor does a pool that is out of GPUs,

@@ -60,12 +60,18 @@ func (p plays) breach(draw promise.Draw) string {
 			return "a resize passed the ceiling"
 		}
 		if result.End == promise.Panicked {
-			return "an element's attempt counter overflowed"
+			return "a map could not store an element's attempt"
+		}
+		if result.End == promise.Stuck && p.stock.End != promise.Stuck && draw.Cluster.UnschedulableTimeout > 0 {
+			return "a run waits for ever that stock ends"
+		}
+		if result.Slip != "" {
+			return result.Slip
 		}
 		for i, pod := range result.Pods {
 			switch limit := pod.Sizes[memory.Primary].Limit; {
-			case limit != draw.Task.Declared.Limit && limit > result.Ceiling:
-				return "a pod passed the ceiling"
+			case passesTheCeiling(draw, pod.Sizes, result.Ceiling):
+				return "a container passed the ceiling"
 			case pod.Bet == record.Below && i > 0:
 				return "a retry was below the declared size"
 			case i > 0 && result.Largest == 0 && result.Pods[i-1].Bet == record.Below && limit > draw.Task.Declared.Limit:
@@ -74,6 +80,19 @@ func (p plays) breach(draw promise.Draw) string {
 		}
 	}
 	return ""
+}
+
+func passesTheCeiling(draw promise.Draw, sizes memory.Sizes, ceiling int64) bool {
+	for id, size := range sizes {
+		declared := draw.Task.Declared.Limit
+		if id.Name != "" || id.Group == "master" {
+			declared = promise.SidecarSize
+		}
+		if max(size.Request, size.Limit) > max(ceiling, declared) {
+			return true
+		}
+	}
+	return false
 }
 
 func invitesAWrongGuess(draw promise.Draw) bool {

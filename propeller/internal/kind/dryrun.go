@@ -5,7 +5,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
@@ -21,8 +20,7 @@ type DryRun struct {
 
 // refusalOf returns nil unless the set's pods are refused for good.
 func (d DryRun) refusalOf(ctx context.Context, set workload.PodSet) *wall.Refusal {
-	// Propeller's client skips the creation of any name that it has created before, even in a dry run.
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: string(uuid.NewUUID())}, Spec: *set.Template.DeepCopy()}
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: stock.DryRunName()}, Spec: *set.Template.DeepCopy()}
 	refusal := stock.RefusalIn(d.Client.Create(ctx, pod, client.DryRunAll))
 	if refusal == nil || refusal.ForNow {
 		return nil

@@ -14,12 +14,17 @@ import (
 // Waits remembers since when each pod has been unplaceable or starved. A restart of propeller starts that time anew,
 // which only makes a pod wait longer.
 type Waits struct {
-	since *lru.Cache[types.UID, time.Time]
+	since *lru.Cache[clock, time.Time]
+}
+
+type clock struct {
+	pod      types.UID
+	ofMemory bool
 }
 
 // NewWaits returns one that has seen no pod.
 func NewWaits() Waits {
-	since, _ := lru.New[types.UID, time.Time](1 << 16) // It fails only for a size below one.
+	since, _ := lru.New[clock, time.Time](1 << 16) // It fails only for a size below one.
 	return Waits{since}
 }
 
@@ -35,13 +40,8 @@ func (w Waits) Of(pods []workload.Pod, now time.Time) (furthest wall.Wait) {
 		if pod.Fate != workload.Live && !wait.Started.IsZero() {
 			ran = append(ran, pod.Pod.Name)
 		}
-		if !wait.Unplaceable && wait.Starved == "" {
-			w.since.Remove(pod.Pod.UID)
-		} else if since, known, _ := w.since.PeekOrAdd(pod.Pod.UID, now); known {
-			wait.Since = since
-		} else {
-			wait.Since = now
-		}
+		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.Starved != "", now)
+		wait.LacksMemorySince = w.read(clock{pod: pod.Pod.UID, ofMemory: true}, wait.LacksMemory, now)
 		if i == 0 || furtherFromRunning(wait, furthest) {
 			furthest = wait
 		}
@@ -49,10 +49,24 @@ func (w Waits) Of(pods []workload.Pod, now time.Time) (furthest wall.Wait) {
 	return furthest
 }
 
+// read returns since when something has been so, or zero if it is not.
+func (w Waits) read(c clock, isSo bool, now time.Time) time.Time {
+	if !isSo {
+		w.since.Remove(c)
+		return time.Time{}
+	}
+	if since, known, _ := w.since.PeekOrAdd(c, now); known {
+		return since
+	}
+	return now
+}
+
 func furtherFromRunning(a, b wall.Wait) bool {
 	switch {
 	case a.Unplaceable || b.Unplaceable:
 		return a.Unplaceable && (!b.Unplaceable || a.Since.Before(b.Since))
+	case a.LacksMemory || b.LacksMemory:
+		return a.LacksMemory && (!b.LacksMemory || a.LacksMemorySince.Before(b.LacksMemorySince))
 	case a.Started.IsZero() || b.Started.IsZero():
 		return a.Started.IsZero() && (!b.Started.IsZero() || !a.Placed)
 	default:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,6 +44,8 @@ func (n Node) Funds(now time.Time) engine.Funds {
 	switch _, editable := n.spec.(*v1alpha1.NodeSpec); {
 	case !editable:
 		funds.Scarcity = "this version or configuration of Flyte allows no extra attempt"
+	case n.isFailureNode():
+		funds = funds.ForFailureNode()
 	case n.IsElement:
 		funds = funds.ForElement(declared.attempts() > 0)
 	default:
@@ -51,12 +54,39 @@ func (n Node) Funds(now time.Time) engine.Funds {
 	return funds
 }
 
+func (n Node) isFailureNode() bool {
+	_, is := n.context.ContextualNodeLookup().(executors.FailureNodeLookup)
+	return is
+}
+
+// GrantForGood moves the granted time into the node's status, by making the node younger. Flyte saves no spec
+// inside a dynamic workflow, nor under an offloaded closure.
+func (n Node) GrantForGood(granted engine.Allowance, now time.Time) {
+	declared, _ := n.declared()
+	stock := n.allowance(declared)
+	if status, stored := n.status.(*v1alpha1.NodeStatus); stored && !n.IsElement && granted != stock {
+		status.QueuedAt = later(status.QueuedAt, granted.Deadline-stock.Deadline, now)
+		status.LastAttemptStartedAt = later(status.LastAttemptStartedAt, granted.Timeout-stock.Timeout, now)
+		status.SetDirty()
+		granted.Timeout = stock.Timeout
+		granted.Deadline = stock.Deadline
+	}
+	n.Grant(granted)
+}
+
+func later(at *metav1.Time, by time.Duration, now time.Time) *metav1.Time {
+	if at == nil || by <= 0 {
+		return at
+	}
+	return &metav1.Time{Time: at.Add(min(by, now.Sub(at.Time)))}
+}
+
 // Grant changes what Flyte allows the node. The executor reads that after Handle, in the same round.
 func (n Node) Grant(granted engine.Allowance) {
 	spec, editable := n.spec.(*v1alpha1.NodeSpec)
 	declared, raised := n.declared()
 	stock := n.allowance(declared)
-	if !editable || (granted == stock && !raised) {
+	if !editable || n.isFailureNode() || (granted == stock && !raised) {
 		return
 	}
 	// An element's spec is a shallow copy of the map's, so nothing that it points to may change.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/ioutils"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/interfaces"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +24,10 @@ type nodeContext interface {
 	Node() v1alpha1.ExecutableNode
 	NodeStatus() v1alpha1.ExecutableNodeStatus
 	NodeStateReader() interfaces.NodeStateReader
+	ContextualNodeLookup() executors.NodeLookup
+	ExecutionContext() executors.ExecutionContext
+	RawOutputPrefix() storage.DataReference
+	OutputShardSelector() ioutils.ShardSelector
 }
 
 // Node is the workflow node, or the element of a map, that a round is about.
@@ -37,8 +43,9 @@ type Node struct {
 	LastPhase   core.Phase
 	LastVersion uint32
 
-	spec   v1alpha1.ExecutableNode
-	status v1alpha1.ExecutableNodeStatus
+	spec    v1alpha1.ExecutableNode
+	status  v1alpha1.ExecutableNodeStatus
+	context nodeContext
 }
 
 // Of reports false if this version of Flyte hides the node.
@@ -54,7 +61,7 @@ func Of(task core.TaskExecutionContext) (Node, bool) {
 		Task: &rereadable{task, last.PluginState, uint8(last.PluginStateVersion)},
 		Name: spec.GetName(), Attempt: status.GetAttempts(), IsElement: ok && concrete.DataReferenceConstructor == nil,
 		LastPhase: last.PluginPhase, LastVersion: last.PluginPhaseVersion,
-		spec: spec, status: status,
+		spec: spec, status: status, context: node,
 	}, true
 }
 

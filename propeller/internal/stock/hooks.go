@@ -9,6 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/backoff"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -84,12 +85,37 @@ func (h hookedClient) Create(ctx context.Context, object client.Object, options 
 		return tooLarge(object)
 	}
 	err := h.Client.Create(ctx, object, options...)
-	c.refusal = RefusalIn(err)
-	if c.refusal != nil && c.refusal.Kind == wall.Quota && !c.refusal.ForNow {
+	refusal := RefusalIn(err)
+	if refusal != nil && !refusal.ForNow {
+		// What stock Flyte would meet too, such as a missing service account, is Flyte's to handle.
+		declaredErr := h.Client.Create(ctx, standIn(c.built.Declared, object), client.DryRunAll)
+		switch met := RefusalIn(declaredErr); {
+		case met == nil && declaredErr != nil:
+			return declaredErr
+		case met != nil && !met.ForNow:
+			return err
+		}
+	}
+	c.refusal = refusal
+	if refusal != nil && refusal.Kind == wall.Quota && !refusal.ForNow {
 		return tooLarge(object)
 	}
 	return err
 }
+
+// standIn gives the declared object the metadata that Flyte has added to ours.
+func standIn(declared, ours client.Object) client.Object {
+	declared = declared.DeepCopyObject().(client.Object)
+	declared.SetName(DryRunName())
+	declared.SetNamespace(ours.GetNamespace())
+	declared.SetLabels(ours.GetLabels())
+	declared.SetAnnotations(ours.GetAnnotations())
+	declared.SetOwnerReferences(ours.GetOwnerReferences())
+	return declared
+}
+
+// DryRunName is new each time. Propeller's client skips any name that it has created before, even in a dry run.
+func DryRunName() string { return "dry-run-" + rand.String(12) }
 
 // tooLarge names no quota. Flyte would back off from the whole namespace, and hold up the smaller size that we offer next.
 func tooLarge(object client.Object) error {

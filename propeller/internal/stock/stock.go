@@ -50,6 +50,8 @@ type Built struct {
 	Object client.Object
 	// Chosen means that we chose its size.
 	Chosen bool
+	// Declared is the object as stock Flyte would build it, if Chosen.
+	Declared client.Object
 	// A refusal from Rehearse keeps an object of a chosen size from being created.
 	Rehearse func(context.Context, client.Client) *wall.Refusal
 }
@@ -59,7 +61,7 @@ type Result struct {
 	Transition core.Transition
 	// Object is the pod or job that was built or found, or nil.
 	Object client.Object
-	// Refusal is set if the API server did not admit an object of a chosen size.
+	// Refusal is set if the API server did not admit an object, because of the size that we chose.
 	Refusal *wall.Refusal
 }
 

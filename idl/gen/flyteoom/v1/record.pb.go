@@ -61,7 +61,9 @@ type Record struct {
 	// No longer written. The sizes that containers were resized to in place.
 	Carried []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
 	// Sizes that were chosen without proof, oldest first.
-	Bets          []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
+	Bets []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
+	// The checkpoint that the first attempt took over from a recovered execution.
+	Checkpoint    string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,6 +222,13 @@ func (x *Record) GetBets() []*Bet {
 		return x.Bets
 	}
 	return nil
+}
+
+func (x *Record) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
 }
 
 // Bet is a choice of sizes that can be taken back.
@@ -427,7 +436,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xde\x04\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xfe\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -448,7 +457,10 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\x04died\x18\x0f \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04died\x12\x1e\n" +
 	"\x10refunded_seconds\x18\x10 \x01(\rR\x04time\x124\n" +
 	"\acarried\x18\x11 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\acarried\x12$\n" +
-	"\x04bets\x18\x12 \x03(\v2\x10.flyteoom.v1.BetR\x04bets\"K\n" +
+	"\x04bets\x18\x12 \x03(\v2\x10.flyteoom.v1.BetR\x04bets\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x13 \x01(\tR\n" +
+	"checkpoint\"K\n" +
 	"\x03Bet\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x120\n" +
 	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\"s\n" +
