@@ -115,7 +115,7 @@ func TestFitLosesNoRun(t *testing.T) {
 
 func TestRaiseLosesNoRun(t *testing.T) {
 	inEachShape(t, "{}", func(t *testing.T, s site, run trial, shape func(flow.Task) flow.Workflow) {
-		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 4, Timeout: 12 * time.Second, Policy: "learn=raise,limit=16Gi"}
+		runaway := flow.Task{Name: "runaway", Memory: "1Gi", Retries: 3, Timeout: 12 * time.Second, Policy: "learn=raise"}
 		s.launch(t, cluster.Run{Workflow: shape(runaway), Script: nodesOf("12Gi", kubelet.OOMKilled)}).fails()
 		assert.Equal(t, []string{"16Gi", "1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "it falls back before its timeout")
 		assert.Equal(t, []string{"1Gi"}, run(runaway, nodesOf("12Gi", kubelet.Succeeded)), "later runs remember")

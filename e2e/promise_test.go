@@ -56,7 +56,7 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
 				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
 				// These have tests of their own.
-				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed = 0, false, false
+				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed, draw.LateHistory = 0, false, false, false
 				if shapes[string(draw.Task.Place)] == nil || slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
 					continue
 				}
@@ -96,7 +96,7 @@ func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool)
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
 			waits = true
-		} else if pod.Chosen() && pod.Bet != record.Below {
+		} else if pod.Chosen() && pod.Bet != record.Below && (pod.Bet != record.Lowered || pod.Sizes[memory.Primary].Limit > pod.Declared.Limit) {
 			startsTimed = true
 		}
 	}

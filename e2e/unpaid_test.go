@@ -33,7 +33,7 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 	runs := map[string]execution{}
 	for _, place := range []string{"top level", "top level, offloaded", "in a dynamic workflow"} {
 		for _, plugin := range []string{"container", "oom-pod"} {
-			parent := flow.Task{Name: fmt.Sprint("parent", len(runs)), Memory: "2Gi", Retries: 1, Timeout: 16 * time.Second, Policy: "learn=fit"}
+			parent := flow.Task{Name: fmt.Sprint("parent", len(runs)), Memory: "2Gi", Retries: 1, Timeout: 20 * time.Second, Policy: "learn=fit"}
 			seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: 300 * idl.Mi}
 			s.writeHistory(t, parent.Name, 2048*idl.Mi, seen, seen, seen, seen, seen)
 			yields := func(pod *v1.Pod, task flow.Task) {
@@ -41,7 +41,7 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 				s.writeOutput(pod, "futures.pb", &core.DynamicJobSpec{Nodes: children.Template.GetNodes(), Tasks: children.Tasks, MinSuccesses: 1})
 			}
 			top := parent
-			flakyUntil := map[string]int{"container": 1, "oom-pod": 2}[plugin]
+			declared := inTurn(s.runsFor(t, 15*time.Second, flaky), s.runsFor(t, 8*time.Second, kubelet.Succeeded))
 			if place == "in a dynamic workflow" {
 				top = flow.Task{Name: "outer", Memory: "50Mi"}
 			}
@@ -56,12 +56,9 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 					yields(pod, flow.Task{Name: "child"})
 				default:
 					// With the next two attempts, this is more than the node's deadline.
-					return s.runsFor(t, 14*time.Second, flaky)(pod)
+					return s.runsFor(t, 15*time.Second, flaky)(pod)
 				}
-				if attemptOf(pod) < flakyUntil {
-					return s.runsFor(t, 13*time.Second, flaky)(pod)
-				}
-				return s.runsFor(t, 4*time.Second, kubelet.Succeeded)(pod)
+				return declared(pod)
 			}})
 			runs[place+"/"+plugin] = e
 			if !strings.HasSuffix(place, "offloaded") {
@@ -83,7 +80,7 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 	s.restart(t, bothPlugins)
 	for name, e := range runs {
 		end := e.end()
-		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s: %.120s", name, end.GetError().GetMessage())
+		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s %v: %.120s", name, e.sizesByNode(), end.GetError().GetMessage())
 	}
 }
 

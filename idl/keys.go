@@ -109,8 +109,10 @@ func parseLearn(policy *Policy, value string) error {
 		policy.Learn = flyteoomv1.Learn_LEARN_RAISE.Enum()
 	case "fit":
 		policy.Learn = flyteoomv1.Learn_LEARN_FIT.Enum()
+	case "request":
+		policy.Learn = flyteoomv1.Learn_LEARN_REQUEST.Enum()
 	default:
-		return errors.New("must be off, raise or fit")
+		return errors.New("must be request, off, raise or fit")
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ type Report struct {
 	Peak string `json:"peak"`
 	// WouldStart is set in observe mode, if enforcing would have started the attempt at another size.
 	WouldStart string `json:"wouldStart"`
+	// WouldRequest is the request that goes with WouldStart.
+	WouldRequest string `json:"wouldRequest"`
 	// Notes are settings that were ignored and state that could not be read.
 	Notes []string `json:"notes"`
 }
@@ -88,6 +90,7 @@ func (r *Report) Value() *structpb.Value {
 	out.number("seconds", r.Seconds)
 	out.text("peak", r.Peak)
 	out.text("wouldStart", r.WouldStart)
+	out.text("wouldRequest", r.WouldRequest)
 	setList(out, "containers", r.Containers, ContainerReport.value)
 	setList(out, "notes", r.Notes, structpb.NewStringValue)
 	return out.value()

@@ -15,6 +15,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/lowering"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -35,6 +36,7 @@ type oomPlugin struct {
 	// histories is nil if the tasks of this plugin do not learn.
 	histories *learning.Memory
 	inputs    *inputs.Meter
+	lowerer   *lowering.Lowerer
 	// sampler and resizer are nil with no Prometheus.
 	sampler *sampler.Sampler
 	resizer *resizer.Resizer

@@ -12,9 +12,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
@@ -32,7 +33,7 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 	switch limit := declared[memory.Primary].Limit; {
 	case !learn.Enabled(r.policy):
 		if len(r.policy.GetScalesWith().GetValues()) > 0 {
-			past.Notes = append(past.Notes, "scales-with has no effect without learn=raise or learn=fit")
+			past.Notes = append(past.Notes, "scales-with has no effect without learn=request, raise or fit")
 		}
 	case !r.learns():
 		past.Notes = append(past.Notes, "learn does not apply to tasks of the plugin "+r.plugin.id+", so they start as declared")
@@ -40,10 +41,26 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
 	default:
 		input, unknown := r.input(ctx)
-		past.History = ptr.To(r.history(limit).Recall(ctx, input))
+		if r.node.Launching() || r.workload.Gone() {
+			past.History = ptr.To(r.history(limit).Recall(ctx, input))
+		} else {
+			past.History = ptr.To(r.history(limit).Glance(input))
+		}
 		past.Notes = append(past.Notes, unknown)
+		if engine.LearnsRequest(r.policy) {
+			past.Floor = r.floor(ctx)
+		}
 	}
 	return past
+}
+
+func (r recaller) floor(ctx context.Context) wall.Floor {
+	pod := r.drafted.PrimaryPod()
+	if r.drafted.Gone() {
+		pod = r.workload.PrimaryPod()
+	}
+	metadata := r.node.Task.TaskExecutionMetadata()
+	return r.plugin.lowerer.Floor(ctx, metadata.GetNamespace(), metadata.GetLabels(), pod)
 }
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
@@ -56,6 +73,9 @@ func (r recaller) teach(ctx context.Context, story report.Story) {
 	known := r.history(declared)
 	run := learning.Run{ID: story.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
 	run.Input, _ = r.input(ctx)
+	if story.Success != nil && story.Success.Suspicion() != nil {
+		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *story.Success.Suspicion())
+	}
 	if story.Lesson != nil {
 		known.Remember(run, *story.Lesson)
 	}
@@ -64,7 +84,7 @@ func (r recaller) teach(ctx context.Context, story report.Story) {
 	}
 	pod := r.workload.PrimaryPod()
 	success := *story.Success
-	started, ended := kind.Ran(pod)
+	started, ended := workload.Ran(pod)
 	r.plugin.sampler.Ask(sampler.Request{
 		Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: r.workload.Primary().Name},
 		Started:   cmp.Or(started, r.now),
@@ -94,7 +114,7 @@ func (r recaller) input(ctx context.Context) (input learn.Input, note string) {
 	task := r.node.Task
 	input, err := r.plugin.inputs.Measure(ctx, r.node.RunID(), names, task.InputReader(), task.DataStore())
 	if err != nil {
-		note = fmt.Sprintf("the task starts as it would without scales-with, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
+		note = fmt.Sprintf("the task starts with no less than it declares, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
 	}
 	return input, note
 }

@@ -27,10 +27,15 @@ func (p inPlace) Sample(pod resize.Pod) (resize.Samples, bool) {
 	if p.plugin.resizer == nil {
 		return resize.Samples{}, false
 	}
+	var triggers map[string]int64
+	if p.policy.GetResize() {
+		triggers = pod.Triggers()
+	}
 	return p.plugin.resizer.Follow(resizer.Pod{
 		Name:     node.PodName(p.node.Task),
 		Workflow: p.node.Task.TaskExecutionMetadata().GetOwnerID(),
-		Triggers: pod.Triggers(),
+		Triggers: triggers,
+		Primary:  pod.Primary().Name,
 		Launched: pod.Launched(),
 		Started:  wall.ReadWait(pod.PrimaryPod()).Started,
 	})
@@ -54,8 +59,16 @@ func (p inPlace) Resize(ctx context.Context, step resize.Step) resize.Step {
 	}
 }
 
+func (p inPlace) Lower(ctx context.Context, request int64) (wait time.Duration) {
+	p.lowered, wait = p.plugin.lowerer.Lower(ctx, p.workload.PrimaryPod(), p.workload.Primary().Name, request)
+	return wait
+}
+
 // news returns what the user has not been told yet, if anything.
 func (p inPlace) news(story report.Story) string {
+	if p.lowered {
+		p.plugin.metrics.Resize(story, report.ResizeLowered)
+	}
 	step := story.Resize
 	if step == nil {
 		return ""

@@ -42,6 +42,9 @@ type round struct {
 	// object is the pod or job, or nil.
 	object   client.Object
 	workload workload.Workload
+	// drafted is the workload as it was last built.
+	drafted workload.Workload
+	lowered bool
 	// remarks are the host's own notes for the event.
 	remarks []string
 	// unreadable says why a record was passed over.
@@ -79,7 +82,9 @@ func (r *round) primaries(object client.Object) func() []string {
 
 // draft takes an object that was just built.
 func (r *round) draft(built client.Object) (client.Object, workload.Workload) {
-	return r.plugin.kind.Draft(built, r.primaries(built))
+	object, drafted := r.plugin.kind.Draft(built, r.primaries(built))
+	r.drafted = drafted
+	return object, drafted
 }
 
 // see takes an object in the cluster, or nil.

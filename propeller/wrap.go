@@ -18,6 +18,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/lowering"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -77,6 +78,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	}
 	if jobs == nil {
 		p.kind = kind.Pods{}
+		p.lowerer = lowering.New(kube.GetClient(), clock)
 		p.whyNoResizer = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
 		if cfg.Prometheus != nil {
 			client, err := usage.NewClient(*cfg.Prometheus)

@@ -20,6 +20,7 @@ a,3000,5000,629145600,1000,2147483648
 type score struct {
 	Efficiency  float64
 	KillsPer100 float64 `json:"kills_per_100"`
+	NodeHours   float64 `json:"node_hours"`
 }
 
 type replayed struct {
@@ -37,9 +38,9 @@ func replayOf(t *testing.T, args ...string) (got replayed) {
 func TestReplayFollowsTheModel(t *testing.T) {
 	const needed = 100 * (300 + 300 + 600.0)
 	for flag, want := range map[string]score{
-		"--timing=sequential": {needed / (2048 + 836 + 427/2.0 + 2048), 100.0 / 3},
-		"--timing=recorded":   {needed / (2048 + 2048 + 427/2.0 + 2048), 100.0 / 3},
-		"--without-peaks":     {needed / (2048 + 1434 + 1004), 0},
+		"--timing=sequential": {needed / (2048 + 862 + 434/2.0 + 2048), 100.0 / 3, 0},
+		"--timing=recorded":   {needed / (2048 + 2048 + 434/2.0 + 2048), 100.0 / 3, 0},
+		"--without-peaks":     {needed / (2048 + 1434 + 1004), 0, 0},
 	} {
 		got := replayOf(t, flag, file(t, trace))
 		assert.InDelta(t, want.Efficiency, got.Efficiency, 1e-9, flag)
@@ -52,7 +53,7 @@ func TestReplayFollowsTheModel(t *testing.T) {
 func TestReplayTakesUnweightedMeans(t *testing.T) {
 	got := replayOf(t, file(t, trace), file(t, header+"b,0,1,1073741824,1,1073741824"))
 	require.Len(t, got.Files, 2)
-	assert.Equal(t, score{100, 0}, got.Files[1])
+	assert.Equal(t, score{100, 0, 0}, got.Files[1])
 	assert.InDelta(t, (got.Files[0].Efficiency+100)/2, got.Efficiency, 1e-9)
 	assert.InDelta(t, 100.0/6, got.KillsPer100, 1e-9)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -75,14 +76,13 @@ func Call[T any](ctx context.Context, use func(context.Context) (T, error)) (T, 
 	}
 }
 
-// List returns the files under a directory, which must end with a slash. If there are more than most, it
-// stops there and reports false.
+// List returns the files under a directory. If there are more than most, it stops there and reports false.
 func List(ctx context.Context, store storage.RawStore, dir storage.DataReference, most int) (files []storage.DataReference, complete bool, err error) {
-	_, _, key, err := dir.Split()
+	dir = storage.DataReference(strings.TrimSuffix(dir.String(), "/") + "/")
+	_, bucket, key, err := dir.Split()
 	if err != nil {
 		return nil, false, err
 	}
-	key = strings.Trim(key, "/") + "/"
 	type page struct {
 		files []storage.DataReference
 		next  storage.Cursor
@@ -98,20 +98,34 @@ func List(ctx context.Context, store storage.RawStore, dir storage.DataReference
 			return nil, false, err
 		}
 		for _, file := range listed.files {
-			// The drivers give URLs of their own, which the store cannot open.
-			address := file.String()
-			if unescaped, err := url.PathUnescape(address); err == nil && !strings.Contains(address, key) {
-				address = unescaped
-			}
-			if _, name, under := strings.Cut(address, key); under && name != "" && !strings.HasSuffix(name, "/") {
-				files = append(files, dir+storage.DataReference(name))
+			if name := nameUnder(file.String(), bucket, key); name != "" && !strings.HasSuffix(name, "/") {
+				files = append(files, dir+storage.DataReference(reserved.Replace(name)))
 			}
 		}
-		if cursor = listed.next; len(files) > most {
+		cursor = listed.next
+		if len(files) > most {
 			return files[:most], false, nil
 		}
 	}
 	return files, true, nil
+}
+
+// reserved escapes what Flyte's store would otherwise read as part of a URL.
+var reserved = strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F")
+
+// nameUnder returns "" for a file beside the directory, which the store lists too. The drivers give URLs of
+// their own, which the store cannot open.
+func nameUnder(address, bucket, key string) string {
+	if unescaped, err := url.PathUnescape(address); err == nil && !strings.HasPrefix(address, "http") {
+		address = unescaped
+	}
+	// Google's has "o" after the bucket.
+	for _, dir := range []string{path.Join(bucket, key), path.Join("b", bucket, "o", key)} {
+		if _, name, under := strings.Cut(address, "/"+dir+"/"); under {
+			return name
+		}
+	}
+	return ""
 }
 
 // Holds reports whether there is any file under a directory.

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 )
 
@@ -121,9 +122,17 @@ func balanceAt(r Round, attempt uint32) balance {
 // mayRunAgain reports whether the task's author or the policy allows another run of it.
 func (b balance) mayRunAgain() bool { return b.OwnRetries > 0 || b.OOMRetries > 0 }
 
-// freeTries is how many a task may still have, this attempt included. They must leave all the room that it would
-// have had without learning: for the policy's retries, or else for one way back.
-func freeTries(r Round) int {
-	reserved := max(int(r.Policy.GetRetries()), 1)
+// freeTries is how many a task of the given shape may still have, this attempt included. They must leave
+// all the room that the task would have had without learning.
+func freeTries(r Round, declared memory.Size, containers int) int {
+	reserved := int(r.Policy.GetRetries())
+	if r.Policy.GetSigkill() || declared.Request < declared.Limit || containers > 1 {
+		reserved = max(reserved, 1) // It may need a way back from a guess.
+	}
 	return max(min(r.Funds.Spare-reserved, mostFreeTries)-r.balance().freeTries, 0)
+}
+
+// canPayAgain reports whether there is a free try for the attempt after this one.
+func canPayAgain(f Failure) bool {
+	return freeTries(f.Round, f.Launched.Declared, len(f.Launched.Sizes)) > 1
 }

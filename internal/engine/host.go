@@ -41,6 +41,10 @@ type Host interface {
 	// Resize never fails, since the pod runs on whatever happens. It returns the step as it turned out.
 	Resize(ctx context.Context, step resize.Step) resize.Step
 
+	// Lower gives the primary container a smaller request in place. If the cluster refuses, nothing changes. It returns
+	// how long to wait if it cannot ask just now.
+	Lower(ctx context.Context, request int64) time.Duration
+
 	// Report makes the result take effect, and tells of it.
 	Report(ctx context.Context, result Result)
 }
@@ -73,6 +77,8 @@ type Past struct {
 	Recovered map[string]string
 	// History is nil unless the task learns.
 	History *learn.History
+	// Floor is set under learn=request.
+	Floor wall.Floor
 	// Notes say what is missing, and why.
 	Notes []string
 }
@@ -145,7 +151,7 @@ type Result struct {
 	// Started explains a launch at a size other than the declared one.
 	Started string
 	// WouldStart is the size that observe mode has not given the attempt.
-	WouldStart string
+	WouldStart memory.Size
 	// Resize is nil unless the pod runs and may grow in place.
 	Resize *resize.Step
 	// Success lets the host add a peak to the lesson later.

@@ -51,7 +51,7 @@ func weigh(f Failure, kills []diagnose.Kill) grow.Options {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
 	}
-	strayed := (bet.Learnt() || bet == record.Resized) && declared.Limit > 0
+	strayed := (bet.Learnt() || bet == record.Carried) && declared.Limit > 0
 	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) memory.Size {
 		if !strayed || kill.ID != memory.Primary || kill.Evidence == diagnose.Eviction {
 			return grow.Next(kill, f.ladder())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
@@ -63,10 +64,12 @@ func (observer) Resize(_ context.Context, step resize.Step) resize.Step {
 	return step
 }
 
+func (observer) Lower(context.Context, int64) time.Duration { return 0 }
+
 func (o observer) Report(ctx context.Context, result Result) {
 	if result.Started != "" {
 		result.Started = ifEnforced + result.Started
-		result.WouldStart = result.Launched.Sizes[memory.Primary].String()
+		result.WouldStart = result.Launched.Sizes[memory.Primary]
 	}
 	if result.Action == "" {
 		result.Reason = ""

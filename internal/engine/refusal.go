@@ -22,7 +22,7 @@ func afterRefusal(s Start, refused Plan, refusal wall.Refusal) (Start, bool) {
 	case refused.Bet.Learnt():
 		s.Record = s.Record.Dropped()
 		next = "starts as declared"
-	case clipped != nil && refused.Bet != record.Resized:
+	case clipped != nil && refused.Bet != record.Carried:
 		s.admitted = s.admitted.Under(clipped)
 		next = "gets the most that it allows"
 	case refused.Bet != record.NoBet:

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
@@ -58,6 +59,9 @@ func explainLostBet(s settlement) string {
 		return fmt.Sprintf("The learnt size is %s, but %s. Retrying as declared", launch, explainNoStart(s.Failure))
 	case s.class == neverStarted:
 		return fmt.Sprintf("The guessed size is %s, but %s. Retrying at the size before", launch, explainNoStart(s.Failure))
+	case s.Launched.Bet == record.Lowered:
+		kept, _ := keptLimit(s)
+		return fmt.Sprintf("Ended from outside, with a request that was lowered to %s; retrying with a request of %s", idl.FormatMemory(had.Request), idl.FormatMemory(kept.Request))
 	case s.Launched.Bet == record.Below:
 		return fmt.Sprintf("Failed at %s, below the declared size; retrying with %s", had, next)
 	default:
@@ -130,12 +134,17 @@ func explainStarved(wait wall.Wait) string {
 // explainStart is empty for the declared size. grounds may be nil.
 func explainStart(launched workload.Launched, grounds func() string) string {
 	switch {
-	case !launched.Chosen():
+	case !launched.Chosen() || launched.Origin == workload.Declared:
 		return ""
 	case launched.Origin == workload.Recovered:
 		return fmt.Sprintf("Starting with %s, above the size that was killed in the recovered execution", launched.Sizes)
 	case launched.Origin == workload.Learnt && grounds != nil:
-		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", launched.Sizes[memory.Primary], count(launched.Runs, "run"), grounds())
+		size := launched.Sizes[memory.Primary]
+		words := size.String()
+		if size != memory.Scale(launched.Declared, size.Limit) && size.Request > 0 {
+			words = "a request of " + idl.FormatMemory(size.Request) + " and a limit of " + words
+		}
+		return fmt.Sprintf("Starting with %s, learnt from %s, for %s", words, count(launched.Runs, "run"), grounds())
 	case launched.OOMs == 0:
 		return fmt.Sprintf("Starting with %s, since an earlier attempt was resized in place", launched.Sizes)
 	default:

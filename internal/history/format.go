@@ -56,6 +56,8 @@ type Entry struct {
 	// Input and InputOf are the run's learn.Input.
 	Input   float64 `json:"input,omitempty"`
 	InputOf string  `json:"inputOf,omitempty"`
+	// Seconds is how long a successful attempt ran.
+	Seconds float64 `json:"seconds,omitempty"`
 }
 
 // Known returns what the entries tell the learner about a run with the given input.
@@ -65,7 +67,9 @@ func Known(entries []Entry, input learn.Input) learn.History {
 		if entry.InputOf != input.Of {
 			entry.Input = 0
 		}
-		known.Observations = append(known.Observations, learn.Observation{Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input})
+		known.Observations = append(known.Observations, learn.Observation{
+			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input, Seconds: entry.Seconds,
+		})
 		if !entry.Retry || known.Runs == 0 {
 			known.Runs++
 		}

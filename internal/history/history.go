@@ -72,6 +72,13 @@ func New(ctx context.Context, files Files, ttl time.Duration, clock clock.WithTi
 	return h
 }
 
+// Peek is Get with no wait for the store.
+func (h *History) Peek(key Key) []Entry {
+	done, cancel := context.WithCancel(context.Background())
+	cancel()
+	return h.Get(done, key)
+}
+
 // Get returns a task's entries, oldest first.
 func (h *History) Get(ctx context.Context, key Key) []Entry {
 	h.mu.Lock()
@@ -81,7 +88,7 @@ func (h *History) Get(ctx context.Context, key Key) []Entry {
 		h.reads.Add(t)
 	}
 	reading := t.reading
-	wait := reading != nil && h.clock.Now().After(h.restUntil)
+	wait := reading != nil && ctx.Err() == nil && h.clock.Now().After(h.restUntil)
 	h.mu.Unlock()
 
 	timedOut := false

@@ -29,6 +29,8 @@ type Observation struct {
 	Sampled bool
 	// Input is the size of the run's input, in any one unit, or zero if that is not known.
 	Input float64
+	// Seconds is how long a successful attempt ran, or zero.
+	Seconds float64
 }
 
 // History is what earlier runs of a task have shown.
@@ -75,6 +77,9 @@ func (o Observation) demand() int64 {
 // runs are no accident, and both stay.
 func withoutRunaway(history []Observation) []Observation {
 	usual := usualNeed(history)
+	if !slices.ContainsFunc(history, Observation.hasPeak) {
+		return withoutLeak(history, usual)
+	}
 	// One run's attempts can lie among those of others. It shows as kills at rising sizes, and then at most one success.
 	var last Observation
 	var calm int
@@ -84,9 +89,11 @@ func withoutRunaway(history []Observation) []Observation {
 		case o.demand() > usual && (o.demand() < last.demand() || last.Outcome == Succeeded):
 			return history
 		case o.demand() > usual:
-			last, calm = o, 0
+			last = o
+			calm = 0
 		case o.Outcome == Succeeded:
-			calm, largestInput = calm+1, max(largestInput, o.Input)
+			calm++
+			largestInput = max(largestInput, o.Input)
 		}
 	}
 	explained := 1.0
@@ -101,6 +108,31 @@ func withoutRunaway(history []Observation) []Observation {
 		return o.demand() > usual || (o.Outcome == Succeeded && o.Peak == 0 && mebibytes(o.Size) > oddFactor*usual)
 	})
 }
+
+// withoutLeak does the same where only sizes are known. worked is the smallest that has.
+func withoutLeak(history []Observation, worked int64) []Observation {
+	var killed, calm int64
+	for _, o := range history {
+		switch size := mebibytes(o.Size); {
+		case o.Outcome == Killed && size > worked && size <= killed:
+			return history // It is another run.
+		case o.Outcome == Killed && size > worked:
+			killed = size
+			calm = 0
+		case o.Outcome == Succeeded:
+			calm++
+		}
+	}
+	// Later runs have started at twice the last kill.
+	if worked == 0 || calm < calmRuns || 2*killed <= oddFactor*worked {
+		return history
+	}
+	return slices.DeleteFunc(slices.Clone(history), func(o Observation) bool {
+		return mebibytes(o.Size) > worked || (o.Outcome == Killed && mebibytes(o.Size) == worked)
+	})
+}
+
+func (o Observation) hasPeak() bool { return o.need() > 0 }
 
 // usualNeed is the second highest peak in Mi, or else the smallest size that worked.
 func usualNeed(history []Observation) int64 {

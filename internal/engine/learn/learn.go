@@ -112,23 +112,34 @@ type estimate struct {
 
 func (l Learner) estimate(countSuspects bool) (e estimate) {
 	expected, followsInput := forecastFor(l.Input, l.History)
-	var laterPeak, peaks int64
+	var laterPeak int64
+	var recent []int64
+	var peaks int64
 	for i, o := range slices.Backward(l.History) {
 		switch failed := o.Outcome == Killed || (o.Outcome == Suspect && countSuspects); {
 		case o.need() > 0:
-			if laterPeak, peaks = max(laterPeak, o.need()), peaks+1; len(l.History)-i <= peakWindow {
+			laterPeak = max(laterPeak, o.need())
+			peaks++
+			if len(l.History)-i <= peakWindow {
 				e.need = laterPeak
+				recent = append(recent, o.need())
 			}
 		case failed && mebibytes(o.Size) > laterPeak && (!followsInput || o.Input <= l.Input):
 			e.kill = max(e.kill, mebibytes(o.Size))
 		}
 	}
-	if e.followsInput, e.beyond = followsInput, max(expected.beyond, 1); followsInput {
+	e.followsInput = followsInput
+	e.beyond = max(expected.beyond, 1)
+	if followsInput {
 		e.need = int64(math.Ceil(expected.need))
+		recent = nil // The input explains how they vary.
 	}
 	var size int64
 	if e.need > 0 {
-		size = l.partOfTheWay(min(l.withHeadroom(e.need), l.most(e)), peaks)
+		size = min(l.withHeadroom(e.need), l.most(e))
+		// The margin guards against a start that we made too low, so it never passes the declared size.
+		size = max(size, min(e.need+padding+margin(recent), mebibytes(l.Declared)))
+		size = partOfTheWay(size, mebibytes(l.Declared), peaks)
 	}
 	if e.kill > 0 || e.need == 0 {
 		size = max(size, l.withoutPeaks(e.kill))
@@ -141,6 +152,18 @@ func (l Learner) estimate(countSuspects bool) (e estimate) {
 
 func (l Learner) withHeadroom(need int64) int64 {
 	return percent(need, 100+int64(min(ptr.Deref(l.Headroom, defaultHeadroom), 1000))) + padding
+}
+
+// margin is for peaks that vary. Most of it shrinks as more of them are known.
+func margin(peaks []int64) int64 {
+	if len(peaks) == 0 {
+		return 0
+	}
+	slices.Sort(peaks)
+	count := float64(len(peaks))
+	highest := peaks[len(peaks)-1]
+	spread := highest - peaks[(len(peaks)-1)/2]
+	return int64(2*float64(spread)/math.Sqrt(count)+0.1*float64(highest)/count) + min(spread, 2*padding)
 }
 
 // most keeps a task that fills whatever it gets from raising its own size. That takes a kill, or a larger input.
@@ -165,8 +188,7 @@ func (l Learner) most(e estimate) int64 {
 }
 
 // partOfTheWay keeps a size nearer to the declared one while few peaks stand behind it.
-func (l Learner) partOfTheWay(size, peaks int64) int64 {
-	declared := mebibytes(l.Declared)
+func partOfTheWay(size, declared, peaks int64) int64 {
 	if size >= declared || peaks > firstRuns {
 		return size
 	}
@@ -175,15 +197,20 @@ func (l Learner) partOfTheWay(size, peaks int64) int64 {
 
 // withoutPeaks returns Mi, from the sizes that worked above the largest kill.
 func (l Learner) withoutPeaks(kill int64) int64 {
-	smallest, largest := int64(math.MaxInt64), int64(0)
+	smallest := int64(math.MaxInt64)
+	var largest, latest int64
 	for _, o := range l.History {
 		if size := mebibytes(o.Size); o.Outcome == Succeeded && size > kill {
-			smallest, largest = min(smallest, size), max(largest, size)
+			smallest = min(smallest, size)
+			largest = max(largest, size)
+			latest = size
 		}
 	}
 	switch {
 	case largest == 0:
 		return 2 * kill
+	case !l.Fit && kill == 0:
+		return latest // A larger size before it may be from a leak whose kills have left the history.
 	case !l.Fit:
 		return largest
 	default:

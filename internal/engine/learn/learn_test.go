@@ -47,7 +47,7 @@ func TestWhatTheLearnerDoes(t *testing.T) {
 		"100>200>400 400 400":                         play(raise, false, 300, 300, 300),
 		"100>200>400 341 341":                         play(raise, true, 300, 300, 300),
 		"100 100 100":                                 play(raise, true, 95, 20, 95),
-		"2048 836 427>2048 1001":                      play(fit, true, 300, 300, 900, 900),
+		"2048 862 434>2048 1735":                      play(fit, true, 300, 300, 900, 900),
 		"2048 1434 1004 703 493 346 256>2048 327 327": play(fit, false, slices.Repeat([]int64{300}, 9)...),
 		"2048 264":                                    play(fit, true, 1, 1),
 	} {
@@ -58,7 +58,7 @@ func TestWhatTheLearnerDoes(t *testing.T) {
 func TestFitFollowsNeedsThatFall(t *testing.T) {
 	needs := slices.Concat(slices.Repeat([]int64{1500}, 10), slices.Repeat([]int64{300}, 31))
 	runs := play(learn.Learner{Declared: 2048 * idl.Mi, Fit: true}, true, needs...)
-	assert.Equal(t, []string{"1577", "341"}, runs[39:])
+	assert.Equal(t, []string{"2039", "341"}, runs[39:])
 }
 
 func TestASuspectFailureMovesAStartBackButNotPastDeclared(t *testing.T) {

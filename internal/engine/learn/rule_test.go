@@ -42,9 +42,9 @@ func TestAStartFollowsTheInputWhereThatExplainsThePeaks(t *testing.T) {
 		"a small input":             {line, 2, 238, "the input"},
 		"ten times the largest":     {line, 100, 5285, "the input"},
 		"at most 16 times the peak": {line, 1e9, 9920, "the input"},
-		"an unknown input":          {line, 0, 650, "a peak of 600Mi"},
-		"too few runs":              {line[:2], 100, 340, "a peak of 200Mi"},
-		"an unrelated input":        {runsOn(10, func(input int64) int64 { return 500 + 100*(input%2) }), 100, 650, "a peak of 600Mi"},
+		"an unknown input":          {line, 0, 860, "a peak of 600Mi"},
+		"too few runs":              {line[:2], 100, 491, "a peak of 200Mi"},
+		"an unrelated input":        {runsOn(10, func(input int64) int64 { return 500 + 100*(input%2) }), 100, 765, "a peak of 600Mi"},
 		"a plateau":                 {runsOn(30, func(input int64) int64 { return min(100*input, 1000) }), 300, 1062, "the input"},
 		"a kill at a larger input":  {append(slices.Clip(line), learn.Observation{Outcome: learn.Killed, Size: 2 << 30, Input: 50}), 2, 238, "the input"},
 	} {
@@ -94,8 +94,26 @@ func TestOneRunawayIsForgotten(t *testing.T) {
 	}
 }
 
+func TestOneLeakIsForgottenWithNoPeaks(t *testing.T) {
+	needs := slices.Concat(slices.Repeat([]int64{900}, 3), []int64{9000}, slices.Repeat([]int64{900}, 250))
+	runs := play(learn.Learner{Declared: 1024 * idl.Mi}, false, needs...)
+	assert.Equal(t, []string{"1024>2048>4096>8192>16384", "16384"}, runs[3:5])
+	assert.Equal(t, []string{"1024"}, slices.Compact(runs[8:]))
+
+	needs = slices.Concat(needs[:3], slices.Repeat([]int64{9000}, 250))
+	assert.Equal(t, []string{"16384"}, slices.Compact(play(learn.Learner{Declared: 1024 * idl.Mi}, false, needs...)[9:]), "a need that stays is learnt again")
+}
+
+func TestTheMarginGoesToPeaksThatVary(t *testing.T) {
+	start := func(history []learn.Observation) int64 {
+		return learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: history}.Start() / idl.Mi
+	}
+	assert.EqualValues(t, 1062, start(times(16, success(4096, 1000, 0))))
+	assert.EqualValues(t, 1000+32+200+6+64, start(append(times(15, success(4096, 600, 0)), success(4096, 1000, 0))))
+}
+
 func TestHeadroomIsAddedToThePeak(t *testing.T) {
-	for headroom, want := range map[uint32]int64{0: 1032, 3: 1062, 50: 1532} {
+	for headroom, want := range map[uint32]int64{0: 1052, 3: 1062, 50: 1532} {
 		learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: times(5, success(4096, 1000, 0)), Headroom: ptr.To(headroom)}
 		assert.Equal(t, want*idl.Mi, learner.Start())
 	}

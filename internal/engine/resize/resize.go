@@ -32,10 +32,24 @@ func (p Pod) Runs() bool {
 	return pod.Status.Phase == v1.PodRunning && pod.DeletionTimestamp == nil
 }
 
+// Changes counts those to the pod's spec, which outlasts a restart of propeller. It reports false if there must be no other.
+func (p Pod) Changes() (count int, possible bool) {
+	pod := p.PrimaryPod()
+	lives := pod.DeletionTimestamp == nil && (pod.Status.Phase == v1.PodPending || pod.Status.Phase == v1.PodRunning)
+	return int(max(pod.Generation-1, 0)), lives && pod.Labels[kueueLabel] != "true"
+}
+
+// Asked is the primary container's size in the spec.
+func (p Pod) Asked() memory.Size {
+	return workload.PodSet{Template: &p.PrimaryPod().Spec, Primary: p.Primary().Name}.Sizes()[memory.Primary]
+}
+
 // Samples is what is known of a pod's use.
 type Samples struct {
 	// Bytes has the fresh samples, by container name.
 	Bytes map[string]int64
+	// Highest is the most that the primary container has been seen to hold.
+	Highest int64
 	// IsDown means that the last query failed.
 	IsDown bool
 }

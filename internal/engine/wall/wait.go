@@ -125,7 +125,9 @@ func asksForDevices(pod *v1.Pod) bool {
 	return len(pod.Spec.ResourceClaims) > 0
 }
 
+const fargateScheduler = "fargate-scheduler"
+
 func hasBatchScheduler(pod *v1.Pod) bool {
 	name := pod.Spec.SchedulerName
-	return name != "" && name != v1.DefaultSchedulerName && name != "fargate-scheduler" && !strings.HasPrefix(name, "gke.io/")
+	return name != "" && name != v1.DefaultSchedulerName && name != fargateScheduler && !strings.HasPrefix(name, "gke.io/")
 }

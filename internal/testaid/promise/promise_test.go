@@ -72,6 +72,8 @@ func (p plays) breach(draw promise.Draw) string {
 			switch limit := pod.Sizes[memory.Primary].Limit; {
 			case passesTheCeiling(draw, pod.Sizes, result.Ceiling):
 				return "a container passed the ceiling"
+			case draw.Learn == "learn=request" && limit > 0 && limit < draw.Task.Declared.Limit:
+				return "learn=request lowered a limit"
 			case pod.Bet == record.Below && i > 0:
 				return "a retry was below the declared size"
 			case i > 0 && result.Largest == 0 && result.Pods[i-1].Bet == record.Below && limit > draw.Task.Declared.Limit:
@@ -112,12 +114,13 @@ func TestNoPolicyCostsARun(t *testing.T) {
 			require.Less(t, breaches, 5)
 		}
 		for what, happened := range map[string]bool{
-			"stock finishes":             played.stock.End == promise.Succeeded,
-			"a policy rescues":           played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
-			"a free try fails":           played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
-			"a resize spares an attempt": played.resizing.End == promise.Succeeded && len(played.resizing.Pods) < len(played.off.Pods),
-			"a wall is met":              strings.Contains(story(played.off), "the retry needs"),
-			"a size is taken back":       strings.Contains(story(played.learning), "has not started"),
+			"stock finishes":                played.stock.End == promise.Succeeded,
+			"a policy rescues":              played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
+			"a free try fails":              played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
+			"a resize spares an attempt":    played.resizing.End == promise.Succeeded && len(played.resizing.Pods) < len(played.off.Pods),
+			"a request is lowered in place": played.learning.Lowered > 0,
+			"a wall is met":                 strings.Contains(story(played.off), "the retry needs"),
+			"a size is taken back":          strings.Contains(story(played.learning), "has not started"),
 		} {
 			if happened {
 				tally[what]++
@@ -125,7 +128,7 @@ func TestNoPolicyCostsARun(t *testing.T) {
 		}
 	}
 	t.Log(tally)
-	assert.Len(t, tally, 6)
+	assert.Len(t, tally, 7)
 	for what, count := range tally {
 		assert.Greater(t, count, int(*draws)/100, "too few draws in which %s", what)
 	}

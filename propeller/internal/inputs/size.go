@@ -89,7 +89,7 @@ func (p parts) total(ctx context.Context, store storage.RawStore, names []string
 	case p.needsStore():
 		bytes, err := p.storedBytes(ctx, store)
 		if err != nil {
-			return learn.Input{}, err
+			return learn.Input{}, withRemedy(err)
 		}
 		input.Amount, input.Of = input.Amount+float64(bytes), learn.BytesOf+input.Of
 	case p.items > 0:
@@ -99,6 +99,13 @@ func (p parts) total(ctx context.Context, store storage.RawStore, names []string
 		return learn.Input{}, fmt.Errorf("it comes to %v", input.Amount)
 	}
 	return input, nil
+}
+
+func withRemedy(err error) error {
+	if strings.Contains(err.Error(), "Conf container:") {
+		return errors.New("it is in another bucket than Flyte's own; an operator can allow that with storage.enable-multicontainer")
+	}
+	return err
 }
 
 func (p parts) storedBytes(ctx context.Context, store storage.RawStore) (int64, error) {
@@ -115,7 +122,7 @@ func (p parts) storedBytes(ctx context.Context, store storage.RawStore) (int64, 
 	}
 	files := slices.Clone(p.files)
 	for _, directory := range p.directories {
-		listed, complete, err := blob.List(ctx, store, storage.DataReference(strings.TrimSuffix(directory.String(), "/")+"/"), room)
+		listed, complete, err := blob.List(ctx, store, directory, room)
 		if err != nil {
 			return 0, err
 		} else if !complete {

@@ -3,7 +3,6 @@ package kind
 import (
 	"slices"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -30,21 +29,4 @@ func MayHaveLeftErrorFile(pod workload.Pod) bool {
 
 func hasVariable(container *v1.Container, name string) bool {
 	return slices.ContainsFunc(container.Env, func(v v1.EnvVar) bool { return v.Name == name })
-}
-
-// Ran returns when the first of a pod's ended containers started, and when the last one ended.
-func Ran(pod *v1.Pod) (first, last time.Time) {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		ended := status.State.Terminated
-		if ended == nil || ended.StartedAt.Unix() <= 0 {
-			continue
-		}
-		if first.IsZero() || ended.StartedAt.Time.Before(first) {
-			first = ended.StartedAt.Time
-		}
-		if ended.FinishedAt.After(last) {
-			last = ended.FinishedAt.Time
-		}
-	}
-	return first, last
 }

@@ -61,6 +61,11 @@ func (t Task) Recall(ctx context.Context, input learn.Input) learn.History {
 	return history.Known(t.history.Get(ctx, t.key), input)
 }
 
+// Glance is Recall with no wait for the store.
+func (t Task) Glance(input learn.Input) learn.History {
+	return history.Known(t.history.Peek(t.key), input)
+}
+
 // Run is the attempt that a lesson comes from.
 type Run struct {
 	ID      string
@@ -74,6 +79,7 @@ func (t Task) Remember(run Run, lesson learn.Observation) {
 	id := sha256.Sum256([]byte(run.ID))
 	t.history.Add(t.key, history.Entry{
 		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,
-		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled, Input: run.Input.Amount, InputOf: run.Input.Of,
+		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled, Seconds: lesson.Seconds,
+		Input: run.Input.Amount, InputOf: run.Input.Of,
 	})
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
@@ -61,7 +60,7 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	mark := workload.StampOn(r.Workload.Primary())
 	report := &idl.Report{
 		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Round.Record.Ledger.OOMs), InstanceClass: r.instanceClass(),
-		Action: string(r.Action), Notes: r.Notes, WouldStart: r.WouldStart,
+		Action: string(r.Action), Notes: r.Notes, WouldStart: r.WouldStart.String(), WouldRequest: idl.FormatMemory(r.WouldStart.Request),
 	}
 	if r.Record != nil {
 		report.OOMCount = max(report.OOMCount, r.Record.Ledger.OOMs)
@@ -118,10 +117,7 @@ func (r Story) container(id memory.ContainerID, size memory.Size) idl.ContainerR
 	return entry
 }
 
-func (r Story) secondsRun() float64 {
-	first, last := kind.Ran(r.Workload.PrimaryPod())
-	return max(last.Sub(first).Seconds(), 0)
-}
+func (r Story) secondsRun() float64 { return workload.SecondsRun(r.Workload.PrimaryPod()) }
 
 func (r Story) instanceClass() string {
 	if r.Node.Task.TaskExecutionMetadata().IsInterruptible() {

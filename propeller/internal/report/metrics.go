@@ -24,13 +24,14 @@ const (
 	Prometheus       Fault = "prometheus"
 )
 
-// ResizeResult is what came of a container that neared its limit.
+// ResizeResult is what came of a wish to change a pod in place.
 type ResizeResult string
 
 // The results.
 const (
 	ResizeAsked    ResizeResult = "asked"
 	ResizeHindered ResizeResult = "hindered"
+	ResizeLowered  ResizeResult = "lowered"
 )
 
 // Metrics has no label whose values grow with the number of tasks or runs.
@@ -54,7 +55,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
 		held:       counter("held_byte_seconds_total", "The primary container's memory request times its run time, over all attempts."),
 		declared:   counter("declared_byte_seconds_total", "The same with the declared request, and without the attempts that learning added."),
-		resizes:    counter("resizes_total", "Resizes in place that were asked for, and the obstacles that they met.", "result"),
+		resizes:    counter("resizes_total", "Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
 		counted:    counted,
 	}

@@ -31,6 +31,7 @@ type Pod struct {
 	Name, Workflow types.NamespacedName
 	// Triggers has the bytes above which each container needs a round, by name.
 	Triggers map[string]int64
+	Primary  string
 	// Launched and Started stand in for a pod that is deleted.
 	Launched workload.Launched
 	Started  time.Time
@@ -48,6 +49,7 @@ type followed struct {
 	told    []string
 	askedAt time.Time
 	samples map[string]usage.Sample
+	highest int64
 }
 
 // Resizer is safe for concurrent use.
@@ -94,7 +96,7 @@ func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
 		r.pods[pod.Name] = known
 	}
 	known.Pod, known.askedAt = pod, r.clock.Now()
-	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: r.isDown}
+	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: r.isDown, Highest: known.highest}
 	for name, sample := range known.samples {
 		if r.clock.Since(sample.At) < staleAfter {
 			samples.Bytes[name] = sample.Bytes
@@ -170,6 +172,9 @@ func (r *Resizer) sample(ctx context.Context) error {
 	r.isDown = err != nil
 	for container, sample := range latest {
 		known := r.pods[types.NamespacedName{Namespace: container.Namespace, Name: container.Pod}]
+		if known != nil && container.Name == known.Primary {
+			known.highest = max(known.highest, sample.Bytes)
+		}
 		if known == nil || known.gaveUp || r.clock.Since(sample.At) >= staleAfter {
 			continue
 		}

@@ -64,7 +64,11 @@ func Check(subject Subject) Result {
 		result.warn("resize=true has no effect without plugins.oom.prometheus")
 	}
 	if (len(policy.GetScalesWith().GetValues()) > 0 || policy.GetHeadroom() > 0) && !learn.Enabled(policy) {
-		result.warn("scales-with and headroom have no effect without learn=raise or learn=fit")
+		result.warn("scales-with and headroom have no effect without learn=request, raise or fit")
+	}
+	if len(policy.GetScalesWith().GetValues()) > 0 && subject.Propeller != nil && subject.Propeller.Get("storage") != nil &&
+		fmt.Sprint(subject.Propeller.Get("storage", "enable-multicontainer")) != "true" {
+		result.warn("scales-with cannot measure a file outside Flyte's own bucket, since storage.enable-multicontainer is off; such a run starts as declared")
 	}
 	if policy == nil || idl.Enabled(policy) {
 		result.checkRoom(subject, policy, ceiling)

@@ -23,16 +23,30 @@ type Options struct {
 	WithoutPeaks bool
 	// Headroom is nil for the default.
 	Headroom *uint32
+	// Request and Warm are for a cluster: learn=request in place of fit, and a second execution in place of the first.
+	Request, Warm bool
 }
+
+func (o Options) policy() *idl.Policy {
+	policy := &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum(), Headroom: o.Headroom}
+	if o.Request {
+		policy.Learn = flyteoomv1.Learn_LEARN_REQUEST.Enum()
+	}
+	return policy
+}
+
+func oneGi(Run) memory.Size { return memory.Size{Request: 1 << 30, Limit: 1 << 30} }
 
 // Score is the result of one way of sizing.
 type Score struct {
 	// Efficiency is the percentage of the memory held, over time, that peaks needed.
 	Efficiency  float64 `json:"efficiency"`
 	KillsPer100 float64 `json:"kills_per_100"`
+	// NodeHours is zero unless a cluster was played.
+	NodeHours float64 `json:"node_hours,omitempty"`
 }
 
-// Scores compares learn=fit with two ways of not learning.
+// Scores compares learning with two ways of not learning.
 type Scores struct {
 	Score
 	AsRequested Score `json:"as_requested"`
@@ -44,7 +58,7 @@ func Replay(runs []Run, options Options) Scores {
 	var requested, doubling tally
 	for _, run := range runs {
 		requested.play(run, run.declared(), nil, nil)
-		doubling.play(run, memory.Size{Request: 1 << 30, Limit: 1 << 30}, nil, nil)
+		doubling.play(run, oneGi(run), nil, nil)
 	}
 	learnt := learnFrom(runs, options)
 	return Scores{learnt.score(), requested.score(), doubling.score()}
@@ -71,7 +85,7 @@ func learnFrom(runs []Run, options Options) (learnt tally) {
 		runs = slices.SortedStableFunc(slices.Values(runs), func(a, b Run) int { return cmp.Compare(a.SubmitMs, b.SubmitMs) })
 		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
 	}
-	fit := &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum(), Headroom: options.Headroom}
+	fit := options.policy()
 	histories, results := map[string][]learn.Observation{}, make([][]learn.Observation, len(runs))
 	for i, run := range runs {
 		for ; len(order) > 0 && order[0] < i && (!options.Recorded || runs[order[0]].CompleteMs <= run.SubmitMs); order = order[1:] {
@@ -92,6 +106,7 @@ func Mean(all []Scores) Scores {
 	var mean Scores
 	add := func(total *Score, score Score) {
 		total.Efficiency += score.Efficiency / float64(len(all))
+		total.NodeHours += score.NodeHours / float64(len(all))
 		total.KillsPer100 += score.KillsPer100 / float64(len(all))
 	}
 	for _, scores := range all {

@@ -27,12 +27,22 @@ type Run struct {
 	Sampled int64
 	// Input is the size of the run's input, or zero.
 	Input int64
+	// CPUs is zero if it is not known.
+	CPUs float64
+	// After has the positions of the runs that must end first.
+	After []int
 }
 
 // A trace must have the first of these columns.
-var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled", "input_bytes"}
+var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled", "input_bytes", "cpus", "after"}
 
-const requiredColumns = 6
+const (
+	requiredColumns = 6
+	// The columns before inputColumn are all that TraceRows writes.
+	inputColumn = 8
+	cpusColumn  = 9
+	afterColumn = 10
+)
 
 // numbers is in the order of the columns after the first.
 func (r *Run) numbers() []*int64 {
@@ -41,13 +51,13 @@ func (r *Run) numbers() []*int64 {
 
 // TraceRows is what ParseTrace reads, as the cells of a header and of each run. It leaves out the inputs.
 func TraceRows(runs []Run) [][]string {
-	rows := [][]string{columns[:len(columns)-1]}
+	rows := [][]string{columns[:inputColumn]}
 	for _, run := range runs {
 		row := []string{run.Task}
 		for _, number := range run.numbers() {
 			row = append(row, strconv.FormatInt(*number, 10))
 		}
-		rows = append(rows, row[:len(columns)-1])
+		rows = append(rows, row[:inputColumn])
 	}
 	return rows
 }
@@ -61,15 +71,20 @@ type row struct {
 // ParseTrace reads CSV as spreadsheets save it: with commas, semicolons or tabs, the columns in any
 // order, and numbers grouped or in scientific notation.
 func ParseTrace(content []byte) ([]Run, error) {
+	runs, _, err := parseTrace(content)
+	return runs, err
+}
+
+func parseTrace(content []byte) ([]Run, []row, error) {
 	text := input.Text(content)
 	comma := separator(text)
 	rows, err := readRows(text, comma)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	marks := notation{}
 	for _, row := range rows {
-		for _, cell := range row.cells[1:] {
+		for _, cell := range row.cells[1:cpusColumn] {
 			marks.see(cell)
 		}
 	}
@@ -83,14 +98,16 @@ func ParseTrace(content []byte) ([]Run, error) {
 		if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 && math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
 			err = errors.New("this is a row of totals; delete it")
 		}
-		if runs, peaks = append(runs, run), peaks+run.Peak; err != nil {
-			return nil, fmt.Errorf("line %d: %w", row.line, err)
+		if err != nil {
+			return nil, nil, fmt.Errorf("line %d: %w", row.line, err)
 		}
+		runs = append(runs, run)
+		peaks += run.Peak
 	}
 	if !slices.ContainsFunc(runs, func(run Run) bool { return run.RuntimeMs > 0 }) {
-		return nil, errors.New("no runs with a run time; add a row for each run")
+		return nil, nil, errors.New("no runs with a run time; add a row for each run")
 	}
-	return runs, nil
+	return runs, rows, nil
 }
 
 func readRows(text []byte, comma rune) (rows []row, err error) {

@@ -33,6 +33,8 @@ const (
 	Learn_LEARN_RAISE Learn = 2
 	// Start at what earlier runs needed, even below the declared size.
 	Learn_LEARN_FIT Learn = 3
+	// Give the limit that LEARN_RAISE would, and a request that follows what earlier runs typically used.
+	Learn_LEARN_REQUEST Learn = 4
 )
 
 // Enum value maps for Learn.
@@ -42,12 +44,14 @@ var (
 		1: "LEARN_OFF",
 		2: "LEARN_RAISE",
 		3: "LEARN_FIT",
+		4: "LEARN_REQUEST",
 	}
 	Learn_value = map[string]int32{
 		"LEARN_UNSPECIFIED": 0,
 		"LEARN_OFF":         1,
 		"LEARN_RAISE":       2,
 		"LEARN_FIT":         3,
+		"LEARN_REQUEST":     4,
 	}
 )
 
@@ -489,12 +493,13 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x05Texts\x12\x16\n" +
 	"\x06values\x18\x01 \x03(\tR\x06values\"!\n" +
 	"\tExitCodes\x12\x14\n" +
-	"\x05codes\x18\x01 \x03(\rR\x05codes*M\n" +
+	"\x05codes\x18\x01 \x03(\rR\x05codes*`\n" +
 	"\x05Learn\x12\x15\n" +
 	"\x11LEARN_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tLEARN_OFF\x10\x01\x12\x0f\n" +
 	"\vLEARN_RAISE\x10\x02\x12\r\n" +
-	"\tLEARN_FIT\x10\x03B?Z=github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1;flyteoomv1b\x06proto3"
+	"\tLEARN_FIT\x10\x03\x12\x11\n" +
+	"\rLEARN_REQUEST\x10\x04B?Z=github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1;flyteoomv1b\x06proto3"
 
 var (
 	file_flyteoom_v1_policy_proto_rawDescOnce sync.Once

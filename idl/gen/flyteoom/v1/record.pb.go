@@ -63,7 +63,9 @@ type Record struct {
 	// Sizes that were chosen without proof, oldest first.
 	Bets []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
 	// The checkpoint that the first attempt took over from a recovered execution.
-	Checkpoint    string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Checkpoint string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// A size below the declared one at which an attempt failed with no proof of an OOM.
+	Suspect       string `protobuf:"bytes,20,opt,name=suspect,proto3" json:"suspect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,10 +233,17 @@ func (x *Record) GetCheckpoint() string {
 	return ""
 }
 
+func (x *Record) GetSuspect() string {
+	if x != nil {
+		return x.Suspect
+	}
+	return ""
+}
+
 // Bet is a choice of sizes that can be taken back.
 type Bet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "above", "suspected" or "resized".
+	// "above", "suspected" or "carried".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The containers that it is about.
 	Sizes         []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
@@ -436,7 +445,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xfe\x04\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x98\x05\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -460,7 +469,8 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\x04bets\x18\x12 \x03(\v2\x10.flyteoom.v1.BetR\x04bets\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x13 \x01(\tR\n" +
-	"checkpoint\"K\n" +
+	"checkpoint\x12\x18\n" +
+	"\asuspect\x18\x14 \x01(\tR\asuspect\"K\n" +
 	"\x03Bet\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x120\n" +
 	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\"s\n" +

@@ -1,0 +1,130 @@
+package e2e_test
+
+import (
+	"flag"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
+	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+)
+
+var mapSize = flag.Int("map-size", 30, "the elements of the map whose requests are lowered")
+
+func request(pod *v1.Pod) string { return pod.Spec.Containers[0].Resources.Requests.Memory().String() }
+
+// requests has "request/limit" of each pod as it was created.
+func (e execution) requests() (all []string) {
+	for _, pod := range e.pods() {
+		all = append(all, request(pod.Pod)+"/"+limit(pod.Spec.Containers[0]))
+	}
+	return all
+}
+
+func (e execution) podsNow() []v1.Pod {
+	list, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.t.Context(), metav1.ListOptions{LabelSelector: "execution-id=" + e.name})
+	require.NoError(e.t, err)
+	return list.Items
+}
+
+func (s site) knows(t *testing.T, task flow.Task, peak int64) flow.Task {
+	declared := idl.MemoryBytes(task.Memory)
+	s.writeHistory(t, task.Name, declared, slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: declared, Peak: peak * idl.Mi}}, learn.MaxObservations)...)
+	return task
+}
+
+func TestALoweredRequestLosesNoRun(t *testing.T) {
+	inEachShape(t, "{}", func(t *testing.T, s site, _ trial, shape func(flow.Task) flow.Workflow) {
+		launch := func(name, policy string, script kubelet.Script, edit func(*core.TaskTemplate)) execution {
+			task := s.knows(t, flow.Task{Name: name, Memory: "2Gi", Policy: "learn=request," + policy, Edit: edit}, 200)
+			return s.launch(t, cluster.Run{Workflow: shape(task), Script: script})
+		}
+		const lowered, declared = "216Mi/2Gi", "2Gi/2Gi"
+
+		e := launch("evicted", "retries=1", inTurn(evicted, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded), nil)
+		assert.Equal(t, []string{lowered, declared, declared, declared, declared, "4Gi/4Gi"}, e.succeeds().requests(), "it keeps all its retries")
+		assert.Contains(t, e.reasons(), "Starting with a request of 216Mi and a limit of 2Gi, learnt from 100 runs, for a typical peak of 200Mi")
+
+		e = launch("killed", "retries=1,limit=2Gi", inTurn(kubelet.OOMKilled, kubelet.Succeeded), nil)
+		assert.Equal(t, []string{lowered, declared}, e.succeeds().requests(), "the node's kill looks like one at the limit")
+
+		e = launch("bug", "retries=1", s.raises("ValueError: no", core.ContainerError_RECOVERABLE), nil)
+		e.fails()
+		assert.Equal(t, []string{lowered}, e.requests())
+
+		assert.Equal(t, []string{declared}, launch("once", "retries=0", kubelet.Succeeded, nil).succeeds().requests())
+		e = launch("gpu", "retries=1", kubelet.Succeeded, func(template *core.TaskTemplate) {
+			resources := template.GetContainer().GetResources()
+			resources.Limits = append(resources.Limits, &core.Resources_ResourceEntry{Name: core.Resources_GPU, Value: "1"})
+		})
+		assert.Equal(t, []string{declared}, e.succeeds().requests())
+
+		ratio := v1.LimitRangeItem{Type: v1.LimitTypeContainer, MaxLimitRequestRatio: v1.ResourceList{v1.ResourceMemory: resource.MustParse("2.5")}}
+		_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(),
+			&v1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "ratio"}, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{ratio}}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		s.restart(t)
+		assert.Equal(t, []string{"820Mi/2Gi"}, launch("ratio", "retries=1", kubelet.Succeeded, nil).succeeds().requests())
+
+		s.restart(t, "plugins: {oom: {mode: observe}}")
+		e = launch("observed", "retries=1", kubelet.Succeeded, nil).succeeds()
+		assert.Equal(t, []string{declared}, e.requests())
+		assert.Contains(t, e.reasons(), "If enforced: Starting with a request of 820Mi")
+	})
+}
+
+func TestSiblingsAreLoweredInPlace(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	task := flow.Task{Memory: "4Gi", Policy: "learn=request,retries=1"}
+	wide := flow.Map(task, *mapSize)
+	wide.Node.GetArrayNode().ParallelismOption = &core.ArrayNode_Parallelism{Parallelism: uint32(*mapSize)}
+	e := s.launch(t, cluster.Run{Workflow: flow.Sequence(wide), Script: inTurn(kubelet.Pending, kubelet.Running)})
+	elsewhere := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Running})
+	e.pod(*mapSize - 1)
+	elsewhere.pod(0)
+	assert.Equal(t, []string{"4095Mi/4Gi"}, slices.Compact(e.requests()))
+
+	left := e.pods()
+	succeed := func(count int) {
+		for _, pod := range left[len(left)-count:] {
+			e.report(pod.Pod, peaksAt(100))
+		}
+		left = left[:len(left)-count]
+	}
+	awaitRequests := func(most string) {
+		s.await(t, "requests of at most "+most, func() bool {
+			time.Sleep(time.Duration(*mapSize) * time.Millisecond)
+			return !slices.ContainsFunc(append(e.podsNow(), elsewhere.podsNow()...), func(pod v1.Pod) bool {
+				return pod.Status.Phase != v1.PodSucceeded && idl.MemoryBytes(request(&pod)) > idl.MemoryBytes(most)
+			})
+		})
+	}
+	succeed(1)
+	awaitRequests("1400Mi")
+	succeed(3)
+	s.await(t, "the history", func() bool { return s.storedSuccesses() == 4 })
+	s.restart(t)
+	awaitRequests("300Mi")
+	succeed(10)
+	awaitRequests("170Mi")
+	s.restart(t)
+	succeed(len(left))
+
+	assert.Len(t, e.succeeds().pods(), *mapSize)
+	for _, pod := range e.podsNow() {
+		assert.LessOrEqual(t, pod.Generation, int64(1+3), pod.Name)
+		assert.Equal(t, "4Gi", limit(pod.Spec.Containers[0]))
+	}
+}
