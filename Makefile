@@ -5,16 +5,31 @@ LINT := $(TOOLS)/lint/bin
 RELEASED := 8481e91
 RELEASED_TREE := .tools/released/$(RELEASED)
 
+# A commit with no tag gets a version that is valid for Python and as an image's tag.
+export VERSION := $(shell git describe --tags --match 'v*' --exact-match 2>/dev/null | sed 's/^v//' | grep . || echo 0.0.0.dev$$(git rev-list --count HEAD))
+IMAGE := flytepropeller-oom.tar
+
 export AWS_EC2_METADATA_DISABLED := true
 
 # etcd and kube-apiserver come from KUBEBUILDER_ASSETS, else from conda-forge, else from envtest.
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
+.PHONY: build image release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
 
 build:
 	go build -o bin/ ./cmd/...
+
+image: .tools/release/installed
+	scripts/build-image dist/$(IMAGE)
+
+# goreleaser empties dist, so the image and the wheel wait elsewhere for their checksums.
+release: .tools/release/installed
+	rm -rf .tools/staged
+	scripts/build-image .tools/staged/$(IMAGE)
+	scripts/build-wheel .tools/staged
+	.tools/release/bin/goreleaser release --snapshot --clean --timeout 90m --parallelism 1
+	mv .tools/staged/* dist/
 
 demo: $(KUBERNETES)
 	go build -o bin/ ./cmd/flytepropeller ./e2e/hog ./e2e/demo
@@ -41,8 +56,8 @@ test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
 
 # The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
-test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk
-	go test -count=1 -timeout 40m -tags node -run '^TestOnARealNode' -v ./e2e
+test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk image
+	go test -count=1 -timeout 60m -tags node -run '^TestOnARealNode' -v ./e2e
 
 # Starts workflows under the last release's propeller, and finishes them under this one.
 test-upgrade: $(KUBERNETES) $(PROMETHEUS) $(RELEASED_TREE)/go.mod
@@ -57,6 +72,7 @@ lint: .tools/lint/installed .tools/apidiff/installed .tools/python/installed $(R
 	rm -rf $(TOOLS)/generated
 	$(LINT)/buf generate --output $(TOOLS)/generated
 	diff -r idl/gen $(TOOLS)/generated/idl/gen || { echo "Generated code is stale: run make generate."; exit 1; }
+	$(LINT)/actionlint .github/workflows/*.yml
 	$(LINT)/golangci-lint run ./...
 	cd e2e/trainingoperator && $(LINT)/golangci-lint run ./...
 	$(PYTHON)/ruff check python examples
@@ -73,7 +89,7 @@ bench: $(KUBERNETES)
 	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
 .tools/%/installed: scripts/install-tools
 	scripts/install-tools $*

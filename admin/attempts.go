@@ -1,8 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -16,7 +19,8 @@ import (
 // elements, child executions and the executions that its eager tasks launched.
 func ListAttempts(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier) (History, error) {
 	// Listing the nodes of an execution that does not exist gives no error.
-	if _, err := getExecution(ctx, client, id); err != nil {
+	execution, err := getExecution(ctx, client, id)
+	if err != nil {
 		return History{}, err
 	}
 	runs, err := executions.Walk(ctx, client, id, true)
@@ -24,8 +28,12 @@ func ListAttempts(ctx context.Context, client service.AdminServiceClient, id *co
 		return History{}, err
 	}
 	var ran, cached []TaskRun
+	sizes := declaredSizes{
+		Declarations: &executions.Declarations{Client: client}, asked: id,
+		workflows: map[string]*core.Identifier{id.GetName(): execution.GetClosure().GetWorkflowId()},
+	}
 	for _, run := range runs {
-		if converted := taskRun(run); len(run.Attempts) > 0 {
+		if converted := taskRun(run, sizes.of(ctx, run)); len(run.Attempts) > 0 {
 			ran = append(ran, converted)
 		} else {
 			cached = append(cached, converted)
@@ -44,7 +52,48 @@ func getExecution(ctx context.Context, client service.AdminServiceClient, id *co
 	return execution, nil
 }
 
-func taskRun(run executions.Run) TaskRun {
+// declaredSizes stand in for the reports that stock Flyte does not make.
+type declaredSizes struct {
+	*executions.Declarations
+	asked *core.WorkflowExecutionIdentifier
+	// workflows is keyed by execution.
+	workflows map[string]*core.Identifier
+}
+
+// of is empty if the size is not needed, or cannot be read.
+func (d declaredSizes) of(ctx context.Context, run executions.Run) string {
+	if !slices.ContainsFunc(run.Attempts, func(a executions.Attempt) bool { return a.Report.Origin == "" }) {
+		return ""
+	}
+	if _, known := d.workflows[run.Execution]; !known {
+		child, _ := getExecution(ctx, d.Client, &core.WorkflowExecutionIdentifier{Project: d.asked.GetProject(), Domain: d.asked.GetDomain(), Name: run.Execution})
+		d.workflows[run.Execution] = child.GetClosure().GetWorkflowId()
+	}
+	declared, err := d.Of(ctx, d.workflows[run.Execution], run)
+	if err != nil {
+		return ""
+	}
+	return declared.Filled(0).String()
+}
+
+// gistOf leaves out a traceback, and a verdict of ours.
+func gistOf(attempt executions.Attempt) string {
+	message := attempt.Error.GetMessage()
+	if attempt.Report.Reason != "" && attempt.OutOfMemory {
+		return ""
+	}
+	if _, summary, found := strings.Cut(message, "\nMessage:\n"); found {
+		message = summary
+	}
+	const most = 200
+	words := []rune(strings.Join(strings.Fields(strings.TrimPrefix(message, attempt.Report.Reason+".")), " "))
+	if len(words) > most {
+		return string(words[:most]) + "..."
+	}
+	return cmp.Or(string(words), attempt.Error.GetCode())
+}
+
+func taskRun(run executions.Run, declared string) TaskRun {
 	converted := TaskRun{
 		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()), Attempts: []Attempt{},
 		registered: run.Task.GetName(), specNode: run.SpecNode, lineage: run.Lineage,
@@ -55,7 +104,7 @@ func taskRun(run executions.Run) TaskRun {
 			outcome = OutcomeOOM
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
-			Number: attempt.Number, Outcome: outcome, Memory: report.Memory, Origin: report.Origin, Seconds: attempt.Seconds,
+			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared), Error: gistOf(attempt), Origin: report.Origin, Seconds: attempt.Seconds,
 			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: report.Ceiling,
 			Pod: attempt.Pod, From: attempt.From, To: attempt.To,
 		})

@@ -28,25 +28,27 @@ type TaskRun struct {
 	Task      string    `json:"task"`
 	Attempts  []Attempt `json:"attempts"`
 
-	// specNode is the node's ID in its own workflow.
 	// registered differs from Task for a map.
 	registered string
-	specNode   string
-	lineage    executions.Lineage
+	// specNode is the node's ID in its own workflow.
+	specNode string
+	lineage  executions.Lineage
 }
 
-// Attempt is one try of a task. Only a task with a policy reports its memory.
+// Attempt is one try of a task. With no policy, Origin is empty and Memory is what the task declares.
 type Attempt struct {
 	// Number counts from zero, as Flyte does.
 	Number uint32 `json:"number"`
 	// Outcome is Flyte's phase, or OOM.
-	Outcome       string                `json:"outcome"`
-	Memory        string                `json:"memory,omitempty"`
-	Origin        string                `json:"origin,omitempty"`
-	Seconds       float64               `json:"seconds"`
-	InstanceClass string                `json:"instanceClass,omitempty"`
-	Reason        string                `json:"reason,omitempty"`
-	Containers    []idl.ContainerReport `json:"containers,omitempty"`
+	Outcome       string  `json:"outcome"`
+	Memory        string  `json:"memory,omitempty"`
+	Origin        string  `json:"origin,omitempty"`
+	Seconds       float64 `json:"seconds"`
+	InstanceClass string  `json:"instanceClass,omitempty"`
+	Reason        string  `json:"reason,omitempty"`
+	// Error is the gist of Flyte's own message, where Reason does not give it.
+	Error      string                `json:"error,omitempty"`
+	Containers []idl.ContainerReport `json:"containers,omitempty"`
 	// Peak is the most memory that the task says it used. If PeakSampled, it is from Prometheus and a lower bound.
 	Peak        string `json:"peak,omitempty"`
 	PeakSampled bool   `json:"peakSampled,omitempty"`
@@ -77,6 +79,9 @@ func summarise(tasks []TaskRun) History {
 	history := History{Tasks: append([]TaskRun{}, tasks...), Worked: []WorkedSize{}}
 	for _, task := range tasks {
 		for _, attempt := range task.Attempts {
+			if attempt.Outcome == OutcomeOOM && len(attempt.Containers) == 0 {
+				history.GiBHoursLost += float64(idl.MemoryBytes(attempt.Memory)) / (1 << 30) * attempt.Seconds / 3600
+			}
 			for _, container := range attempt.Containers {
 				switch attempt.Outcome {
 				case OutcomeOOM:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,21 +14,46 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// Recovery is the execution that Recover created.
+// Recovery is an execution that recovers another.
 type Recovery struct {
 	Execution string `json:"execution"`
 	Override
 	// KilledAt has the sizes that tasks will start above.
 	KilledAt idl.KilledAt `json:"killedAt"`
+	// NoRoom names the tasks that ended with a kill at their ceiling, and will meet the same one.
+	NoRoom  []string `json:"noRoom,omitempty"`
+	Started bool     `json:"started"`
+
+	request *idladmin.ExecutionCreateRequest
 }
 
 // Recover creates an execution that skips the nodes which succeeded in an earlier one. Each task that died
 // starts above the last size that killed it. policy is merged over the execution layer, and may be nil.
 // An empty name gets a random one.
 func Recover(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
+	recovery, err := PlanRecovery(ctx, client, id, policy, name)
+	if err == nil {
+		err = recovery.Start(ctx, client)
+	}
+	if err != nil {
+		return Recovery{}, err
+	}
+	return recovery, nil
+}
+
+// Start creates the execution that PlanRecovery has planned.
+func (r *Recovery) Start(ctx context.Context, client service.AdminServiceClient) error {
+	if _, err := client.CreateExecution(ctx, r.request); err != nil {
+		return fmt.Errorf("creating execution %s: %w", r.Execution, err)
+	}
+	r.Started = true
+	return nil
+}
+
+// PlanRecovery is Recover, but creates nothing.
+func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
 	request, settings, err := recoveryRequest(ctx, client, id)
 	if err != nil {
 		return Recovery{}, err
@@ -48,7 +72,7 @@ func Recover(ctx context.Context, client service.AdminServiceClient, id *core.Wo
 		policy = &idl.Policy{}
 	}
 
-	recovery := Recovery{Execution: request.GetName(), KilledAt: idl.KilledAt{}}
+	recovery := Recovery{Execution: request.GetName(), KilledAt: idl.KilledAt{}, request: request}
 	if policy != nil {
 		if recovery.Override, err = setOverride(request, policy, settings); err != nil {
 			return Recovery{}, err
@@ -69,9 +93,6 @@ func Recover(ctx context.Context, client service.AdminServiceClient, id *core.Wo
 		}
 		effects.skipFinished(history.Tasks)
 		recovery.Warnings = append(recovery.Warnings, effects.all()...)
-	}
-	if _, err := client.CreateExecution(ctx, request); err != nil {
-		return Recovery{}, fmt.Errorf("creating execution %s: %w", request.GetName(), err)
 	}
 	return recovery, nil
 }
@@ -108,81 +129,4 @@ func recoveryRequest(
 		delete(request.GetInputs().GetLiterals(), fixed)
 	}
 	return request, settings, err
-}
-
-func (r *Recovery) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.Warnings, warning) {
-		r.Warnings = append(r.Warnings, warning)
-	}
-}
-
-func (r *Recovery) addKills(annotations map[string]string, died []TaskRun) error {
-	// An execution that was itself a recovery may have ended before some of these tasks ran.
-	var err error
-	if r.KilledAt, err = idl.ParseKilledAt(annotations[idl.KilledAtKey]); err != nil {
-		r.KilledAt = idl.KilledAt{}
-	}
-	for _, run := range died {
-		if run.lineage.UnderEager {
-			r.warn("%s ran in %s, which an eager task launched, and nothing of this recovery reaches that; change the task's own policy", run.Task, run.Execution)
-			continue
-		}
-		if run.lineage.InChild {
-			r.warn("Flyte starts the child execution %s afresh, so its tasks that succeeded run again; they get this policy and these sizes", run.Execution)
-		}
-		for _, attempt := range run.Attempts {
-			if attempt.Outcome == OutcomeOOM {
-				r.addKill(run, attempt)
-			}
-		}
-	}
-	encoded, err := r.encodeKills()
-	if delete(annotations, idl.KilledAtKey); len(r.KilledAt) > 0 {
-		annotations[idl.KilledAtKey] = encoded
-	}
-	return err
-}
-
-func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
-	node := run.specNode
-	if run.Element != nil {
-		node = idl.ElementKey(*run.Element)
-	}
-	if len(attempt.Containers) == 0 {
-		r.KilledAt.Add(run.registered, node, "", "")
-	}
-	for _, container := range attempt.Containers {
-		// An eviction says nothing about the limit.
-		if container.Evidence == "" || container.Evidence == string(diagnose.Eviction) {
-			continue
-		}
-		size := container.Bytes()
-		r.KilledAt.Add(run.registered, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
-		if ceiling := cmp.Or(r.Ceiling, attempt.ceiling); ceiling != "" && size >= idl.MemoryBytes(ceiling) {
-			r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; give a policy with a higher limit", run.Task, idl.FormatMemory(size), ceiling)
-		}
-	}
-}
-
-// encodeKills leaves out as many entries as it must to fit the annotation.
-func (r *Recovery) encodeKills() (string, error) {
-	for {
-		encoded, err := json.Marshal(r.KilledAt)
-		excess := len(encoded) - idl.MaxKilledAtBytes
-		if err != nil || excess <= 0 {
-			return string(encoded), err
-		}
-		r.warn("too many tasks died to list them all, so some start as declared and grow again")
-		for task, nodes := range r.KilledAt {
-			for node := range nodes {
-				if excess > 0 {
-					delete(nodes, node)
-					excess -= len(node) + len(`"":{"":"1Gi"},`)
-				}
-			}
-			if len(nodes) == 0 {
-				delete(r.KilledAt, task)
-			}
-		}
-	}
 }

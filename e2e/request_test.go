@@ -54,7 +54,6 @@ func TestALoweredRequestLosesNoRun(t *testing.T) {
 
 		e := launch("evicted", "retries=1", inTurn(evicted, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded), nil)
 		assert.Equal(t, []string{lowered, declared, declared, declared, declared, "4Gi/4Gi"}, e.succeeds().requests(), "it keeps all its retries")
-		assert.Contains(t, e.reasons(), "Starting with a request of 216Mi and a limit of 2Gi, learnt from 100 runs, for a typical peak of 200Mi")
 
 		e = launch("killed", "retries=1,limit=2Gi", inTurn(kubelet.OOMKilled, kubelet.Succeeded), nil)
 		assert.Equal(t, []string{lowered, declared}, e.succeeds().requests(), "the node's kill looks like one at the limit")
@@ -80,8 +79,17 @@ func TestALoweredRequestLosesNoRun(t *testing.T) {
 		s.restart(t, "plugins: {oom: {mode: observe}}")
 		e = launch("observed", "retries=1", kubelet.Succeeded, nil).succeeds()
 		assert.Equal(t, []string{declared}, e.requests())
-		assert.Contains(t, e.reasons(), "If enforced: Starting with a request of 820Mi")
 	})
+}
+
+func TestEventsTellOfALearntRequest(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "plugins: {oom: {overrides: [{task: observed, mode: observe}]}}")
+	const told = "Starting with a request of 216Mi and a limit of 2Gi, learnt from 100 runs, for a typical peak of 200Mi"
+	for name, want := range map[string]string{"enforced": told, "observed": "If enforced: " + told} {
+		task := s.knows(t, flow.Task{Name: name, Memory: "2Gi", Policy: "learn=request,retries=1"}, 200)
+		assert.Contains(t, s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Succeeded}).succeeds().reasons(), want)
+	}
 }
 
 func TestSiblingsAreLoweredInPlace(t *testing.T) {
@@ -94,6 +102,9 @@ func TestSiblingsAreLoweredInPlace(t *testing.T) {
 	elsewhere := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Running})
 	e.pod(*mapSize - 1)
 	elsewhere.pod(0)
+	s.await(t, "the pods to run", func() bool {
+		return len(slices.DeleteFunc(e.podsNow(), func(pod v1.Pod) bool { return pod.Status.Phase == v1.PodRunning })) == 1
+	})
 	assert.Equal(t, []string{"4095Mi/4Gi"}, slices.Compact(e.requests()))
 
 	left := e.pods()

@@ -49,5 +49,5 @@ func TestScalesWithSaysWhenItHasNoSize(t *testing.T) {
 	t.Parallel()
 	task := flow.Task{Policy: "retries=1,learn=fit,scales-with=reads"}
 	e := newSite(t).launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Succeeded}).succeeds()
-	assert.Contains(t, e.reasons(), "as it would without scales-with, since the size of reads is unknown: the task has no input reads")
+	assert.Contains(t, e.reasons(), "with no less than it declares, since the size of reads is unknown: the task has no input reads")
 }

@@ -41,7 +41,10 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 				s.writeOutput(pod, "futures.pb", &core.DynamicJobSpec{Nodes: children.Template.GetNodes(), Tasks: children.Tasks, MinSuccesses: 1})
 			}
 			top := parent
-			declared := inTurn(s.runsFor(t, 15*time.Second, flaky), s.runsFor(t, 8*time.Second, kubelet.Succeeded))
+			declared := inTurn(s.runsFor(t, 15*time.Second, flaky), s.runsFor(t, 8*time.Second, func(pod *v1.Pod) *v1.PodStatus {
+				yields(pod, flow.Task{Name: "child"})
+				return kubelet.Succeeded(pod)
+			}))
 			if place == "in a dynamic workflow" {
 				top = flow.Task{Name: "outer", Memory: "50Mi"}
 			}
@@ -53,12 +56,11 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 				case "100Mi":
 					return s.runsFor(t, 3*time.Second, kubelet.Succeeded)(pod)
 				case "2Gi":
-					yields(pod, flow.Task{Name: "child"})
+					return declared(pod)
 				default:
 					// With the next two attempts, this is more than the node's deadline.
 					return s.runsFor(t, 15*time.Second, flaky)(pod)
 				}
-				return declared(pod)
 			}})
 			runs[place+"/"+plugin] = e
 			if !strings.HasSuffix(place, "offloaded") {

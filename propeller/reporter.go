@@ -34,6 +34,9 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 
 	phase := r.phaseAfter(result, resized != "")
 	r.transition = core.DoTransition(phase)
+	if r.node.LastPhase == core.PhaseUndefined {
+		r.plugin.metrics.Start(story)
+	}
 	if phase.Phase().IsTerminal() {
 		r.plugin.metrics.Count(story)
 	}

@@ -57,7 +57,7 @@ func newResizingRig(t testing.TB, pods int) *resizingRig {
 	config.Address = prometheus.URL
 	prometheusClient, err := usage.NewClient(config)
 	require.NoError(t, err)
-	r.plugin.(*oomPlugin).resizer = resizer.Start(t.Context(), prometheusClient, config.Interval, r.clock, func(workflow types.NamespacedName) { r.woken <- workflow }, func() {})
+	r.plugin.(*oomPlugin).resizer = resizer.Start(t.Context(), prometheusClient, config.Interval, r.clock, func(workflow types.NamespacedName) { r.woken <- workflow }, func(error) {})
 
 	for range pods {
 		task := r.task("resize=true", false)

@@ -3,6 +3,8 @@ package propeller
 import (
 	"context"
 	"fmt"
+	"log"
+	"sync"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
@@ -13,7 +15,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/version"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -60,6 +65,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	if err != nil {
 		return nil, fmt.Errorf("bad flyte-oom configuration: %w", err)
 	}
+	announce.Do(func() { log.Print(announcement(cfg)) })
 	if _, isPod := entry.ResourceToWatch.(*v1.Pod); !isPod && jobs == nil {
 		return nil, fmt.Errorf("plugin %s watches %T and not pods: use WrapJob", entry.ID, entry.ResourceToWatch)
 	}
@@ -85,7 +91,10 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 			if err != nil {
 				return nil, fmt.Errorf("plugins.oom.prometheus: %w", err)
 			}
-			failed := func() { p.metrics.Fault(report.Prometheus) }
+			failed := func(err error) {
+				logger.Warnf(ctx, "flyte-oom: %v", err)
+				p.metrics.Fault(report.FaultOfPrometheus(err))
+			}
 			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, failed)
 			p.resizer = resizer.Start(ctx, client, cfg.Prometheus.Interval, clock, p.alarms.Add, failed)
 		}
@@ -99,6 +108,15 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	p.kind = kind.Jobs{Sets: setsOf(jobs), Watch: watch}
 	p.whyNoResizer = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
+}
+
+var announce sync.Once
+
+// announcement does not go through Flyte's logger, whose usual level would hide it.
+func announcement(cfg *settings.Config) string {
+	applied := cfg.For("", "")
+	return fmt.Sprintf("flyte-oom %s: mode %s, default policy %q, ceiling %s, %d overrides",
+		version.String(), applied.Mode, idl.FormatPolicy(applied.Default), idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
 }
 
 func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry) (core.KubeClient, error) {

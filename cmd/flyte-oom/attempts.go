@@ -25,7 +25,7 @@ func attemptsCommand(out *printer) *cobra.Command {
 		prometheus prometheusFlags
 	)
 	cmd := &cobra.Command{
-		Use:   "attempts EXECUTION -p PROJECT -d DOMAIN [--prometheus URL]",
+		Use:   "attempts (URL | EXECUTION -p PROJECT -d DOMAIN) [--prometheus URL]",
 		Short: "List each task's attempts, and the size that worked",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -33,18 +33,22 @@ func attemptsCommand(out *printer) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			client, id, err := remote.connect(cmd.Context(), args[0])
+			id, err := remote.execution(args[0])
+			if err != nil {
+				return err
+			}
+			client, err := remote.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			history, err := admin.ListAttempts(cmd.Context(), client, id)
 			if err == nil && sampler != nil {
-				err = addSampledPeaks(cmd.Context(), sampler, remote.project+"-"+remote.domain, history)
+				err = addSampledPeaks(cmd.Context(), sampler, id.GetProject()+"-"+id.GetDomain(), history)
 			}
 			if err != nil {
 				return remoteError{err}
 			}
-			out.result(history, func() { printHistory(out, args[0], history) })
+			out.result(history, func() { printHistory(out, id.GetName(), history) })
 			return nil
 		},
 	}
@@ -94,7 +98,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 	}
 	for _, run := range history.Tasks {
 		for _, attempt := range run.Attempts {
-			unreported = unreported || attempt.Origin == ""
+			unreported = unreported || attempt.Memory == "" && len(attempt.Containers) == 0
 			rows = append(rows, []string{
 				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin, outcomeLabel(attempt),
 				durationLabel(attempt), strings.ToLower(attempt.InstanceClass), peakLabel(attempt),
@@ -102,11 +106,38 @@ func printAttempts(out *printer, execution string, history admin.History) {
 		}
 	}
 	out.table(rows)
+	printFailures(out, execution, history)
 	printSizes(out, history, seen)
 	out.line("")
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
 	if unreported {
-		out.line("Only attempts under an OOM policy report their memory, and only those are counted.")
+		out.line("An attempt with no OOM policy and no declared memory has no known size, and is not counted.")
+	}
+}
+
+// printFailures gives each reason once, since a map's elements often fail alike.
+func printFailures(out *printer, execution string, history admin.History) {
+	var reasons []string
+	attempts := map[string][]string{}
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			reason := strings.Join(slices.DeleteFunc([]string{attempt.Reason, attempt.Error}, func(text string) bool { return text == "" }), ". ")
+			if reason != "" && attempts[reason] == nil {
+				reasons = append(reasons, reason)
+			}
+			attempts[reason] = append(attempts[reason], fmt.Sprint(nodeLabel(execution, run), " attempt ", attempt.Number+1))
+		}
+	}
+	if len(reasons) > 0 {
+		out.line("")
+		out.line("Failures:")
+	}
+	for _, reason := range reasons {
+		which := attempts[reason][0]
+		if others := len(attempts[reason]) - 1; others > 0 {
+			which += fmt.Sprintf(" and %d more", others)
+		}
+		out.line("  %s: %s", which, reason)
 	}
 }
 

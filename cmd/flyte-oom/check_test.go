@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/base64"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -74,4 +76,30 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout, "warning")
 	quotas := config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}, {production: [{projectQuotaMemory: {value: 1Ti}}]}]}`)
 	assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"}, cli(t, "", append([]string{"check", "-d", "production"}, quotas...)...))
+}
+
+func TestCheckFindsATemplateThatNamesAMissingValue(t *testing.T) {
+	const chart = goodConfig + `---
+kind: ConfigMap
+data:
+  account.yaml: |
+    apiVersion: v1
+    metadata: {namespace: {{ namespace }}, annotations: {role: {{ defaultIamRole }}}}
+---
+cluster_resources:
+  customData:
+  - production: [{defaultIamRole: {value: a}}]
+  - staging: [{projectQuotaCpu: {value: "1"}}]
+`
+	cli(t, chart, "check", "--propeller-config", "-").isRefusal(t, "the template account.yaml names defaultIamRole, which cluster_resources.customData lacks for staging")
+	assert.Zero(t, cli(t, chart+"  templateData: {defaultIamRole: {value: b}}\n", "check", "--propeller-config", "-").code)
+}
+
+func TestCheckReadsASecretAndWarnsOfASecondBucket(t *testing.T) {
+	for storage, warns := range map[string]bool{"storage: {type: s3}": true, "storage: {type: s3, enable-multicontainer: true}": false} {
+		for _, data := range []string{"data: {storage.yaml: " + base64.StdEncoding.EncodeToString([]byte(storage)) + "}", fmt.Sprintf("stringData: {storage.yaml: %q}", storage)} {
+			answer := cli(t, goodConfig+"---\nkind: Secret\n"+data, "check", "--propeller-config", "-", "--policy", "learn=request,scales-with=reads")
+			assert.Equal(t, warns, strings.Contains(answer.stdout, "storage.enable-multicontainer is off"), answer)
+		}
+	}
 }

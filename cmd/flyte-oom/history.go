@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,7 +25,7 @@ func historyCommand(out *printer) *cobra.Command {
 		forget      bool
 	)
 	cmd := &cobra.Command{
-		Use:   "history [TASK] -p PROJECT -d DOMAIN --propeller-config FILE [--forget]",
+		Use:   "history [TASK or PATTERN] -p PROJECT -d DOMAIN --propeller-config FILE [--forget]",
 		Short: "Show what has been learnt, and the size that each task starts with next",
 		Long: "Show what has been learnt, and the size that each task starts with next.\n" +
 			"It reads Flyte's metadata store, with the storage section of propeller's configuration and your credentials.",
@@ -31,15 +34,17 @@ func historyCommand(out *printer) *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&scope.Project, "project", "p", "", "the tasks' project")
 	cmd.Flags().StringVarP(&scope.Domain, "domain", "d", "", "the tasks' domain")
-	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil, "propeller's configuration file or its ConfigMap; - is standard input; may be repeated")
-	cmd.Flags().BoolVar(&forget, "forget", false, "forget what has been learnt about TASK")
+	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil, "propeller's configuration file, its ConfigMap or its storage Secret; - is standard input; may be repeated")
+	cmd.Flags().BoolVar(&forget, "forget", false, "forget what has been learnt about the tasks that match")
 	policyFlags.addTo(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			scope.Task = args[0]
 		}
-		switch {
+		switch _, badPattern := path.Match(scope.Task, ""); {
+		case badPattern != nil:
+			return fmt.Errorf(`%q must be a task's name or a pattern such as "billing.*"`, scope.Task)
 		case scope.Project == "" || scope.Domain == "":
 			return errors.New("give the project and domain with -p and -d")
 		case len(configFiles) == 0:
@@ -75,15 +80,23 @@ func historyCommand(out *printer) *cobra.Command {
 func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgotten bool) {
 	switch {
 	case forgotten:
-		out.line("Forgot %s. A running propeller notices within %s.", scope.Task, history.RefreshAfter)
+		var names []string
+		for _, task := range tasks {
+			names = append(names, task.Task)
+		}
+		out.line("Forgot %s. A running propeller notices within %s.", strings.Join(slices.Compact(names), ", "), history.RefreshAfter)
 		return
 	case len(tasks) == 0:
 		out.line("Nothing has been learnt about %s in %s/%s.", cmp.Or(scope.Task, "any task"), scope.Project, scope.Domain)
 		return
 	}
-	rows := [][]string{{"TASK", "DECLARED", "RUNS", "POLICY", "NEXT START", "GROUNDS"}}
+	rows := [][]string{{"TASK", "DECLARED", "RUNS", "HIGHEST PEAK", "POLICY", "NEXT START", "GROUNDS"}}
 	for _, task := range tasks {
-		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.Policy, task.NextStart, cmp.Or(task.Error, task.Grounds)})
+		next := task.NextStart
+		if task.NextRequest != "" {
+			next += ", requesting " + task.NextRequest
+		}
+		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.Policy, next, cmp.Or(task.Error, task.Grounds)})
 	}
 	out.table(rows)
 	for _, task := range tasks {
@@ -91,7 +104,7 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 			break
 		}
 		out.line("")
-		out.line("With %s declared:", task.Declared)
+		out.line("%s, with %s declared:", task.Task, task.Declared)
 		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK", "INPUT"}}
 		for _, seen := range task.Observations {
 			peak := seen.Peak

@@ -9,10 +9,11 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/spf13/cobra"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/version"
 )
 
 const (
@@ -27,19 +28,22 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	// Only the first Ctrl-C is caught, so a second one ends a read that blocks.
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	// Flyte's client prints its login prompt to os.Stdout, where it would end up in a report.
+	results := os.Stdout
+	os.Stdout = os.Stderr
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, results, os.Stderr))
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	// Flyte's libraries log their every step until they are told otherwise. With no callback, this cannot fail.
-	_ = logger.SetConfig(&logger.Config{Level: logger.WarnLevel})
+	_ = logger.SetConfig(&logger.Config{Level: logger.ErrorLevel})
 	out := &printer{to: stdout, format: formatText}
 	root := &cobra.Command{
 		Use:           "flyte-oom",
 		Short:         "Retry Flyte tasks that run out of memory with more",
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		Version:       version(),
+		Version:       version.String(),
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			if (out.format == formatCSV || out.format == formatHTML) && cmd.Annotations[moreFormats] == "" {
 				return fmt.Errorf("--output must be text or json; only report takes %s", out.format)
@@ -66,12 +70,4 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitFailed
 	}
 	return exitBadInput
-}
-
-// version is the module's, which Go derives from the tag or the commit.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(unknown)"
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,12 +15,13 @@ import (
 
 func recoverCommand(out *printer) *cobra.Command {
 	var (
-		remote      remoteFlags
-		policyFlags policyFlags
-		name        string
+		remote        remoteFlags
+		policyFlags   policyFlags
+		name          string
+		dryRun, force bool
 	)
 	cmd := &cobra.Command{
-		Use:     "recover EXECUTION -p PROJECT -d DOMAIN [--policy TEXT]",
+		Use:     "recover (URL | EXECUTION -p PROJECT -d DOMAIN) [--policy TEXT] [--dry-run]",
 		Short:   "Run what failed again, above the sizes that were killed",
 		Example: "  flyte-oom recover a7x2k -p genomics -d production --policy limit=64Gi",
 		Args:    cobra.ExactArgs(1),
@@ -28,30 +30,49 @@ func recoverCommand(out *printer) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			client, id, err := remote.connect(cmd.Context(), args[0])
+			id, err := remote.execution(args[0])
 			if err != nil {
 				return err
 			}
-			recovery, err := admin.Recover(cmd.Context(), client, id, policy, name)
+			client, err := remote.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			recovery, err := admin.PlanRecovery(cmd.Context(), client, id, policy, name)
 			if err != nil {
 				return remoteError{err}
 			}
+			var refusal error
+			if len(recovery.NoRoom) > 0 && !force {
+				refusal = fmt.Errorf("nothing was started, since %s would be killed at the same size again; raise the ceiling, or give --force if it has been raised",
+					strings.Join(recovery.NoRoom, ", "))
+			}
+			if !dryRun && refusal == nil {
+				if err := recovery.Start(cmd.Context(), client); err != nil {
+					return remoteError{err}
+				}
+			}
 			out.result(recovery, func() { printRecovery(out, recovery) })
-			return nil
+			return refusal
 		},
 	}
 	remote.addTo(cmd)
 	policyFlags.addTo(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the name of the new execution (default random)")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan, and start nothing")
+	cmd.Flags().BoolVar(&force, "force", false, "start even if a task that was killed has no room to grow")
 	return cmd
 }
 
 func printRecovery(out *printer, recovery admin.Recovery) {
-	if recovery.Policy == "" {
-		out.line("Started execution %s.", recovery.Execution)
-	} else {
-		out.line("Started execution %s with the policy %s.", recovery.Execution, recovery.Policy)
+	headline := "Would start an execution"
+	if recovery.Started {
+		headline = "Started execution " + recovery.Execution
 	}
+	if recovery.Policy != "" {
+		headline += " with the policy " + recovery.Policy
+	}
+	out.line("%s.", headline)
 	for _, task := range slices.Sorted(maps.Keys(recovery.KilledAt)) {
 		for _, node := range slices.Sorted(maps.Keys(recovery.KilledAt[task])) {
 			sizes := recovery.KilledAt[task][node]

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -39,25 +40,47 @@ func (r *remoteFlags) addTo(cmd *cobra.Command) {
 	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "the deadline of each call, a login included")
 }
 
-// connect also returns the ID of the named execution.
-func (r *remoteFlags) connect(ctx context.Context, execution string) (service.AdminServiceClient, *core.WorkflowExecutionIdentifier, error) {
-	if r.project == "" || r.domain == "" {
-		return nil, nil, errors.New("give the project and domain with -p and -d")
+var consolePath = regexp.MustCompile(`/projects/([^/]+)/domains/([^/]+)/executions/([^/]+)`)
+
+// execution takes a name, or the URL of an execution's page in the console.
+func (r *remoteFlags) execution(argument string) (*core.WorkflowExecutionIdentifier, error) {
+	id := &core.WorkflowExecutionIdentifier{Project: r.project, Domain: r.domain, Name: strings.TrimSpace(argument)}
+	if !strings.Contains(argument, "/") {
+		if r.project == "" || r.domain == "" {
+			return nil, errors.New("give the project and domain with -p and -d, or the execution's URL in the console")
+		}
+		return id, nil
+	}
+	var match []string
+	if page, err := url.Parse(id.GetName()); err == nil {
+		match = consolePath.FindStringSubmatch(page.Path)
+	}
+	switch {
+	case match == nil:
+		return nil, errors.New("that is no execution's URL; it must hold /projects/PROJECT/domains/DOMAIN/executions/NAME")
+	case cmp.Or(r.project, match[1]) != match[1] || cmp.Or(r.domain, match[2]) != match[2]:
+		return nil, fmt.Errorf("the URL is of %s/%s, and -p and -d say otherwise; leave them out", match[1], match[2])
+	default:
+		return &core.WorkflowExecutionIdentifier{Project: match[1], Domain: match[2], Name: match[3]}, nil
+	}
+}
+
+func (r *remoteFlags) connect(ctx context.Context) (service.AdminServiceClient, error) {
+	if r.timeout <= 0 {
+		return nil, errors.New("--timeout must be above zero, such as 2m")
 	}
 	config, err := r.config(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	deadline := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, call grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		ctx, cancel := context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-		return call(ctx, method, in, out, conn, opts...)
-	}
-	clients, err := adminclient.NewClientsetBuilder().WithConfig(config).WithDialOptions(grpc.WithChainUnaryInterceptor(deadline)).Build(ctx)
+	// Flyte's own retries give each try 15 seconds, and send a wrong secret again and again.
+	config.MaxRetries = 0
+	calls := caller{timeout: r.timeout, clientID: config.ClientID}
+	clients, err := adminclient.NewClientsetBuilder().WithConfig(config).WithDialOptions(grpc.WithChainUnaryInterceptor(calls.intercept)).Build(ctx)
 	if err != nil {
-		return nil, nil, remoteError{fmt.Errorf("connecting to %s: %w", config.Endpoint.String(), err)}
+		return nil, remoteError{fmt.Errorf("connecting to %s: %w", config.Endpoint.String(), err)}
 	}
-	return clients.AdminClient(), &core.WorkflowExecutionIdentifier{Project: r.project, Domain: r.domain, Name: execution}, nil
+	return clients.AdminClient(), nil
 }
 
 func (r *remoteFlags) config(ctx context.Context) (*adminclient.Config, error) {

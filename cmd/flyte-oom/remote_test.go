@@ -88,6 +88,44 @@ func TestRecover(t *testing.T) {
 	assert.Equal(t, "limit=64Gi", server.Request("again").GetSpec().GetAnnotations().GetValues()[idl.PolicyKey])
 }
 
+func TestAConsoleURLNamesTheExecution(t *testing.T) {
+	_, text := serve(t)
+	config := file(t, text)
+	want := cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", config)
+	for _, url := range []string{"https://flyte.example.com/console/projects/p/domains/d/executions/run?duration=all#x", "flyte.example.com/console/projects/p/domains/d/executions/run/nodeId/n0/nodes"} {
+		assert.Equal(t, want, cli(t, "", "attempts", url, "-c", config))
+		cli(t, "", "recover", url, "-p", "other", "-c", config).isRefusal(t, "the URL is of p/d")
+	}
+	cli(t, "", "attempts", "https://flyte.example.com/console/projects/p", "-c", config).isRefusal(t, "no execution's URL")
+}
+
+func TestRecoverShowsItsPlanAndRefusesARunWithNoRoom(t *testing.T) {
+	server, config := serve(t)
+	recovery := func(args ...string) result {
+		return cli(t, "", append([]string{"recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--name", "again"}, args...)...)
+	}
+	assert.Contains(t, recovery("--dry-run", "--policy", "limit=8Gi").stdout, "Would start an execution with the policy limit=8Gi.\n  sort [2J ([1]) starts above 1Gi")
+	refused := recovery("--policy", "limit=1Gi")
+	assert.Equal(t, exitBadInput, refused.code)
+	assert.Contains(t, refused.stderr, "give --force")
+
+	stopped := fakeadmin.Killed("1Gi")
+	stopped.Ceiling, stopped.Reason = "1Gi", "OOMKilled at 1Gi; the platform's memory limit of 1Gi leaves no room to grow"
+	server.Seed("run", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n9", Task: "capped", Attempts: []idl.Report{stopped}})
+	assert.Contains(t, recovery("--policy", "limit=64Gi").stderr, "capped would be killed", "no policy lifts the platform's limit")
+	require.Nil(t, server.Request("again"))
+	assert.Contains(t, recovery("--force").stdout, "Started execution again")
+	assert.NotNil(t, server.Request("again"))
+}
+
+func TestAttemptsGivesEachReasonOnce(t *testing.T) {
+	server, config := serve(t)
+	observed := fakeadmin.Killed("1Gi")
+	observed.Reason = "Observe mode, so nothing changes. If enforced: OOMKilled at 1Gi; retrying with 2Gi"
+	server.Seed("watched", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "t", Elements: [][]idl.Report{{observed}, {observed}}})
+	assert.Contains(t, cli(t, "", "attempts", "watched", "-p", "p", "-d", "d", "-c", file(t, config)).stdout, "Failures:\n  n0[0] attempt 1 and 1 more: "+observed.Reason+"\n")
+}
+
 func TestRemoteFailures(t *testing.T) {
 	_, config := serve(t)
 	missing := cli(t, "", "attempts", "nothing", "-p", "p", "-d", "d", "-c", file(t, config))

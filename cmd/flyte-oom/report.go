@@ -52,7 +52,10 @@ func reportCommand(out *printer) *cobra.Command {
 		if source.Prometheus, err = prometheus.client(); err != nil {
 			return err
 		}
-		if source.Admin, _, err = remote.connect(cmd.Context(), ""); err != nil {
+		if source.Project == "" || source.Domain == "" {
+			return errors.New("give the project and domain with -p and -d")
+		}
+		if source.Admin, err = remote.connect(cmd.Context()); err != nil {
 			return err
 		}
 		progress := newProgress(cmd.ErrOrStderr())

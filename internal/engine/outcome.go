@@ -6,14 +6,33 @@ import (
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
 // OOMCode is stock Flyte's error code for an OOM, which alerts and dashboards already know.
 const OOMCode = "OOMKilled"
+
+// The codes of an attempt that did not start at a size of our choosing, and is retried at another.
+const (
+	learntSizeCode  = "LearntSizeUnschedulable"
+	guessedSizeCode = "GuessedSizeUnschedulable"
+)
+
+const (
+	byRetries = "retries"
+	bySandbox = "sandbox"
+)
+
+// Stops has each value of Outcome.StoppedBy.
+var Stops = []string{
+	string(memory.PolicyCeiling), string(memory.OperatorCeiling), string(memory.PlatformCeiling),
+	string(wall.LimitRange), string(wall.Quota), string(wall.Admission), string(wall.Unschedulable), byRetries, bySandbox,
+}
 
 // Verdict is how an attempt fails.
 type Verdict struct {

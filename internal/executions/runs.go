@@ -47,7 +47,9 @@ type Attempt struct {
 	// Report is empty on stock Flyte.
 	Report      idl.Report
 	OutOfMemory bool
-	Pod         string
+	// Error is what Flyte has kept of a failure. It keeps none for a map element.
+	Error *core.ExecutionError
+	Pod   string
 	// The attempt ran between From and To. For a map element, those are the whole map's.
 	From, To time.Time
 	// Seconds is how long it ran, or zero if that is not known.
@@ -84,6 +86,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 		closure := execution.GetClosure()
 		report, _ := idl.ReportFrom(closure.GetCustomInfo())
 		attempt := newAttempt(execution.GetId().GetRetryAttempt(), closure.GetPhase(), report, closure)
+		attempt.Error = closure.GetError()
 		attempt.Pod = closure.GetMetadata().GetGeneratedName()
 		attempt.Seconds = cmp.Or(attempt.Seconds, max(closure.GetDuration().AsDuration().Seconds(), 0))
 		attempt.InstanceClass = cmp.Or(attempt.InstanceClass, closure.GetMetadata().GetInstanceClass().String())

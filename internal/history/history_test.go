@@ -67,6 +67,14 @@ func TestVersion1WithEveryField(t *testing.T) {
 	}}, read)
 }
 
+func TestVersion1WithRunTimes(t *testing.T) {
+	golden, err := os.ReadFile("testdata/history-v1-seconds.json")
+	require.NoError(t, err)
+	read, err := decode(golden)
+	require.NoError(t, err)
+	assert.Equal(t, []learn.Observation{{Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Seconds: 90.5}}, Known(read.Entries, learn.Input{}).Observations)
+}
+
 func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.New()

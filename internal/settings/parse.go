@@ -16,12 +16,6 @@ import (
 
 const sectionPath = "plugins.oom"
 
-var (
-	settingKeys  = []string{"mode", "default", "max-memory", "allow-user-policy", "unschedulable-timeout"}
-	sectionKeys  = append([]string{"overrides", "history-ttl", "prometheus"}, settingKeys...)
-	overrideKeys = append([]string{"project", "domain", "task"}, settingKeys...)
-)
-
 // Parse checks the section as YAML decodes it; nil gives the defaults. Flyte's own loader ignores
 // unknown keys, so a slip would go unnoticed there. The error is an idl.Problems with every mistake.
 func Parse(section map[string]any) (*Config, error) {

@@ -12,8 +12,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
-var prometheusKeys = []string{"address", "query", "interval", "shortest-run", "http"}
-
 // prometheus reads a URL, or a mapping.
 func (p *parser) prometheus(path string, value any) {
 	values, isMapping := plainValue(value).(map[string]any)

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -25,6 +26,9 @@ const (
 	// presence shows when a container was sampled, whatever the query is.
 	presence = `timestamp(container_memory_working_set_bytes{$selector})`
 )
+
+// ErrNoSeries is for a caller that has asked about containers which Prometheus must have seen.
+var ErrNoSeries = errors.New("no series in Prometheus matches our pods; check that it scrapes the kubelets' /metrics/cadvisor, with the labels namespace, pod and container")
 
 // Client is safe for concurrent use.
 type Client struct {
@@ -62,6 +66,9 @@ func (c *Client) Believable(peak Peak, ran time.Duration) bool {
 	}
 	return peak.Bytes > 0 && ran >= c.config.ShortestRun
 }
+
+// LongEnough reports whether a container that ran for so long must have been sampled.
+func (c *Client) LongEnough(ran time.Duration) bool { return ran >= c.config.ShortestRun }
 
 // Peaks makes one query for at most BatchSize pods. With no namespaces, it looks in all.
 func (c *Client) Peaks(ctx context.Context, namespaces, pods []string, from, to time.Time) (map[Container]Peak, error) {

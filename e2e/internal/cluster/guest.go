@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
@@ -90,6 +94,47 @@ func (g *Guest) AwaitCondition(ctx context.Context, kind v1.NodeConditionType, s
 		return fmt.Errorf("waiting for the guest to have %s=%s: %w", kind, status, err)
 	}
 	return nil
+}
+
+// Import gives the guest the image in an archive.
+func (g *Guest) Import(ctx context.Context, archive string) error {
+	content, err := os.ReadFile(archive)
+	if err != nil {
+		return err
+	}
+	shared := filepath.Join(g.cluster.dir, "image.tar")
+	if err := cmp.Or(os.WriteFile(shared+".part", content, 0o600), os.Rename(shared+".part", shared)); err != nil {
+		return err
+	}
+	return g.qemu.Await(ctx, func() bool {
+		_, err := os.Stat(shared)
+		return err != nil
+	})
+}
+
+// Kubeconfig is for a pod on the host's network, with its ServiceAccount's token in the given file.
+func (g *Guest) Kubeconfig(tokenFile string) (string, error) {
+	config, err := clientcmd.LoadFromFile(filepath.Join(g.cluster.dir, "node.kubeconfig"))
+	if err != nil {
+		return "", err
+	}
+	for name := range config.AuthInfos {
+		config.AuthInfos[name] = &clientcmdapi.AuthInfo{TokenFile: tokenFile}
+	}
+	content, err := clientcmd.Write(*config)
+	return string(content), err
+}
+
+// Logs is what a container has printed.
+func (g *Guest) Logs(ctx context.Context, namespace, pod, container string) (string, error) {
+	client, err := kubernetes.NewForConfig(&rest.Config{
+		Host: "https://" + g.kubeletAddress, TLSClientConfig: rest.TLSClientConfig{CertFile: g.certFile, KeyFile: g.keyFile, Insecure: true},
+	})
+	if err != nil {
+		return "", err
+	}
+	content, err := client.RESTClient().Get().AbsPath("containerLogs", namespace, pod, container).DoRaw(ctx)
+	return string(content), err
 }
 
 // LogTail is the end of the kubelet's log.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/api"
@@ -22,6 +23,12 @@ func (s *Site) StartPrometheus(ctx context.Context) (*Prometheus, error) {
 	return s.startPrometheus(ctx, fmt.Sprintf(`scrape_interval: 200ms, static_configs: [{targets: [%q]}]`, s.Node.Metrics.Address()))
 }
 
+// Monitor scrapes the propeller that runs now, and evaluates a file of rules.
+func (s *Site) Monitor(ctx context.Context, rules string) (*Prometheus, error) {
+	return s.startPrometheus(ctx, fmt.Sprintf(`scrape_interval: 500ms, static_configs: [{targets: ["127.0.0.1:%d"]}]`, s.metricsPort),
+		fmt.Sprintf("global: {evaluation_interval: 500ms}\nrule_files: [%q]\n", rules))
+}
+
 // StartPrometheus scrapes the real kubelet. It dates the samples itself, since the guest's clock falls behind.
 func (g *Guest) StartPrometheus(ctx context.Context) (*Prometheus, error) {
 	return g.cluster.startPrometheus(ctx, fmt.Sprintf(`scrape_interval: 4s, honor_timestamps: false, scheme: https, metrics_path: /metrics/cadvisor, `+
@@ -29,13 +36,13 @@ func (g *Guest) StartPrometheus(ctx context.Context) (*Prometheus, error) {
 }
 
 // startPrometheus returns once a scrape has succeeded.
-func (c *Cluster) startPrometheus(ctx context.Context, job string) (*Prometheus, error) {
+func (c *Cluster) startPrometheus(ctx context.Context, job string, sections ...string) (*Prometheus, error) {
 	dir, err := os.MkdirTemp(c.dir, "prometheus")
 	if err != nil {
 		return nil, err
 	}
 	config := filepath.Join(dir, "config.yaml")
-	if err := os.WriteFile(config, []byte("scrape_configs: [{job_name: kubelet, "+job+"}]"), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte(strings.Join(sections, "")+"scrape_configs: [{job_name: kubelet, "+job+"}]"), 0o600); err != nil {
 		return nil, err
 	}
 	port, err := freePort()

@@ -2,6 +2,7 @@
 package learn
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -262,6 +263,10 @@ func (l Learner) Grounds(input string) string {
 	case e.followsInput:
 		return input
 	case e.need > 0:
+		highest := l.History[slices.IndexFunc(l.History, func(o Observation) bool { return o.need() == e.need })]
+		if highest.Sampled {
+			return fmt.Sprintf("a sampled peak of %s, plus %d%% for what samples miss", idl.FormatMemory(toBytes(mebibytes(highest.Peak))), sampledPercent-100)
+		}
 		return "a peak of " + idl.FormatMemory(toBytes(e.need))
 	default:
 		return "the sizes that worked"

@@ -2,14 +2,19 @@ package report
 
 import (
 	"cmp"
+	"errors"
+	"sync"
 
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/internal/usage"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
 // Fault is a problem of the plugin itself.
@@ -22,7 +27,16 @@ const (
 	UnreadableRecord Fault = "unreadable-record"
 	MetadataStore    Fault = "metadata-store"
 	Prometheus       Fault = "prometheus"
+	NoSeries         Fault = "no-series"
 )
+
+// FaultOfPrometheus tells a server that does not know our pods from one that does not answer.
+func FaultOfPrometheus(err error) Fault {
+	if errors.Is(err, usage.ErrNoSeries) {
+		return NoSeries
+	}
+	return Prometheus
+}
 
 // ResizeResult is what came of a wish to change a pod in place.
 type ResizeResult string
@@ -39,6 +53,8 @@ type Metrics struct {
 	ooms, growths, stops, rescued, bytesAdded, held, declared, resizes, faults *prometheus.CounterVec
 	// counted holds recent attempts, since a round is repeated when its status write fails.
 	counted *lru.Cache[string, struct{}]
+	// started has the labels whose counters exist.
+	started sync.Map
 }
 
 // NewMetrics registers the counters.
@@ -47,7 +63,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
 	}
 	counted, _ := lru.New[string, struct{}](16384) // It fails only for a size below one.
-	return &Metrics{
+	m := &Metrics{
 		ooms:       counter("ooms_total", "Attempts that ran out of memory.", "evidence"),
 		growths:    counter("growths_total", "Retries that were given more memory."),
 		stops:      counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling"),
@@ -58,6 +74,26 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		resizes:    counter("resizes_total", "Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
 		counted:    counted,
+	}
+	for _, fault := range []Fault{Panic, UnsupportedFlyte, UnreadableRecord, MetadataStore, Prometheus, NoSeries} {
+		m.faults.WithLabelValues(string(fault))
+	}
+	return m
+}
+
+// Start puts the counters of a task's project and domain at zero. One that first appears as 1 shows no increase.
+func (m *Metrics) Start(r Story) {
+	if _, started := m.started.LoadOrStore([4]string(r.labels()), true); started {
+		return
+	}
+	m.growths.WithLabelValues(r.labels()...)
+	m.rescued.WithLabelValues(r.labels()...)
+	m.ooms.WithLabelValues(r.labels(string(diagnose.OOMKilled))...)
+	for _, result := range []ResizeResult{ResizeAsked, ResizeHindered, ResizeLowered} {
+		m.resizes.WithLabelValues(r.labels(string(result))...)
+	}
+	for _, by := range engine.Stops {
+		m.stops.WithLabelValues(r.labels(by)...)
 	}
 }
 

@@ -4,12 +4,12 @@ package resizer
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
@@ -45,11 +45,11 @@ type Memo struct {
 
 type followed struct {
 	Memo
-	gaveUp  bool
-	told    []string
-	askedAt time.Time
-	samples map[string]usage.Sample
-	highest int64
+	gaveUp                bool
+	told                  []string
+	firstAskedAt, askedAt time.Time
+	samples               map[string]usage.Sample
+	highest               int64
 }
 
 // Resizer is safe for concurrent use.
@@ -64,7 +64,7 @@ type Resizer struct {
 }
 
 // Start runs until ctx ends. It calls failed for each query that fails.
-func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.WithTicker, wake func(types.NamespacedName), failed func()) *Resizer {
+func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.WithTicker, wake func(types.NamespacedName), failed func(error)) *Resizer {
 	r := &Resizer{client: client, clock: clock, wake: wake, pods: map[types.NamespacedName]*followed{}}
 	ticker := clock.NewTicker(interval)
 	go func() {
@@ -77,8 +77,7 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 			}
 			safely.Run(ctx, "sampling running pods", func() {
 				if err := r.sample(ctx); err != nil {
-					logger.Warnf(ctx, "flyte-oom: no pod can be resized for now: %v", err)
-					failed()
+					failed(fmt.Errorf("no pod can be resized for now: %w", err))
 				}
 			})
 		}
@@ -92,7 +91,7 @@ func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
 	defer r.mu.Unlock()
 	known := r.pods[pod.Name]
 	if known == nil {
-		known = &followed{}
+		known = &followed{firstAskedAt: r.clock.Now()}
 		r.pods[pod.Name] = known
 	}
 	known.Pod, known.askedAt = pod, r.clock.Now()
@@ -160,6 +159,16 @@ func (r *Resizer) namespaces() []string {
 	return slices.Collect(maps.Keys(namespaces))
 }
 
+// expectsSeries reports whether a pod has been followed for long enough to have been scraped.
+func (r *Resizer) expectsSeries() bool {
+	for _, known := range r.pods {
+		if r.client.LongEnough(known.askedAt.Sub(known.firstAskedAt)) {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *Resizer) sample(ctx context.Context) error {
 	namespaces := r.namespaces()
 	if len(namespaces) == 0 {
@@ -170,6 +179,9 @@ func (r *Resizer) sample(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.isDown = err != nil
+	if err == nil && len(latest) == 0 && r.expectsSeries() {
+		return usage.ErrNoSeries
+	}
 	for container, sample := range latest {
 		known := r.pods[types.NamespacedName{Namespace: container.Namespace, Name: container.Pod}]
 		if known != nil && container.Name == known.Primary {

@@ -3,11 +3,11 @@ package sampler
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -39,14 +39,14 @@ type Request struct {
 type Sampler struct {
 	client *usage.Client
 	clock  clock.Clock
-	failed func()
+	failed func(error)
 
 	mu      sync.Mutex
 	waiting []Request
 }
 
 // Start runs until ctx ends. It calls failed for each query that fails.
-func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.Clock, failed func()) *Sampler {
+func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.Clock, failed func(error)) *Sampler {
 	s := &Sampler{client: client, clock: clock, failed: failed}
 	go func() {
 		for wait := interval; ; {
@@ -101,8 +101,9 @@ func (s *Sampler) sample(ctx context.Context, batch []Request) (answered bool) {
 	}
 	peaks, err := s.client.Peaks(ctx, namespaces, pods, from.Add(-clockSkew), s.clock.Now())
 	if err != nil {
-		logger.Warnf(ctx, "flyte-oom: %d runs have no sampled peak yet: %v", len(batch), err)
-		s.failed()
+		s.failed(fmt.Errorf("%d runs have no sampled peak yet: %w", len(batch), err))
+	} else if len(peaks) == 0 && slices.ContainsFunc(batch, func(r Request) bool { return s.client.LongEnough(r.Ended.Sub(r.Started)) }) {
+		s.failed(usage.ErrNoSeries)
 	}
 	for _, request := range batch {
 		if request.tries++; err != nil && request.tries < mostTries {

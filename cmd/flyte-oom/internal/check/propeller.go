@@ -2,6 +2,8 @@ package check
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -23,9 +25,11 @@ import (
 type PropellerConfig struct {
 	values map[string]any
 	quotas []quota
+	// templates has those from which flyteadmin makes each project's objects, by their file names.
+	templates map[string]string
 }
 
-// Add merges the documents of a YAML file over the ones before. A ConfigMap counts as the files in it,
+// Add merges the documents of a YAML file over the ones before. A ConfigMap or a Secret counts as the files in it,
 // and a ResourceQuota is noted. Other Kubernetes objects are skipped, so all of a rendered chart will do.
 func (p *PropellerConfig) Add(content []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
@@ -50,17 +54,9 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 		}
 		p.values = merge(p.values, values)
 	case "ConfigMap":
-		files, _ := values["data"].(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			content := fmt.Sprint(files[name])
-			// The chart keeps templates of Kubernetes objects in a ConfigMap too.
-			if extension := path.Ext(name); (extension != ".yaml" && extension != ".yml") || strings.HasPrefix(content, "apiVersion:") {
-				continue
-			}
-			if err := p.Add([]byte(content)); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-		}
+		return p.addFiles(values["data"], plainFile)
+	case "Secret":
+		return cmp.Or(p.addFiles(values["data"], base64.StdEncoding.DecodeString), p.addFiles(values["stringData"], plainFile))
 	case "ResourceQuota":
 		p.quotas = append(p.quotas, quotasIn(values)...)
 	case "List":
@@ -70,6 +66,27 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 			if err := p.addDocument(object); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+func plainFile(text string) ([]byte, error) { return []byte(text), nil }
+
+func (p *PropellerConfig) addFiles(data any, decode func(string) ([]byte, error)) error {
+	files, _ := data.(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if extension := path.Ext(name); extension != ".yaml" && extension != ".yml" {
+			continue
+		}
+		content, err := decode(fmt.Sprint(files[name]))
+		if err == nil && bytes.HasPrefix(content, []byte("apiVersion:")) {
+			p.addTemplate(name, string(content))
+		} else if err == nil {
+			err = p.Add(content)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
@@ -112,6 +129,7 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 	default:
 		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"), p.Get("tasks", "task-plugins", "default-for-task-types"))
 	}
+	p.checkTemplates(result)
 	// The single binary keeps flyteadmin's limits in the same files.
 	if limit := p.Get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
 		subject.PlatformLimit = idl.MemoryBytes(fmt.Sprint(limit))

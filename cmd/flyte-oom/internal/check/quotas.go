@@ -33,14 +33,9 @@ func quotasIn(object map[string]any) (quotas []quota) {
 
 // chartQuotas reads the values from which the Helm chart makes each project's ResourceQuota.
 func chartQuotas(customData any) (quotas []quota) {
-	for _, domains := range mappings(customData) {
-		for _, domain := range slices.Sorted(maps.Keys(domains)) {
-			for _, values := range mappings(domains[domain]) {
-				quotas = append(quotas, quota{
-					"cluster_resources' projectQuotaMemory for the domain " + domain, memoryAt(values, "projectquotamemory", "value"), domain,
-				})
-			}
-		}
+	domains := chartDomains(customData)
+	for _, domain := range slices.Sorted(maps.Keys(domains)) {
+		quotas = append(quotas, quota{"cluster_resources' projectQuotaMemory for the domain " + domain, memoryAt(domains[domain], "projectquotamemory", "value"), domain})
 	}
 	return quotas
 }

@@ -45,7 +45,7 @@ func Open(ctx context.Context, propeller *check.PropellerConfig) (Store, error) 
 	}
 	// Flyte's default would be a bucket on S3.
 	if propeller.Get("storage", "type") == nil {
-		return Store{}, errors.New("found no storage.type; give the file of propeller's configuration that has the section storage")
+		return Store{}, errors.New("found no storage.type; give the file that has the section storage too. With the chart's storage.secretName, that is a Secret")
 	}
 	storeConfig := *storage.GetConfig()
 	if err := mapSection(propeller.Get("storage"), &storeConfig); err != nil {
@@ -85,8 +85,12 @@ type Task struct {
 	Declared string `json:"declared"`
 	Runs     int    `json:"runs"`
 	// Policy is the one that NextStart assumes. The history does not hold the task's own.
-	Policy       string        `json:"policy"`
-	NextStart    string        `json:"nextStart"`
+	Policy    string `json:"policy"`
+	NextStart string `json:"nextStart"`
+	// NextRequest is set under learn=request, for a task whose declared request is its limit.
+	NextRequest string `json:"nextRequest,omitempty"`
+	// HighestPeak has no margin in it.
+	HighestPeak  string        `json:"highestPeak,omitempty"`
 	Grounds      string        `json:"grounds"`
 	Observations []Observation `json:"observations"`
 	// Error says why the file could not be read.
@@ -143,6 +147,11 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	task.Runs = known.Runs
 	task.Policy = idl.FormatPolicy(policy)
 	task.NextStart = next.Sizes.String()
+	if engine.LearnsRequest(policy) {
+		task.NextRequest = idl.FormatMemory(next.Sizes[memory.Primary].Request)
+	}
+	highest := slices.MaxFunc(stored.Entries, func(a, b history.Entry) int { return cmp.Compare(a.Peak, b.Peak) })
+	task.HighestPeak = idl.FormatMemory(memory.WholeMi(highest.Peak))
 	if next.Grounds != nil {
 		task.Grounds = next.Grounds()
 	}

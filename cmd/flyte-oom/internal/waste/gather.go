@@ -61,7 +61,7 @@ func Gather(ctx context.Context, source Source) ([]Run, error) {
 		mu       sync.Mutex
 		runs     []Run
 		done     int
-		declared = &declarations{client: source.Admin}
+		declared = &executions.Declarations{Client: source.Admin}
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
@@ -93,7 +93,7 @@ func Gather(ctx context.Context, source Source) ([]Run, error) {
 }
 
 // read leaves out child executions, which the list has too.
-func (s Source) read(ctx context.Context, execution *admin.Execution, declarations *declarations) (runs []Run, err error) {
+func (s Source) read(ctx context.Context, execution *admin.Execution, declarations *executions.Declarations) (runs []Run, err error) {
 	found, err := executions.Walk(ctx, s.Admin, execution.GetId(), false)
 	if err != nil {
 		return nil, err
@@ -102,11 +102,11 @@ func (s Source) read(ctx context.Context, execution *admin.Execution, declaratio
 		if len(run.Attempts) == 0 || !ended(run.Attempts[len(run.Attempts)-1].Phase) {
 			continue
 		}
-		declared, err := declarations.of(ctx, execution.GetClosure().GetWorkflowId(), run)
+		declared, err := declarations.Of(ctx, execution.GetClosure().GetWorkflowId(), run)
 		if err != nil {
 			return nil, err
 		}
-		converted := Run{Task: taskname.Plain(run.Task.GetName()), Declared: declared.filled(s.DefaultMemory)}
+		converted := Run{Task: taskname.Plain(run.Task.GetName()), Declared: declared.Filled(s.DefaultMemory)}
 		for _, attempt := range run.Attempts {
 			size, reported := reportedSize(attempt.Report)
 			if !reported {
@@ -116,7 +116,7 @@ func (s Source) read(ctx context.Context, execution *admin.Execution, declaratio
 			}
 			peak := min(idl.MemoryBytes(attempt.Report.Peak), cmp.Or(size.Limit, 1<<62))
 			converted.Attempts = append(converted.Attempts, Pod{
-				Pod:  executions.Pod{Name: attempt.Pod, Primary: declared.primary, From: attempt.From, To: attempt.To, Seconds: attempt.Seconds, Peak: peak},
+				Pod:  executions.Pod{Name: attempt.Pod, Primary: declared.Primary, From: attempt.From, To: attempt.To, Seconds: attempt.Seconds, Peak: peak},
 				Size: size, Succeeded: attempt.Phase == core.TaskExecution_SUCCEEDED, OutOfMemory: attempt.OutOfMemory, Reported: peak > 0,
 			})
 		}

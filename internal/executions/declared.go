@@ -1,4 +1,4 @@
-package waste
+package executions
 
 import (
 	"cmp"
@@ -16,23 +16,22 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
-// declaration is what a task's template says.
-type declaration struct {
+// Declaration is what a task's template says.
+type Declaration struct {
 	size memory.Size
 	// known is false if flyteadmin has no template, as for a task that only a dynamic workflow made.
 	known   bool
-	primary string
+	Primary string
 }
 
 type nodeKey struct{ node, task string }
 
-// declarations reads each task and each workflow once.
-type declarations struct {
-	client    service.AdminServiceClient
-	tasks     memo[declaration]
+// Declarations reads each task and each workflow once.
+type Declarations struct {
+	Client    service.AdminServiceClient
+	tasks     memo[Declaration]
 	overrides memo[map[nodeKey]memory.Size]
 }
 
@@ -51,12 +50,12 @@ func (m *memo[T]) get(id *core.Identifier, load func() (T, error)) (T, error) {
 	return value, nil
 }
 
-// of gives the node's override, or else the task's own size.
-func (d *declarations) of(ctx context.Context, workflow *core.Identifier, run executions.Run) (declaration, error) {
-	declared, err := d.tasks.get(run.Task, func() (declaration, error) {
-		task, err := d.client.GetTask(ctx, &admin.ObjectGetRequest{Id: run.Task})
+// Of gives the node's override, or else the task's own size.
+func (d *Declarations) Of(ctx context.Context, workflow *core.Identifier, run Run) (Declaration, error) {
+	declared, err := d.tasks.get(run.Task, func() (Declaration, error) {
+		task, err := d.Client.GetTask(ctx, &admin.ObjectGetRequest{Id: run.Task})
 		if err != nil {
-			return declaration{}, err
+			return Declaration{}, err
 		}
 		return declaredIn(task.GetClosure().GetCompiledTask().GetTemplate()), nil
 	})
@@ -64,7 +63,7 @@ func (d *declarations) of(ctx context.Context, workflow *core.Identifier, run ex
 		return declared, err
 	}
 	overrides, err := d.overrides.get(workflow, func() (map[nodeKey]memory.Size, error) {
-		found, err := d.client.GetWorkflow(ctx, &admin.ObjectGetRequest{Id: workflow})
+		found, err := d.Client.GetWorkflow(ctx, &admin.ObjectGetRequest{Id: workflow})
 		return overridesIn(found.GetClosure().GetCompiledWorkflow()), err
 	})
 	if size, overridden := overrides[nodeKey{run.SpecNode, run.Task.GetName()}]; overridden {
@@ -73,12 +72,12 @@ func (d *declarations) of(ctx context.Context, workflow *core.Identifier, run ex
 	return declared, err
 }
 
-func declaredIn(template *core.TaskTemplate) declaration {
-	declared := declaration{size: sizeOf(template.GetContainer().GetResources()), known: template.GetContainer() != nil, primary: template.GetConfig()["primary_container_name"]}
+func declaredIn(template *core.TaskTemplate) Declaration {
+	declared := Declaration{size: sizeOf(template.GetContainer().GetResources()), known: template.GetContainer() != nil, Primary: template.GetConfig()["primary_container_name"]}
 	var spec v1.PodSpec
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
 		for _, container := range spec.Containers {
-			if container.Name == declared.primary || len(spec.Containers) == 1 {
+			if container.Name == declared.Primary || len(spec.Containers) == 1 {
 				declared.size, declared.known = memory.SizeOf(container.Resources), true
 			}
 		}
@@ -101,7 +100,7 @@ func sizeOf(resources *core.Resources) memory.Size {
 // overridesIn has a zero size where two subworkflows give one node ID and task different sizes.
 func overridesIn(closure *core.CompiledWorkflowClosure) map[nodeKey]memory.Size {
 	overrides, seen := map[nodeKey]memory.Size{}, map[nodeKey]memory.Size{}
-	for id, node := range executions.Nodes(closure) {
+	for id, node := range Nodes(closure) {
 		task := node.GetTaskNode()
 		key, size := nodeKey{id, task.GetReferenceId().GetName()}, sizeOf(task.GetOverrides().GetResources())
 		if earlier, repeated := seen[key]; repeated && earlier != size {
@@ -114,8 +113,8 @@ func overridesIn(closure *core.CompiledWorkflowClosure) map[nodeKey]memory.Size 
 	return overrides
 }
 
-// filled follows flyteadmin, which gives a task the platform's default, and each value from the other.
-func (d declaration) filled(platformDefault int64) memory.Size {
+// Filled follows flyteadmin, which gives a task the platform's default, and each value from the other.
+func (d Declaration) Filled(platformDefault int64) memory.Size {
 	if d.size.Bytes() == 0 && d.known {
 		d.size.Request = platformDefault
 	}
