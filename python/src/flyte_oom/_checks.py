@@ -10,8 +10,9 @@ from flytekit import Resources
 from flyte_oom import _quantity
 from flyte_oom._policy import OnOOM, PolicyError
 
-# The attributes of Kubeflow's task configs that describe a group of pods.
-_REPLICA_GROUPS = ("master", "worker", "chief", "ps", "evaluator", "launcher")
+# The attributes of task configs that describe a group of pods.
+_KUBEFLOW_GROUPS = ("master", "worker", "chief", "ps", "evaluator", "launcher")
+_DASK_GROUPS = ("scheduler", "workers")
 
 
 def check_inputs(task: Any, policy: OnOOM) -> None:
@@ -51,10 +52,18 @@ def check_limit(task: Any, policy: OnOOM, resources: Any = None) -> None:
 def _requests(task: Any, resources: Any) -> Iterator[tuple[str, object]]:
     if request := _memory(resources) or _memory(getattr(task, "resources", None)):
         yield "the memory request", request
-    config = getattr(task, "task_config", None)
-    for group in _REPLICA_GROUPS:
-        if request := _memory(getattr(config, group, None)):
-            yield f"the {group} memory request", request
+    for name, group in _groups(getattr(task, "task_config", None)):
+        if request := _memory(group):
+            yield f"the {name} memory request", request
+
+
+def _groups(config: object) -> Iterator[tuple[str, object]]:
+    for name in (*_KUBEFLOW_GROUPS, *_DASK_GROUPS):
+        yield name, getattr(config, name, None)
+    # Ray has a head, and a list of groups that the user names.
+    yield "head", getattr(config, "head_node_config", None)
+    for group in getattr(config, "worker_node_config", None) or ():
+        yield getattr(group, "group_name", "worker"), group
 
 
 def _memory(holder: object) -> object:
