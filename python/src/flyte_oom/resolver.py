@@ -17,6 +17,9 @@ from flyte_oom._policy import OnOOM
 
 __all__: list[str] = []
 
+# A shell runs a Ray task's arguments unquoted, and would expand the $ in an exception's name.
+_DOLLAR = "%24"
+
 
 class Loader(TaskResolverMixin):
     """The half that runs in the pod: loads a task with its own resolver, and guards it."""
@@ -32,7 +35,7 @@ class Loader(TaskResolverMixin):
     def load_task(loader_args: Sequence[str]) -> GuardedTask:
         _, exceptions, _, location, *arguments = loader_args
         task = load_object_from_module(location).load_task(loader_args=arguments)
-        return GuardedTask(task, exceptions.split(",")[1:])
+        return GuardedTask(task, exceptions.replace(_DOLLAR, "$").split(",")[1:])
 
 
 class Resolver(Loader):
@@ -52,7 +55,7 @@ class Resolver(Loader):
         repeat_in_maps_of(t)
         return [
             "oom-exceptions",
-            ",".join(self._exceptions),
+            ",".join(self._exceptions).replace("$", _DOLLAR),
             "oom-resolver",
             self._inner.location,
             *self._inner.loader_args(settings, self._task),
