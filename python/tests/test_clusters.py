@@ -71,8 +71,9 @@ def test_pod_template_keeps_its_primary_container(plugin, kind):
 
 @pytest.mark.parametrize("kind", CONFIGS)
 def test_keys_that_do_not_apply_to_a_job_are_left_to_the_plugin(plugin, kind):
+    config = CONFIGS[kind](plugin(kind))
     strategy = RetryStrategy(retries=1, on_oom=OnOOM(learn="fit", resize=True))
-    made = task(task_config=CONFIGS[kind](plugin(kind)), retry_strategy=strategy)(double)
+    made = task(task_config=config, retry_strategy=strategy)(double)
     assert policy(made) == policy(task(retry_strategy=strategy)(double))
 
 
