@@ -243,7 +243,7 @@ func (x *Record) GetSuspect() string {
 // Bet is a choice of sizes that can be taken back.
 type Bet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "above", "suspected" or "carried".
+	// "above", "lowered", "suspected" or "carried".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The containers that it is about.
 	Sizes         []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
