@@ -38,7 +38,7 @@ configmap:
         # Name the tasks that must not run twice:
         # overrides:
         #   - task: ["billing.*"]
-        #     default: retries=0,learn=off
+        #     default: enabled=false
 
   task_resource_defaults:
     task_resources:

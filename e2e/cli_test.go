@@ -41,7 +41,7 @@ func TestRecoverStartsAboveTheOldLimit(t *testing.T) {
 		"a task":                {limited.Step(), "n1", []string{"800Mi"}, `n1 +limited +3 +400Mi +grown +OOM`},
 		"a subworkflow's task":  {limited.Workflow().Step(), "n1-0-n0", []string{"800Mi"}, `n1-0-n0 +limited +3 +400Mi +grown +OOM`},
 		"a map element":         {flow.Map(limited, 1), "n1-0-n0", []string{"800Mi"}, `n1\[0\] +limited +3 +400Mi +grown +OOM`},
-		"a task with no policy": {flow.Task{Memory: "400Mi"}.Step(), "n1", []string{"800Mi"}, `n1 +task +1 +- +- +OOM`},
+		"a task with no policy": {flow.Task{Memory: "400Mi"}.Step(), "n1", []string{"800Mi"}, `n1 +task +1 +400Mi +- +OOM`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			first := s.launch(t, cluster.Run{

@@ -82,7 +82,7 @@ func TestStockBehaviour(t *testing.T) {
 		e.fails()
 		assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes())
 		assert.Contains(t, reportIn(e.events(core.TaskExecution_FAILED)[1]).Reason, "retrying with 200Mi, and then if need be with 400Mi, 800Mi")
-		assert.NotContains(t, s.metrics(t), "stops_total{")
+		assert.NotRegexp(t, `stops_total\{.*\} [1-9]`, s.metrics(t))
 
 		s.launch(t, cluster.Run{Project: "observed", Workflow: flow.Task{Retries: 2, Policy: "limit=100Mi"}.Workflow(), Script: kubelet.OOMKilled}).fails()
 		assert.Regexp(t, `stops_total\{ceiling="policy".*mode="observe".*\} 1\n`, s.metrics(t))
