@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
@@ -52,7 +52,7 @@ func getExecution(ctx context.Context, client service.AdminServiceClient, id *co
 	return execution, nil
 }
 
-// declaredSizes stand in for the reports that stock Flyte does not make.
+// declaredSizes finds the workflow that each run belongs to.
 type declaredSizes struct {
 	*executions.Declarations
 	asked *core.WorkflowExecutionIdentifier
@@ -60,20 +60,17 @@ type declaredSizes struct {
 	workflows map[string]*core.Identifier
 }
 
-// of is empty if the size is not needed, or cannot be read.
-func (d declaredSizes) of(ctx context.Context, run executions.Run) string {
-	if !slices.ContainsFunc(run.Attempts, func(a executions.Attempt) bool { return a.Report.Origin == "" }) {
-		return ""
+// of is empty where the size cannot be read.
+func (d declaredSizes) of(ctx context.Context, run executions.Run) executions.Declaration {
+	if len(run.Attempts) == 0 {
+		return executions.Declaration{}
 	}
 	if _, known := d.workflows[run.Execution]; !known {
 		child, _ := getExecution(ctx, d.Client, &core.WorkflowExecutionIdentifier{Project: d.asked.GetProject(), Domain: d.asked.GetDomain(), Name: run.Execution})
 		d.workflows[run.Execution] = child.GetClosure().GetWorkflowId()
 	}
-	declared, err := d.Of(ctx, d.workflows[run.Execution], run)
-	if err != nil {
-		return ""
-	}
-	return declared.Filled(0).String()
+	declared, _ := d.Of(ctx, d.workflows[run.Execution], run)
+	return declared
 }
 
 // gistOf leaves out a traceback, and a verdict of ours.
@@ -93,9 +90,11 @@ func gistOf(attempt executions.Attempt) string {
 	return cmp.Or(string(words), attempt.Error.GetCode())
 }
 
-func taskRun(run executions.Run, declared string) TaskRun {
+func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
+	declared := declaration.Size(run, 0)
 	converted := TaskRun{
 		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()), Attempts: []Attempt{},
+		DeclaredRequest: idl.FormatMemory(declared.Request), DeclaredLimit: idl.FormatMemory(declared.Limit), Override: declaration.Override,
 		registered: run.Task.GetName(), specNode: run.SpecNode, lineage: run.Lineage,
 	}
 	for _, attempt := range run.Attempts {
@@ -104,7 +103,7 @@ func taskRun(run executions.Run, declared string) TaskRun {
 			outcome = OutcomeOOM
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
-			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared), Error: gistOf(attempt), Origin: report.Origin, Seconds: attempt.Seconds,
+			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt), Origin: report.Origin, Seconds: attempt.Seconds,
 			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: report.Ceiling,
 			Pod: attempt.Pod, From: attempt.From, To: attempt.To,
 		})

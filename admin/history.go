@@ -27,6 +27,11 @@ type TaskRun struct {
 	Element   *int      `json:"element,omitempty"`
 	Task      string    `json:"task"`
 	Attempts  []Attempt `json:"attempts"`
+	// The declared size is empty if it is not known. A job's is the sum over its pods.
+	DeclaredRequest string `json:"declaredRequest,omitempty"`
+	DeclaredLimit   string `json:"declaredLimit,omitempty"`
+	// Override names the workflow and the node that declare it. It is empty if the task does.
+	Override string `json:"override,omitempty"`
 
 	// registered differs from Task for a map.
 	registered string

@@ -19,6 +19,11 @@ type Report struct {
 	Memory string `json:"memory"`
 	// ResizedFrom is the limit at launch, if Memory has been raised in place since.
 	ResizedFrom string `json:"resizedFrom"`
+	// DeclaredRequest and DeclaredLimit are set for a task that learns.
+	DeclaredRequest string `json:"declaredRequest"`
+	DeclaredLimit   string `json:"declaredLimit"`
+	// MeanRequest is set once an attempt has ended whose request was lowered while it ran.
+	MeanRequest string `json:"meanRequest"`
 	// Origin is "declared", "learnt", "grown" or "recovered".
 	Origin string `json:"origin"`
 	// LearntFromRuns is set when Origin is "learnt".
@@ -30,6 +35,8 @@ type Report struct {
 	Containers []ContainerReport `json:"containers"`
 	// Action is "grow", "keep" or "stop", once the attempt has failed.
 	Action string `json:"action"`
+	// StoppedBy names what kept the task from growing, as the metric stops_total does.
+	StoppedBy string `json:"stoppedBy"`
 	// Reason says what happened and what happens next.
 	Reason string `json:"reason"`
 	// Seconds is how long the pod ran. It is set once the attempt has ended.
@@ -81,11 +88,15 @@ func (r *Report) Value() *structpb.Value {
 	out.text("mode", r.Mode)
 	out.text("memory", r.Memory)
 	out.text("resizedFrom", r.ResizedFrom)
+	out.text("declaredRequest", r.DeclaredRequest)
+	out.text("declaredLimit", r.DeclaredLimit)
+	out.text("meanRequest", r.MeanRequest)
 	out.text("origin", r.Origin)
 	out.number("learntFromRuns", float64(r.LearntFromRuns))
 	out.text("instanceClass", r.InstanceClass)
 	out.text("ceiling", r.Ceiling)
 	out.text("action", r.Action)
+	out.text("stoppedBy", r.StoppedBy)
 	out.text("reason", r.Reason)
 	out.number("seconds", r.Seconds)
 	out.text("peak", r.Peak)

@@ -6,11 +6,13 @@ import (
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
+	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -44,6 +46,7 @@ type oomPlugin struct {
 	whyNoResizer string
 	waits        kind.Waits
 	lateStarts   node.LateStarts
+	wouldStarts  *lru.Cache[types.NamespacedName, memory.Size]
 	metrics      *report.Metrics
 	alarms       workqueue.TypedDelayingInterface[types.NamespacedName]
 

@@ -9,7 +9,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 )
 
@@ -28,6 +31,10 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), result.WakeAfter)
 	}
 	story := report.Story{Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result}
+	story.WouldStart = r.wouldStart(result)
+	if result.Launched.Bet == record.Lowered && r.plugin.lowerer != nil {
+		story.MeanRequest = r.plugin.lowerer.MeanRequest(r.workload.PrimaryPod(), r.workload.Primary())
+	}
 	resized := inPlace(r).news(story)
 	story.News = result.Started + resized + result.Reason
 	recaller(r).teach(ctx, story)
@@ -44,6 +51,19 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 		story.Notes = r.notesAfter(ctx, result)
 		story.Publish(phase)
 	}
+}
+
+// wouldStart repeats what the launch has said, since flyteadmin keeps only the last report of a map's element.
+func (r reporter) wouldStart(result engine.Result) memory.Size {
+	if !r.observes() || !r.node.IsElement {
+		return result.WouldStart
+	}
+	pod := node.PodName(r.node.Task)
+	if !result.Round.Created {
+		r.plugin.wouldStarts.Add(pod, result.WouldStart)
+	}
+	size, _ := r.plugin.wouldStarts.Get(pod)
+	return size
 }
 
 func (r reporter) notesAfter(ctx context.Context, result engine.Result) []string {

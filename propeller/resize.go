@@ -60,7 +60,7 @@ func (p inPlace) Resize(ctx context.Context, step resize.Step) resize.Step {
 }
 
 func (p inPlace) Lower(ctx context.Context, request int64) (wait time.Duration) {
-	p.lowered, wait = p.plugin.lowerer.Lower(ctx, p.workload.PrimaryPod(), p.workload.Primary().Name, request)
+	p.lowered, wait = p.plugin.lowerer.Lower(ctx, p.workload.PrimaryPod(), p.workload.Primary(), request)
 	return wait
 }
 

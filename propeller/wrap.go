@@ -10,12 +10,14 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/base/version"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -78,6 +80,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		lateStarts: node.NewLateStarts(),
 		metrics:    report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
+	p.wouldStarts, _ = lru.New[types.NamespacedName, memory.Size](1 << 14) // It fails only for a size below one.
 	p.stock, err = stock.Load(ctx, setup, entry, kube)
 	if err != nil {
 		return nil, err

@@ -42,13 +42,18 @@ func attemptsCommand(out *printer) *cobra.Command {
 				return err
 			}
 			history, err := admin.ListAttempts(cmd.Context(), client, id)
-			if err == nil && sampler != nil {
-				err = addSampledPeaks(cmd.Context(), sampler, id.GetProject()+"-"+id.GetDomain(), history)
-			}
 			if err != nil {
 				return remoteError{err}
 			}
+			if sampler != nil {
+				var warnings []string
+				warnings, err = addSampledPeaks(cmd.Context(), sampler, executions.Scope{Project: id.GetProject(), Domain: id.GetDomain()}, history)
+				(&printer{to: cmd.ErrOrStderr()}).warnings(warnings)
+			}
 			out.result(history, func() { printHistory(out, id.GetName(), history) })
+			if err != nil {
+				return remoteError{err}
+			}
 			return nil
 		},
 	}
@@ -57,22 +62,22 @@ func attemptsCommand(out *printer) *cobra.Command {
 	return cmd
 }
 
-func addSampledPeaks(ctx context.Context, client *usage.Client, usualNamespace string, history admin.History) error {
+func addSampledPeaks(ctx context.Context, client *usage.Client, scope executions.Scope, history admin.History) (warnings []string, err error) {
 	attempts := map[*executions.Pod]*admin.Attempt{}
 	for _, run := range history.Tasks {
 		for i, attempt := range run.Attempts {
 			if attempt.Outcome == succeeded && attempt.Peak == "" && attempt.Pod != "" {
-				attempts[&executions.Pod{Name: attempt.Pod, From: attempt.From, To: attempt.To, Seconds: attempt.Seconds}] = &run.Attempts[i]
+				attempts[&executions.Pod{Name: attempt.Pod, UsualNamespace: scope.UsualNamespace(), From: attempt.From, To: attempt.To, Seconds: attempt.Seconds}] = &run.Attempts[i]
 			}
 		}
 	}
-	err := executions.Sample(ctx, client, usualNamespace, slices.Collect(maps.Keys(attempts)), func(int) {})
+	warnings, err = executions.Sample(ctx, client, slices.Collect(maps.Keys(attempts)), func(int) {})
 	for pod, attempt := range attempts {
 		if pod.Peak > 0 {
 			attempt.Peak, attempt.PeakSampled = idl.FormatMemory((pod.Peak+idl.Mi-1)/idl.Mi*idl.Mi), true
 		}
 	}
-	return err
+	return warnings, err
 }
 
 func printHistory(out *printer, execution string, history admin.History) {
@@ -92,8 +97,11 @@ func printHistory(out *printer, execution string, history admin.History) {
 
 func printAttempts(out *printer, execution string, history admin.History) {
 	rows := [][]string{{"NODE", "TASK", "ATTEMPT", "MEMORY", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE"}}
-	unreported, seen := false, observations(history)
-	if len(seen) > 0 {
+	unreported := false
+	hasPeak := func(run admin.TaskRun) bool {
+		return slices.ContainsFunc(run.Attempts, func(attempt admin.Attempt) bool { return attempt.Peak != "" })
+	}
+	if slices.ContainsFunc(history.Tasks, hasPeak) {
 		rows[0] = append(rows[0], "PEAK")
 	}
 	for _, run := range history.Tasks {
@@ -107,7 +115,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 	}
 	out.table(rows)
 	printFailures(out, execution, history)
-	printSizes(out, history, seen)
+	printSizes(out, history)
 	out.line("")
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
 	if unreported {

@@ -20,7 +20,13 @@ const (
 	retryPause = 200 * time.Millisecond
 )
 
-var passingFaults = []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal, codes.Aborted}
+var passingFaults = []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal, codes.Aborted, codes.Unknown, codes.DeadlineExceeded}
+
+// mayPass is false for a failed login, which is no answer from flyteadmin.
+func mayPass(err error) bool {
+	answer, fromServer := status.FromError(err)
+	return fromServer && slices.Contains(passingFaults, answer.Code())
+}
 
 // caller bounds and retries the calls to flyteadmin.
 type caller struct {
@@ -35,7 +41,7 @@ func (c caller) intercept(ctx context.Context, method string, in, out any, conn 
 	done := make(chan error, 1)
 	go func() {
 		err := invoke(ctx, method, in, out, conn, opts...)
-		for try := 1; try < mostTries && slices.Contains(passingFaults, status.Code(err)); try++ {
+		for try := 1; try < mostTries && mayPass(err) && ctx.Err() == nil; try++ {
 			time.Sleep(time.Duration(try) * retryPause)
 			err = invoke(ctx, method, in, out, conn, opts...)
 		}

@@ -59,9 +59,9 @@ child/n0    align     1        8Gi                         declared  SUCCEEDED  
 n3          train     1        master 1x1Gi, worker 3x1Gi  declared  OOM in worker  30m0s     interruptible
 n3          train     2        master 1x1Gi, worker 3x2Gi  declared  SUCCEEDED      30m0s     interruptible
 
-Sizes that worked:
+Sizes to declare:
   align: requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")
-  sort [2J: requests=Resources(mem="1Gi"), limits=Resources(mem="1Gi")  # too little for a run that was killed at 1Gi
+  sort [2J: requests=Resources(mem="2Gi"), limits=Resources(mem="2Gi")  # a guess: twice the size at which a run was killed
   train master: limits=Resources(mem="1Gi")
   train worker: limits=Resources(mem="2Gi")
 

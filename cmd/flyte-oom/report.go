@@ -6,81 +6,103 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"slices"
 	"time"
 
-	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/replay"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
 )
 
+// mostWarnings keeps an outage from filling the terminal. The JSON has them all.
+const mostWarnings = 20
+
+type reportFlags struct {
+	remote        remoteFlags
+	prometheus    prometheusFlags
+	period        periodFlags
+	by            waste.By
+	traceFile     string
+	defaultMemory memory
+	price         float64
+}
+
 func reportCommand(out *printer) *cobra.Command {
-	var (
-		remote           remoteFlags
-		prometheus       prometheusFlags
-		since, traceFile string
-		defaultMemory    memory
-		price            float64
-	)
+	flags := reportFlags{by: waste.ByTask}
 	cmd := &cobra.Command{
-		Use:         "report -p PROJECT -d DOMAIN [--since 30d] [--prometheus URL]",
-		Short:       "Show the memory that each task wastes, and what learn=fit would save",
-		Example:     "  flyte-oom report -p genomics -d production --prometheus http://localhost:9090 -o html > memory.html",
+		Use:         "report [-p PROJECT] [-d DOMAIN] [--since 30d] [--until DATE] [--prometheus URL]",
+		Short:       "Show the memory that tasks waste, what the plugin has saved, and what it could",
+		Example:     "  flyte-oom report --since 2026-01-01 --until 2026-02-01 --prometheus http://localhost:9090 -o html > january.html",
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{moreFormats: "true"},
+		RunE:        func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, out) },
 	}
-	remote.addTo(cmd)
-	prometheus.addTo(cmd)
-	cmd.Flags().StringVar(&since, "since", "30d", "how far to look back, such as 12h or 2w, or a date such as 2026-01-31")
-	cmd.Flags().StringVar(&traceFile, "trace", "", "also write the runs with a peak to this file, for replay")
-	cmd.Flags().Var(&defaultMemory, "default-memory", "what flyteadmin gives a task that declares no memory (task_resources.defaults.memory)")
-	cmd.Flags().Float64Var(&price, "price", 0, "the price of a GiB-hour")
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		source := waste.Source{Project: remote.project, Domain: remote.domain, DefaultMemory: int64(defaultMemory)}
-		if source.Since, err = parseSince(since, time.Now()); err != nil {
-			return err
-		}
-		var priced *float64
-		if cmd.Flags().Changed("price") {
-			if priced = &price; !(price > 0) || math.IsInf(price, 0) {
-				return errors.New("--price must be above zero, such as 0.005")
-			}
-		}
-		if source.Prometheus, err = prometheus.client(); err != nil {
-			return err
-		}
-		if source.Project == "" || source.Domain == "" {
-			return errors.New("give the project and domain with -p and -d")
-		}
-		if source.Admin, err = remote.connect(cmd.Context()); err != nil {
-			return err
-		}
-		progress := newProgress(cmd.ErrOrStderr())
-		source.Progress = progress.show
-		runs, err := waste.Gather(cmd.Context(), source)
-		if progress.clear(); err != nil {
-			return remoteError{err}
-		}
-		printReport(out, waste.Summarise(source, runs, priced), source)
-		return writeTrace(traceFile, runs)
-	}
+	flags.remote.addTo(cmd)
+	flags.prometheus.addTo(cmd)
+	flags.period.addTo(cmd)
+	cmd.Flags().Var(&flags.by, "by", "what a row is: project, workflow, task or version")
+	cmd.Flags().StringVar(&flags.traceFile, "trace", "", "also write the runs with a peak to this file, for replay")
+	cmd.Flags().Var(&flags.defaultMemory, "default-memory", "what flyteadmin gives a task that declares no memory (task_resources.defaults.memory)")
+	cmd.Flags().Float64Var(&flags.price, "price", 0, "the price of a GiB-hour")
 	return cmd
 }
 
-func parseSince(text string, now time.Time) (time.Time, error) {
-	if date, err := time.Parse(time.DateOnly, text); err == nil {
-		return date, nil
+func (f *reportFlags) run(cmd *cobra.Command, out *printer) error {
+	request, err := f.request(cmd)
+	if err != nil {
+		return err
 	}
-	if ago, err := model.ParseDuration(text); err == nil && ago > 0 {
-		return now.Add(-time.Duration(ago)).Truncate(time.Second), nil
+	found, err := f.gather(cmd, request)
+	if err != nil {
+		return err
 	}
-	return time.Time{}, fmt.Errorf("--since is %q, and must be a duration such as 30d or 12h, or a date such as 2026-01-31", text)
+	report := waste.Summarise(request, found)
+	(&printer{to: cmd.ErrOrStderr()}).warnings(report.Warnings[:min(len(report.Warnings), mostWarnings)])
+	if report.Incomplete && len(found.Runs) == 0 {
+		return remoteError{errors.New("no run could be read")}
+	}
+	printReport(out, report)
+	err = writeTrace(f.traceFile, found.Runs)
+	if report.Incomplete {
+		return remoteError{errors.Join(errors.New("the report is incomplete; the warnings name the calls that failed"), err)}
+	}
+	return err
 }
 
-func printReport(out *printer, report waste.Report, source waste.Source) {
+func (f *reportFlags) request(cmd *cobra.Command) (request waste.Request, err error) {
+	request = waste.Request{Project: f.remote.project, Domain: f.remote.domain, By: f.by}
+	if cmd.Flags().Changed("price") {
+		if !(f.price > 0) || math.IsInf(f.price, 0) {
+			return request, errors.New("--price must be above zero, such as 0.005")
+		}
+		request.Price = &f.price
+	}
+	request.Since, request.Until, err = f.period.parse(time.Now())
+	return request, err
+}
+
+func (f *reportFlags) gather(cmd *cobra.Command, request waste.Request) (found waste.Found, err error) {
+	ctx := cmd.Context()
+	progress := newProgress(cmd.ErrOrStderr())
+	defer progress.clear()
+	source := waste.Source{Since: request.Since, Until: request.Until, DefaultMemory: int64(f.defaultMemory), Progress: progress.show}
+	if source.Prometheus, err = f.prometheus.client(); err != nil {
+		return found, err
+	}
+	if source.Admin, err = f.remote.connect(ctx); err != nil {
+		return found, err
+	}
+	if source.Scopes, err = f.remote.scopes(ctx, source.Admin); err != nil {
+		return found, err
+	}
+	found = waste.Gather(ctx, source)
+	if ctx.Err() != nil {
+		return found, remoteError{ctx.Err()}
+	}
+	return found, nil
+}
+
+func printReport(out *printer, report waste.Report) {
 	switch out.format {
 	case formatCSV:
 		out.err = waste.WriteCSV(out.to, report.Rows())
@@ -89,25 +111,20 @@ func printReport(out *printer, report waste.Report, source waste.Source) {
 	default:
 		out.result(report, func() {
 			if len(report.Tasks) == 0 {
-				out.line("No task run has ended in %s/%s since %s. Check the names: flyteadmin also answers so for a project that it does not have.", report.Project, report.Domain, report.Since.Format(time.DateTime))
+				out.line("No task run has ended in %s, in the executions started %s.", report.Title(), report.Period())
 				return
 			}
 			out.table(report.Table())
 			out.line("")
+			out.line("%s", report.Legend())
 			for _, conclusion := range report.Conclusions() {
 				out.line("%s", conclusion)
-			}
-			if source.Prometheus == nil && report.Total.RunsWithPeak < report.Total.Runs {
-				out.line("Give --prometheus URL for the peaks of tasks that report none.")
-			}
-			if slices.ContainsFunc(report.Tasks, func(t waste.Task) bool { return t.Limit == nil }) && source.DefaultMemory == 0 {
-				out.line("Give --default-memory for the size of tasks that declare none.")
 			}
 		})
 	}
 }
 
-func writeTrace(path string, runs []waste.Run) error {
+func writeTrace(path string, runs []*waste.Run) error {
 	if path == "" {
 		return nil
 	}

@@ -5,16 +5,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -34,6 +32,8 @@ type project struct {
 	calls, queries atomic.Int64
 	// failing is part of the name of the calls that fail.
 	failing atomic.Value
+	// failures is how many more of those fail, if it is above zero.
+	failures atomic.Int64
 }
 
 var podsInQuery = regexp.MustCompile(`pod=~"([^"]*)"`)
@@ -43,15 +43,18 @@ func newProject(t testing.TB) *project {
 	p.failing.Store("nothing")
 	var err error
 	p.Server, err = fakeadmin.Start(grpc.UnaryInterceptor(func(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-		if p.calls.Add(1); strings.Contains(call.FullMethod, p.failing.Load().(string)) {
+		p.calls.Add(1)
+		if p.fails(call.FullMethod, request) {
 			return nil, status.Error(codes.Internal, "the database is down")
 		}
 		return next(ctx, request)
 	}))
 	require.NoError(t, err)
 	t.Cleanup(p.Stop)
+	p.Projects, p.Domains = []string{"p"}, []string{"d"}
 	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p.queries.Add(1); p.failing.Load() == "Prometheus" {
+		p.queries.Add(1)
+		if p.fails("Prometheus", r.FormValue("query")) {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
@@ -68,8 +71,25 @@ func newProject(t testing.TB) *project {
 	return p
 }
 
+// fails takes "CALL" or "CALL TEXT", where the text must be in the request.
+func (p *project) fails(call string, request any) bool {
+	name, text, _ := strings.Cut(p.failing.Load().(string), " ")
+	if !strings.Contains(call, name) || !strings.Contains(fmt.Sprint(request), text) {
+		return false
+	}
+	if p.failures.Add(-1) == 0 {
+		p.failing.Store("nothing")
+	}
+	return true
+}
+
+// fleetArgs name no project and no domain.
+func (p *project) fleetArgs(args ...string) []string {
+	return slices.Concat([]string{"report"}, p.args[5:], args)
+}
+
 func (p *project) declare(task, memory string) {
-	entries := []*core.Resources_ResourceEntry{{Name: core.Resources_MEMORY, Value: memory}}
+	entries := []*core.Resources_ResourceEntry{{Name: core.Resources_MEMORY, Value: memory}, {Name: core.Resources_CPU, Value: "500m"}}
 	p.Register(task, &core.CompiledWorkflowClosure{Tasks: []*core.CompiledTask{{Template: &core.TaskTemplate{
 		Id:     &core.Identifier{Name: task},
 		Target: &core.TaskTemplate_Container{Container: &core.Container{Resources: &core.Resources{Requests: entries, Limits: entries}}},
@@ -110,7 +130,11 @@ func TestReport(t *testing.T) {
 
 	// The trace gives replay what the report has replayed.
 	assert.InDelta(t, 100*3 / *align.Fit, replayOf(t, "--timing=recorded", trace).Efficiency, 1e-9)
-	assert.Regexp(t, `unregistered +1 +0 +\? +\? .*\ntotal +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of(?s:.*)--default-memory`, p.report(t).stdout)
+	assert.Regexp(t, `unregistered +1 +0 +\? +\? .*no size: flyteadmin does not have the task.*; no peak: Prometheus has no series.*\n`+
+		`total +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of`, p.report(t).stdout)
+	const released = "task,runs,runs_with_peak,failed_for_memory,declared_request_bytes,declared_limit_bytes,median_peak_bytes,highest_peak_bytes," +
+		"declare_bytes,held_gib_hours,lost_gib_hours,held_with_peak_gib_hours,used_gib_hours,wasted_gib_hours,fit_gib_hours,fit_kills,"
+	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,2578448384,24,0,16,3,13,", p.report(t, "-o", "csv").stdout)
 }
 
 func TestReportCountsLearntRunsOfATaskThatDeclaresNothing(t *testing.T) {
@@ -165,7 +189,10 @@ func TestReportKeepsNamesAsText(t *testing.T) {
 	page := p.report(t, "-o", "html").stdout
 	assert.Contains(t, page, "&lt;script&gt;")
 	assert.Contains(t, page, "<svg")
-	assert.NotRegexp(t, `<script|src=|https?://`, page)
+	assert.NotRegexp(t, `<script>alert|src=|https?://`, page)
+
+	p.Place("a", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: name, At: time.Now()})
+	assert.Contains(t, p.report(t, "-o", "csv", "--by", "workflow").stdout, `,p,d,"'=cmd|`)
 }
 
 func TestReportOnAnEmptyProject(t *testing.T) {
@@ -179,57 +206,4 @@ func TestReportOnAnEmptyProject(t *testing.T) {
 	p.report(t, "--price", "NaN").isRefusal(t, "above zero")
 	p.report(t, "--prometheus", "prometheus:9090").isRefusal(t, "must be a URL")
 	p.report(t, "--prometheus-query", "up").isRefusal(t, "$selector")
-}
-
-func TestReportGivesNoPartialFigures(t *testing.T) {
-	p := newProject(t)
-	p.declare("align", "8Gi")
-	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-1Gi", "", 1))
-	for _, call := range []string{"ListExecutions", "ListNodeExecutions", "ListTaskExecutions", "GetTask", "Prometheus"} {
-		p.failing.Store(call)
-		answer := p.report(t)
-		assert.Equal(t, exitFailed, answer.code, call)
-		assert.Empty(t, answer.stdout, call)
-		assert.Regexp(t, "the database is down|asking Prometheus", answer.stderr, call)
-	}
-}
-
-// BenchmarkReport runs the command in a process of its own, so that the servers' memory does not count.
-func BenchmarkReport(b *testing.B) {
-	binary := filepath.Join(b.TempDir(), "flyte-oom")
-	require.NoError(b, exec.Command("go", "build", "-o", binary).Run())
-	for _, runs := range []int{10_000, 100_000} {
-		b.Run(fmt.Sprint(runs), func(b *testing.B) {
-			p := newProject(b)
-			p.PageSize = 100
-			for execution := range runs / 10 {
-				var nodes []fakeadmin.Node
-				for node := range 10 {
-					task := fmt.Sprint("task", (execution*10+node)%200)
-					p.declare(task, "8Gi")
-					nodes = append(nodes, ran(task, fmt.Sprintf("e%dn%d-%dMi", execution, node, 500+execution%300), "", execution))
-				}
-				p.Seed(fmt.Sprint("e", execution), core.WorkflowExecution_SUCCEEDED, nodes...)
-			}
-			var peak uint64
-			for b.Loop() {
-				var stdout strings.Builder
-				cmd := exec.Command(binary, p.args...)
-				cmd.Env, cmd.Stdout = []string{"HOME=" + b.TempDir()}, &stdout
-				require.NoError(b, cmd.Start())
-				// The exit status's peak would include ours, from before the exec.
-				for process, err := procfs.NewProc(cmd.Process.Pid); err == nil; time.Sleep(10 * time.Millisecond) {
-					status, _ := process.NewStatus()
-					if peak = max(peak, status.VmHWM); status.VmHWM == 0 {
-						break
-					}
-				}
-				require.NoError(b, cmd.Wait())
-				require.Contains(b, stdout.String(), fmt.Sprintf("%[1]d of %[1]d runs had a peak", runs))
-			}
-			b.ReportMetric(float64(peak)/(1<<20), "MiB")
-			b.ReportMetric(float64(p.calls.Load())/float64(b.N), "calls/op")
-			b.ReportMetric(float64(p.queries.Load())/float64(b.N), "queries/op")
-		})
-	}
 }

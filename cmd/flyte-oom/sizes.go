@@ -3,92 +3,75 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/admin"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	sizes "github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
 // printSizes ends the output of attempts with a line to paste into each task.
-func printSizes(out *printer, history admin.History, seen map[string][]learn.Observation) {
-	sizes := slices.Clone(history.Worked)
-	for _, task := range slices.Sorted(maps.Keys(seen)) {
-		if !slices.ContainsFunc(sizes, func(w admin.WorkedSize) bool { return w.Task == task }) {
-			sizes = append(sizes, admin.WorkedSize{Task: task})
-		}
-	}
-	if len(sizes) == 0 {
-		return
-	}
-	if out.line(""); len(seen) > 0 {
-		out.line("Sizes to declare:")
-	} else {
-		out.line("Sizes that worked:")
-	}
-	for _, size := range sizes {
-		grounds := ""
-		switch enough := learn.Enough(seen[size.Task]); {
-		case size.Container != "" || enough == 0:
-		case size.Limit == "" && size.Request == "":
-			size.Request, size.Limit, grounds = idl.FormatMemory(enough), idl.FormatMemory(enough), "  # from its peak"
-		case enough < idl.MemoryBytes(size.Limit):
-			grounds = "  # from its peak; it ran with " + size.Limit
-			size.Request, size.Limit = idl.FormatMemory(min(idl.MemoryBytes(size.Request), enough)), idl.FormatMemory(enough)
-		}
-		if killed := largestKill(history, size); killed >= idl.MemoryBytes(size.Limit) && killed > 0 {
-			grounds = "  # too little for a run that was killed at " + idl.FormatMemory(killed)
-		} else if slices.Contains(seen[size.Task], learn.Observation{Outcome: learn.Killed}) {
-			grounds = "  # may be too little, since a run of unknown size was killed"
-		}
-		out.line("  %s: %s%s", strings.Join(strings.Fields(size.Task+" "+size.Group+" "+size.Container), " "), resourcesLine(size), grounds)
-	}
-}
-
-func largestKill(history admin.History, worked admin.WorkedSize) (bytes int64) {
+func printSizes(out *printer, history admin.History) {
+	var tasks, lines []string
+	runs := map[string][]advice.Run{}
 	for _, run := range history.Tasks {
-		for _, attempt := range run.Attempts {
-			for _, c := range attempt.Containers {
-				if run.Task == worked.Task && c.Evidence != "" && c.Group == worked.Group && c.Name == worked.Container {
-					bytes = max(bytes, idl.MemoryBytes(c.Limit))
-				}
-			}
+		if runs[run.Task] == nil {
+			tasks = append(tasks, run.Task)
 		}
+		runs[run.Task] = append(runs[run.Task], runToAdviseOn(run))
 	}
-	return bytes
-}
-
-// observations has the attempts of each task that has a peak.
-func observations(history admin.History) map[string][]learn.Observation {
-	seen := map[string][]learn.Observation{}
-	for _, run := range history.Tasks {
-		for _, attempt := range run.Attempts {
-			observation := learn.Observation{Outcome: learn.Killed, Size: idl.MemoryBytes(attempt.Memory), Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled}
-			if attempt.Outcome == succeeded {
-				// Stock Flyte does not tell the size, which then puts no bound on the peak.
-				observation.Outcome, observation.Size = learn.Succeeded, cmp.Or(observation.Size, math.MaxInt64)
-			} else if attempt.Outcome != admin.OutcomeOOM {
+	heading := "Sizes that worked:"
+	for _, task := range tasks {
+		for _, given := range advice.For(runs[task]) {
+			if cmp.Or(given.Size, given.Worked).Bytes() == 0 {
 				continue
 			}
-			seen[run.Task] = append(seen[run.Task], observation)
+			if given.Grounds != "" {
+				heading = "Sizes to declare:"
+			}
+			lines = append(lines, adviceLine(task, given))
 		}
 	}
-	maps.DeleteFunc(seen, func(_ string, all []learn.Observation) bool {
-		return !slices.ContainsFunc(all, func(o learn.Observation) bool { return o.Peak > 0 })
-	})
-	return seen
+	if len(lines) > 0 {
+		lines = append([]string{"", heading}, lines...)
+	}
+	for _, line := range lines {
+		out.line("%s", line)
+	}
 }
 
-func resourcesLine(worked admin.WorkedSize) string {
+func runToAdviseOn(run admin.TaskRun) advice.Run {
+	converted := advice.Run{Override: run.Override, Declared: sizes.Size{Request: idl.MemoryBytes(run.DeclaredRequest), Limit: idl.MemoryBytes(run.DeclaredLimit)}}
+	for _, attempt := range run.Attempts {
+		converted.Attempts = append(converted.Attempts, advice.Attempt{
+			Succeeded: attempt.Outcome == succeeded, OutOfMemory: attempt.Outcome == admin.OutcomeOOM, Containers: attempt.Containers,
+			Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled, Seconds: attempt.Seconds,
+		})
+	}
+	return converted
+}
+
+func adviceLine(task string, given advice.Advice) string {
+	size := cmp.Or(given.Size, given.Worked)
 	var arguments []string
-	if worked.Request != "" {
-		arguments = append(arguments, fmt.Sprintf("requests=Resources(mem=%q)", worked.Request))
+	if size.Request > 0 {
+		arguments = append(arguments, fmt.Sprintf("requests=Resources(mem=%q)", idl.FormatMemory(size.Request)))
 	}
-	if worked.Limit != "" {
-		arguments = append(arguments, fmt.Sprintf("limits=Resources(mem=%q)", worked.Limit))
+	if size.Limit > 0 {
+		arguments = append(arguments, fmt.Sprintf("limits=Resources(mem=%q)", idl.FormatMemory(size.Limit)))
 	}
-	return strings.Join(arguments, ", ")
+	remarks := []string{given.Grounds}
+	if given.Grounds != "" && given.Worked.Limit > size.Limit {
+		remarks = append(remarks, "it ran with "+given.Worked.String())
+	}
+	if given.Override != "" {
+		remarks = append(remarks, given.Where())
+	}
+	line := fmt.Sprintf("  %s: %s", strings.Join(strings.Fields(task+" "+given.Group+" "+given.Name), " "), strings.Join(arguments, ", "))
+	if remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" }); len(remarks) > 0 {
+		line += "  # " + strings.Join(remarks, "; ")
+	}
+	return line
 }

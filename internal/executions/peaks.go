@@ -2,69 +2,105 @@ package executions
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
-// slack allows for the clocks of nodes, which date the samples.
-const slack = 5 * time.Minute
+// Why Sample has found no peak.
+const (
+	queryFailed = "the query to Prometheus failed"
+	noSeries    = "Prometheus has no series for its pods"
+	tooShort    = "its runs are too short to sample"
+)
 
 // Pod asks for what Prometheus knows of an attempt's primary container, and takes the answer.
 type Pod struct {
 	Name string
 	// Primary is the container's name, if the task's template gives one.
-	Primary  string
-	From, To time.Time
+	Primary string
+	// UsualNamespace is preferred where two have a pod of this name. flyteadmin does not tell the real one.
+	UsualNamespace string
+	From, To       time.Time
 	// Seconds is how long it ran. If that is zero, Sample fills in how long it was sampled for.
 	Seconds float64
-	// Peak stays zero unless there is one to believe.
-	Peak int64
+	// Peak stays zero unless there is one to believe. NoPeak then says why.
+	Peak   int64
+	NoPeak string
 }
 
-// Sample makes one query for each usage.BatchSize pods. flyteadmin does not tell a pod's namespace, so the
-// usual one is only preferred where two have a pod of the same name.
-func Sample(ctx context.Context, client *usage.Client, usualNamespace string, pods []*Pod, progress func(done int)) error {
+// Sample asks in batches. A query that fails twice costs only its own pods, and is in the error.
+func Sample(ctx context.Context, client *usage.Client, pods []*Pod, progress func(done int)) (warnings []string, err error) {
 	// Pods from the same time keep a query's window short.
-	slices.SortFunc(pods, func(a, b *Pod) int { return a.From.Compare(b.From) })
-	done := 0
-	for batch := range slices.Chunk(pods, usage.BatchSize) {
-		names, to := make([]string, len(batch)), batch[0].To
-		for i, pod := range batch {
-			if names[i] = pod.Name; pod.To.After(to) {
-				to = pod.To
-			}
-		}
-		peaks, err := client.Peaks(ctx, nil, names, batch[0].From.Add(-slack), to.Add(slack))
-		if err != nil {
-			return err
-		}
-		byPod := map[string][]usage.Container{}
-		for container := range peaks {
-			byPod[container.Pod] = append(byPod[container.Pod], container)
-		}
-		for _, pod := range batch {
-			if container, found := pod.primaryAmong(byPod[pod.Name], usualNamespace); found {
-				peak := peaks[container]
-				if client.Believable(peak, time.Duration(pod.Seconds*float64(time.Second))) {
-					pod.Peak = peak.Bytes
-				}
-				if pod.Seconds == 0 {
-					pod.Seconds = max(peak.Span.Seconds(), 0)
-				}
-			}
-		}
-		done += len(batch)
-		progress(done)
+	slices.SortStableFunc(pods, func(a, b *Pod) int { return a.From.Compare(b.From) })
+	asked := make([]usage.Pod, len(pods))
+	for i, pod := range pods {
+		asked[i] = usage.Pod{Name: pod.Name, From: pod.From, To: pod.To}
 	}
-	return nil
+	var faults []error
+	fellBack := false
+	for done := 0; done < len(pods) && ctx.Err() == nil; progress(done) {
+		end := done + client.Batch(asked[done:])
+		peaks, err := client.Peaks(ctx, asked[done:end])
+		if err != nil {
+			peaks, err = client.Peaks(ctx, asked[done:end])
+		}
+		faults = append(faults, err)
+		byPod := map[string][]usage.Container{}
+		for container, peak := range peaks {
+			byPod[container.Pod] = append(byPod[container.Pod], container)
+			fellBack = fellBack || peak.FellBack
+		}
+		for _, pod := range pods[done:end] {
+			container, found := pod.primaryAmong(byPod[pod.Name])
+			pod.take(client, peaks[container], found, err)
+		}
+		done = end
+	}
+	if fellBack {
+		warnings = append(warnings, usage.FellBack)
+	}
+	return append(warnings, gapsAmong(pods)...), errors.Join(append(faults, ctx.Err())...)
 }
 
-func (p *Pod) primaryAmong(containers []usage.Container, usualNamespace string) (usage.Container, bool) {
+func (p *Pod) take(client *usage.Client, peak usage.Peak, found bool, err error) {
+	ran := time.Duration(p.Seconds * float64(time.Second))
+	switch {
+	case err != nil:
+		p.NoPeak = queryFailed
+	case client.Believable(peak, ran):
+		p.Peak = peak.Bytes
+	case !found && (ran == 0 || client.LongEnough(ran)):
+		p.NoPeak = noSeries
+	default:
+		p.NoPeak = tooShort
+	}
+	if p.Seconds == 0 {
+		p.Seconds = max(peak.Span.Seconds(), 0)
+	}
+}
+
+// gapsAmong takes the pods oldest first. Not every server tells its retention, but each one shows it.
+func gapsAmong(pods []*Pod) []string {
+	lacksSeries := func(pod *Pod) bool { return pod.NoPeak == noSeries }
+	first := slices.IndexFunc(pods, func(pod *Pod) bool { return pod.Peak > 0 })
+	switch {
+	case first < 0 && slices.ContainsFunc(pods, lacksSeries):
+		return []string{usage.ErrNoSeries.Error() + ", and that its retention reaches back to them"}
+	case first > 0 && slices.ContainsFunc(pods[:first], func(pod *Pod) bool { return lacksSeries(pod) && pod.To.Before(pods[first].From) }):
+		return []string{fmt.Sprintf("Prometheus has no peak from before %s UTC; the period may be longer than its retention", pods[first].From.UTC().Format(time.DateTime))}
+	default:
+		return nil
+	}
+}
+
+func (p *Pod) primaryAmong(containers []usage.Container) (usage.Container, bool) {
 	// Flyte names the container after the pod, and flytekit's pod templates call it primary.
 	for _, prefer := range []func(usage.Container) bool{
-		func(c usage.Container) bool { return c.Namespace == usualNamespace },
+		func(c usage.Container) bool { return c.Namespace == p.UsualNamespace },
 		func(c usage.Container) bool { return c.Name == p.Primary || c.Name == p.Name },
 		func(c usage.Container) bool { return c.Name == "primary" },
 	} {

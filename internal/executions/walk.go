@@ -37,7 +37,8 @@ func List(ctx context.Context, client service.AdminServiceClient, project, domai
 }
 
 // Walk returns the task runs of an execution, with those in its subworkflows, conditionals, dynamic workflows
-// and maps. With children, it also follows launch plans and eager workflows into their executions.
+// and maps. With children, it also follows launch plans and eager workflows into their executions. A call that
+// fails costs only the runs under it, and is in the error.
 func Walk(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, children bool) ([]Run, error) {
 	w := walker{client: client, followChildren: children, visited: map[string]bool{}}
 	err := w.nodes(ctx, id, nil, Lineage{})
@@ -62,8 +63,9 @@ func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIde
 		return page.GetToken(), err
 	})
 	if err != nil {
-		return fmt.Errorf("listing the nodes of %s: %w", execution.GetName(), err)
+		err = fmt.Errorf("listing the nodes of %s: %w", execution.GetName(), err)
 	}
+	faults := []error{err}
 	for _, node := range nodes {
 		key := strings.Join([]string{execution.GetProject(), execution.GetDomain(), execution.GetName(), node.GetId().GetNodeId()}, "/")
 		// Pages shift while an execution runs.
@@ -71,11 +73,9 @@ func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIde
 			continue
 		}
 		w.visited[key] = true
-		if err := w.node(ctx, node, parent, lineage); err != nil {
-			return err
-		}
+		faults = append(faults, w.node(ctx, node, parent, lineage))
 	}
-	return nil
+	return errors.Join(faults...)
 }
 
 func (w *walker) node(ctx context.Context, node, parent *admin.NodeExecution, lineage Lineage) error {
@@ -86,7 +86,7 @@ func (w *walker) node(ctx context.Context, node, parent *admin.NodeExecution, li
 		return page.GetToken(), err
 	})
 	if err != nil {
-		return fmt.Errorf("listing the attempts of node %s: %w", node.GetId().GetNodeId(), err)
+		return fmt.Errorf("listing the attempts of node %s in %s: %w", node.GetId().GetNodeId(), node.GetId().GetExecutionId().GetName(), err)
 	}
 	// A child execution that runs again does so from its start, whichever of its nodes had succeeded.
 	if !lineage.InChild {

@@ -40,7 +40,7 @@ func TestOnlySanePeaksWithEnoughSamplesAreBelieved(t *testing.T) {
 	client := answering(t, &asked,
 		"twice bytes 700", "twice bytes 500", "twice seconds 90", "short bytes 9", "short seconds 20", "untimed bytes 5",
 		"nan bytes NaN", "nan seconds 90", "endless bytes +Inf", "endless seconds 90", "negative bytes -4", "negative seconds 1e300")
-	peaks, err := client.Peaks(t.Context(), []string{"n"}, []string{`a.b"}or{`}, time.Unix(0, 0), time.Unix(3600, 0))
+	peaks, err := client.Peaks(t.Context(), []usage.Pod{{Namespace: "n", Name: `a.b"}or{`, From: time.Unix(0, 0), To: time.Unix(3600, 0)}})
 	require.NoError(t, err)
 	believed := map[string]int64{}
 	for container, peak := range peaks {

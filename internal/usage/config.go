@@ -14,11 +14,14 @@ import (
 // selectorMark stands for the label matchers in a query.
 const selectorMark = "$selector"
 
+// fallbackLabel is on the series that DefaultQuery takes from resident memory.
+const fallbackLabel = "fallback"
+
 // DefaultQuery is the memory that the kernel cannot reclaim. The working set alone counts files that were read
 // twice, and resident memory alone misses memory-backed volumes. The latter serves where the kubelet is too old
 // for the first term, since it errs low.
 const DefaultQuery = `(container_memory_working_set_bytes{$selector} - container_memory_total_active_file_bytes{$selector})` +
-	` or container_memory_rss{$selector}`
+	` or ignoring (` + fallbackLabel + `) label_replace(container_memory_rss{$selector}, "` + fallbackLabel + `", "rss", "", "")`
 
 // Config says how to ask.
 type Config struct {

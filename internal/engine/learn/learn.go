@@ -230,24 +230,6 @@ func toBytes(mebibytes int64) int64 { return min(mebibytes, math.MaxInt64/idl.Mi
 
 func percent(value, share int64) int64 { return (value*share + 99) / 100 }
 
-// Enough returns a size in bytes to declare, at which each of the observed runs would have succeeded. It is
-// zero if they show neither a peak nor a kill.
-func Enough(seen []Observation) int64 {
-	var need, killed int64
-	for _, o := range seen {
-		if o.Outcome == Killed {
-			killed = max(killed, mebibytes(o.Size))
-		} else if o.need() > 0 {
-			need = max(need, Learner{}.withHeadroom(o.need()))
-		}
-	}
-	if killed >= need && killed > 0 {
-		// No peak explains the kill, so only a size that has worked above it is known to do.
-		need = Learner{History: seen}.withoutPeaks(killed)
-	}
-	return toBytes(need)
-}
-
 // ExpectedPeak is the most bytes that the history predicts for this run, with a little for noise, or zero.
 func (l Learner) ExpectedPeak() int64 {
 	l.History = withoutRunaway(l.History)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
@@ -50,27 +51,53 @@ func (s *Server) GetExecution(_ context.Context, r *admin.WorkflowExecutionGetRe
 	return &admin.Execution{Id: r.GetId(), Spec: e.request.GetSpec(), Closure: closure}, nil
 }
 
-var filterPattern = regexp.MustCompile(`^gte\(execution_created_at,(.+)\)$|^eq\(execution_tag.key,(.+)\)\+value_in\(execution_tag.value,(.+)\)$`)
+var filterPattern = regexp.MustCompile(`(\w+)\(([\w.]+),([^)]*)\)`)
 
-// ListExecutions knows the two filters that the product uses. An execution that was only seeded is in every project.
+// ListExecutions knows the filters that the product uses. An execution that was only seeded is in every project.
 func (s *Server) ListExecutions(ctx context.Context, r *admin.ResourceListRequest) (*admin.ExecutionList, error) {
-	filter := filterPattern.FindStringSubmatch(r.GetFilters())
-	if filter == nil {
-		return nil, status.Error(codes.InvalidArgument, "unknown filter")
+	filters := map[string]string{}
+	for _, match := range filterPattern.FindAllStringSubmatch(r.GetFilters(), -1) {
+		filters[match[1]+" "+match[2]] = match[3]
 	}
-	since, _ := time.Parse(time.RFC3339, filter[1])
+	since, _ := time.Parse(time.RFC3339, filters["gte execution_created_at"])
+	until, _ := time.Parse(time.RFC3339, filters["lt execution_created_at"])
+	project, domain := r.GetId().GetProject(), r.GetId().GetDomain()
 	s.mu.Lock()
-	names, next := page(s.order, r.GetToken(), s.PageSize)
+	names := slices.DeleteFunc(slices.Clone(s.order), func(name string) bool {
+		e := s.executions[name]
+		return cmp.Or(e.request.GetProject(), project) != project || cmp.Or(e.request.GetDomain(), domain) != domain ||
+			e.createdAt.Before(since) || (!until.IsZero() && !e.createdAt.Before(until)) || (e.archived && filters["gte state"] == "") ||
+			e.request.GetSpec().GetLabels().GetValues()[filters["eq execution_tag.key"]] != filters["value_in execution_tag.value"]
+	})
 	s.mu.Unlock()
+	names, next := page(names, r.GetToken(), s.PageSize)
 	list := &admin.ExecutionList{Token: next}
 	for _, name := range names {
-		e, _ := s.snapshot(name)
-		inProject := cmp.Or(e.request.GetProject(), r.GetId().GetProject()) == r.GetId().GetProject()
-		if inProject && !e.createdAt.Before(since) && e.request.GetSpec().GetLabels().GetValues()[filter[2]] == filter[3] {
-			id := &core.WorkflowExecutionIdentifier{Project: r.GetId().GetProject(), Domain: r.GetId().GetDomain(), Name: name}
-			execution, _ := s.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{Id: id})
-			list.Executions = append(list.Executions, execution)
+		execution, _ := s.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{Id: &core.WorkflowExecutionIdentifier{Project: project, Domain: domain, Name: name}})
+		list.Executions = append(list.Executions, execution)
+	}
+	return list, nil
+}
+
+// ListProjects gives Projects and those with an execution, each with all Domains.
+func (s *Server) ListProjects(_ context.Context, r *admin.ProjectListRequest) (*admin.Projects, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := slices.Clone(s.Projects)
+	for _, e := range s.executions {
+		if name := e.request.GetProject(); name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
+	}
+	slices.Sort(names)
+	names, next := page(names, r.GetToken(), s.PageSize)
+	list := &admin.Projects{Token: next}
+	for _, name := range names {
+		project := &admin.Project{Id: name}
+		for _, domain := range s.Domains {
+			project.Domains = append(project.Domains, &admin.Domain{Id: domain})
+		}
+		list.Projects = append(list.Projects, project)
 	}
 	return list, nil
 }

@@ -3,6 +3,7 @@ package fakeadmin
 import (
 	"time"
 
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"google.golang.org/protobuf/proto"
@@ -14,7 +15,7 @@ import (
 
 // Node is a node for a test that has no propeller. It is a task node if it has Attempts.
 type Node struct {
-	ID, Parent, Task, ChildExecution string
+	ID, Parent, Task, Version, ChildExecution string
 	// Attempts with an Action failed, and the others succeeded.
 	Attempts []idl.Report
 	// Elements has the attempts of each element of a map.
@@ -29,6 +30,26 @@ type StockAttempt struct {
 	Pod, Code, Message string
 	Started            time.Time
 	Ran                time.Duration
+	// Report makes it the attempt of a task with a policy after all, with a pod and times.
+	Report *idl.Report
+}
+
+// Launched is where and when an execution was created.
+type Launched struct {
+	Project, Domain, Workflow string
+	At                        time.Time
+	Archived                  bool
+}
+
+// Place puts a seeded execution into one project.
+func (s *Server) Place(name string, launched Launched) {
+	s.change(name, func(e *execution) {
+		e.createdAt = launched.At
+		e.archived = launched.Archived
+		e.request = &admin.ExecutionCreateRequest{
+			Project: launched.Project, Domain: launched.Domain, Spec: &admin.ExecutionSpec{LaunchPlan: &core.Identifier{Name: launched.Workflow}},
+		}
+	})
 }
 
 // Seed records the events of an execution that has reached the given phase.
@@ -54,7 +75,7 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 	}
 	e.nodeEvents = append(e.nodeEvents, nodeEvent)
 
-	task := &core.Identifier{Name: node.Task}
+	task := &core.Identifier{Name: node.Task, Version: node.Version}
 	for attempt, report := range node.Attempts {
 		phase, customInfo := seeded(report)
 		e.taskEvents = append(e.taskEvents, &event.TaskExecutionEvent{
@@ -72,6 +93,9 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 		ended := proto.CloneOf(started)
 		if ended.Phase, ended.OccurredAt = core.TaskExecution_SUCCEEDED, timestamppb.New(attempt.Started.Add(attempt.Ran)); attempt.Code != "" {
 			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED, &event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code, Message: attempt.Message}}
+		}
+		if attempt.Report != nil {
+			ended.Phase, ended.CustomInfo = seeded(*attempt.Report)
 		}
 		e.taskEvents = append(e.taskEvents, started, ended)
 	}
@@ -102,7 +126,7 @@ func seeded(report idl.Report) (core.TaskExecution_Phase, *structpb.Struct) {
 // Worked is the report of a success after an hour.
 func Worked(memory string) idl.Report {
 	return idl.Report{
-		Memory: memory, Origin: "declared", InstanceClass: "DEFAULT", Seconds: 3600, Containers: []idl.ContainerReport{{Request: memory, Limit: memory}},
+		Mode: "enforce", Memory: memory, Origin: "declared", InstanceClass: "DEFAULT", Seconds: 3600, Containers: []idl.ContainerReport{{Request: memory, Limit: memory}},
 	}
 }
 

@@ -28,6 +28,8 @@ type Server struct {
 	LaunchPlans map[string]*admin.LaunchPlan
 	// Data, if set, answers for the inputs of every execution.
 	Data *admin.WorkflowExecutionGetDataResponse
+	// Projects are listed even with no execution. Set these before the first call.
+	Projects, Domains []string
 	// PageSize is tiny by default, so that every client has to follow the pages.
 	PageSize int
 
@@ -44,6 +46,7 @@ type Server struct {
 
 type execution struct {
 	createdAt      time.Time
+	archived       bool
 	request        *admin.ExecutionCreateRequest
 	workflowEvents []*event.WorkflowExecutionEvent
 	nodeEvents     []*event.NodeExecutionEvent
@@ -56,7 +59,7 @@ func Start(options ...grpc.ServerOption) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{}, PageSize: 2,
+	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{}, PageSize: 2, Domains: []string{"development"},
 		tasks: map[string]*core.CompiledTask{}, workflows: map[string]*core.CompiledWorkflowClosure{}}
 	service.RegisterAdminServiceServer(s.grpc, s)
 	registerCatalog(s.grpc)

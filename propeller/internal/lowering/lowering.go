@@ -3,6 +3,7 @@ package lowering
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -19,6 +20,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
 
@@ -30,7 +32,7 @@ const (
 	floorLasts       = 10 * time.Minute
 )
 
-// Lowerer is safe for concurrent use. All that it remembers only spares calls.
+// Lowerer is safe for concurrent use. No decision rests on what it remembers.
 type Lowerer struct {
 	kube    client.Client
 	clock   clock.PassiveClock
@@ -38,6 +40,13 @@ type Lowerer struct {
 	floors  *lru.Cache[string, probed]
 	// asked has the version of each pod that we last asked to change, or refused.
 	asked *lru.Cache[types.UID, string]
+	// earlier has the requests that each pod has had, oldest first.
+	earlier *lru.Cache[types.UID, []pastRequest]
+}
+
+type pastRequest struct {
+	bytes int64
+	until time.Time
 }
 
 const refused = "refused"
@@ -52,7 +61,8 @@ func New(kube client.Client, clock clock.PassiveClock) *Lowerer {
 	// These fail only for a size below one.
 	floors, _ := lru.New[string, probed](1 << 10)
 	asked, _ := lru.New[types.UID, string](1 << 14)
-	return &Lowerer{kube, clock, flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(patchesPerSecond, patchesAtOnce, clock), floors, asked}
+	earlier, _ := lru.New[types.UID, []pastRequest](1 << 14)
+	return &Lowerer{kube, clock, flowcontrol.NewTokenBucketPassiveRateLimiterWithClock(patchesPerSecond, patchesAtOnce, clock), floors, asked, earlier}
 }
 
 // Floor offers the API server a copy of the pod with tiny requests, in a dry run. The answer stands for the namespace.
@@ -85,7 +95,7 @@ func (l *Lowerer) Floor(ctx context.Context, namespace string, labels map[string
 }
 
 // Lower returns how long to wait, if too many calls have been made just now.
-func (l *Lowerer) Lower(ctx context.Context, pod *v1.Pod, container string, request int64) (lowered bool, wait time.Duration) {
+func (l *Lowerer) Lower(ctx context.Context, pod *v1.Pod, container *v1.Container, request int64) (lowered bool, wait time.Duration) {
 	if version, found := l.asked.Get(pod.UID); found && (version == refused || version == pod.ResourceVersion) {
 		return false, 0
 	}
@@ -94,7 +104,7 @@ func (l *Lowerer) Lower(ctx context.Context, pod *v1.Pod, container string, requ
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	lower := resize.Step{Sizes: map[string]memory.Size{container: {Request: request}}}.Applied(pod)
+	lower := resize.Step{Sizes: map[string]memory.Size{container.Name: {Request: request}}}.Applied(pod)
 	err := l.kube.SubResource("resize").Patch(ctx, lower, client.StrategicMergeFrom(pod, client.MergeFromWithOptimisticLock{}))
 	if err == nil || apierrors.IsConflict(err) {
 		l.asked.Add(pod.UID, pod.ResourceVersion)
@@ -102,5 +112,27 @@ func (l *Lowerer) Lower(ctx context.Context, pod *v1.Pod, container string, requ
 		logger.Warnf(ctx, "flyte-oom: %s keeps its request: %v", pod.Name, err)
 		l.asked.Add(pod.UID, refused)
 	}
+	if err == nil {
+		past, _ := l.earlier.Get(pod.UID)
+		l.earlier.Add(pod.UID, append(slices.Clip(past), pastRequest{memory.SizeOf(container.Resources).Request, l.clock.Now()}))
+	}
 	return err == nil, 0
+}
+
+// MeanRequest weighs each request of a pod that has ended by how long it ran with it. It is zero unless this
+// process has lowered the pod.
+func (l *Lowerer) MeanRequest(pod *v1.Pod, container *v1.Container) int64 {
+	past, _ := l.earlier.Get(pod.UID)
+	from, ended := workload.Ran(pod)
+	ran := ended.Sub(from).Seconds()
+	if len(past) == 0 || ran <= 0 {
+		return 0
+	}
+	var byteSeconds float64
+	for _, request := range append(slices.Clip(past), pastRequest{memory.SizeOf(container.Resources).Request, ended}) {
+		held := max(min(request.until.Sub(from), ended.Sub(from)), 0)
+		byteSeconds += float64(request.bytes) * held.Seconds()
+		from = from.Add(held)
+	}
+	return int64(byteSeconds / ran)
 }

@@ -30,6 +30,8 @@ type Story struct {
 	engine.Result
 	// News is for people to read. It is set where an attempt starts, is resized or is decided.
 	News string
+	// MeanRequest is zero unless the request was lowered while the pod ran.
+	MeanRequest int64
 }
 
 // Publish puts the report into the event that Flyte builds from phase.
@@ -60,7 +62,7 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	mark := workload.StampOn(r.Workload.Primary())
 	report := &idl.Report{
 		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Round.Record.Ledger.OOMs), InstanceClass: r.instanceClass(),
-		Action: string(r.Action), Notes: r.Notes, WouldStart: r.WouldStart.String(), WouldRequest: idl.FormatMemory(r.WouldStart.Request),
+		Action: string(r.Action), StoppedBy: r.StoppedBy, Notes: r.Notes, WouldStart: r.WouldStart.String(), WouldRequest: idl.FormatMemory(r.WouldStart.Request),
 	}
 	if r.Record != nil {
 		report.OOMCount = max(report.OOMCount, r.Record.Ledger.OOMs)
@@ -71,6 +73,7 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
 	if phase.IsTerminal() {
 		report.Seconds = r.secondsRun()
+		report.MeanRequest = idl.FormatMemory(r.MeanRequest)
 		if peak := diagnose.Peak(r.Workload.PrimaryPod(), r.Workload.Primary().Name); peak > 0 && r.Action == "" {
 			report.Peak = idl.FormatMemory(memory.WholeMi(peak))
 		}
@@ -83,6 +86,10 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	}
 	report.Memory = memory.SizeOf(r.Workload.Primary().Resources).String()
 	report.LearntFromRuns = mark.Runs
+	if declared := r.Launched.Declared; declared.Limit > 0 {
+		report.DeclaredRequest = idl.FormatMemory(declared.Request)
+		report.DeclaredLimit = idl.FormatMemory(declared.Limit)
+	}
 	report.ResizedFrom = idl.FormatMemory(r.Launched.Began[memory.Primary].Limit)
 	report.Origin = string(mark.Origin)
 	for _, group := range r.Workload.Sets {

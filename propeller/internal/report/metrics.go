@@ -120,8 +120,8 @@ func (m *Metrics) Count(r Story) {
 	}
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
-		size, mark := memory.SizeOf(r.Workload.Primary().Resources), workload.StampOn(r.Workload.Primary())
-		request := cmp.Or(size.Request, size.Limit)
+		mark := workload.StampOn(r.Workload.Primary())
+		request := cmp.Or(r.MeanRequest, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
 		add(m.held, float64(request)*seconds)
 		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeTry; !wasExtra {
 			add(m.declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)

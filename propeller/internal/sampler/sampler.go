@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -20,8 +21,6 @@ const (
 	mostTries   = 3
 	// pause is the least time between two queries.
 	pause = time.Second
-	// clockSkew is how far a node's clock, which dates its samples, may be from ours.
-	clockSkew = 5 * time.Minute
 )
 
 // Request asks for the peak of a container that has ended.
@@ -43,6 +42,8 @@ type Sampler struct {
 
 	mu      sync.Mutex
 	waiting []Request
+
+	warnOfFallback sync.Once
 }
 
 // Start runs until ctx ends. It calls failed for each query that fails.
@@ -56,12 +57,13 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 			case <-clock.After(wait):
 			}
 			// A request waits for one interval, so that Prometheus has scraped the container's last samples.
-			batch := s.take(clock.Now().Add(-interval))
-			if wait = interval; len(batch) == 0 {
+			batch, pods, more := s.take(clock.Now().Add(-interval))
+			wait = interval
+			if len(batch) == 0 {
 				continue
 			}
 			safely.Run(ctx, "sampling peaks", func() {
-				if s.sample(ctx, batch) && len(batch) == usage.BatchSize {
+				if s.sample(ctx, batch, pods) && more {
 					wait = min(pause, interval)
 				}
 			})
@@ -74,41 +76,44 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 func (s *Sampler) Ask(request Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if request.askedAt = s.clock.Now(); len(s.waiting) < mostWaiting {
+	request.askedAt = s.clock.Now()
+	if len(s.waiting) < mostWaiting {
 		s.waiting = append(s.waiting, request)
 	}
 }
 
-func (s *Sampler) take(askedBefore time.Time) []Request {
+// take returns the requests for one query, and whether more are ready.
+func (s *Sampler) take(askedBefore time.Time) (batch []Request, pods []usage.Pod, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ready := 0
-	for ready < min(len(s.waiting), usage.BatchSize) && !s.waiting[ready].askedAt.After(askedBefore) {
-		ready++
+	for _, request := range s.waiting {
+		if request.askedAt.After(askedBefore) {
+			break
+		}
+		pods = append(pods, usage.Pod{Namespace: request.Namespace, Name: request.Pod, From: request.Started, To: request.askedAt})
 	}
-	batch := slices.Clone(s.waiting[:ready])
-	s.waiting = slices.Delete(s.waiting, 0, ready)
-	return batch
+	count := s.client.Batch(pods)
+	batch = slices.Clone(s.waiting[:count])
+	s.waiting = slices.Delete(s.waiting, 0, count)
+	return batch, pods[:count], count < len(pods)
 }
 
-func (s *Sampler) sample(ctx context.Context, batch []Request) (answered bool) {
-	var namespaces, pods []string
-	from := s.clock.Now()
-	for _, request := range batch {
-		if namespaces, pods = append(namespaces, request.Namespace), append(pods, request.Pod); request.Started.Before(from) {
-			from = request.Started
-		}
-	}
-	peaks, err := s.client.Peaks(ctx, namespaces, pods, from.Add(-clockSkew), s.clock.Now())
+func (s *Sampler) sample(ctx context.Context, batch []Request, pods []usage.Pod) (answered bool) {
+	peaks, err := s.client.Peaks(ctx, pods)
 	if err != nil {
 		s.failed(fmt.Errorf("%d runs have no sampled peak yet: %w", len(batch), err))
 	} else if len(peaks) == 0 && slices.ContainsFunc(batch, func(r Request) bool { return s.client.LongEnough(r.Ended.Sub(r.Started)) }) {
 		s.failed(usage.ErrNoSeries)
 	}
 	for _, request := range batch {
-		if request.tries++; err != nil && request.tries < mostTries {
+		request.tries++
+		peak := peaks[request.Container]
+		if peak.FellBack {
+			s.warnOfFallback.Do(func() { logger.Warnf(ctx, "flyte-oom: %s", usage.FellBack) })
+		}
+		if err != nil && request.tries < mostTries {
 			s.Ask(request)
-		} else if peak := peaks[request.Container]; s.client.Believable(peak, request.Ended.Sub(request.Started)) {
+		} else if s.client.Believable(peak, request.Ended.Sub(request.Started)) {
 			request.Found(peak.Bytes)
 		}
 	}

@@ -23,8 +23,10 @@ type Options struct {
 	WithoutPeaks bool
 	// Headroom is nil for the default.
 	Headroom *uint32
-	// Request and Warm are for a cluster: learn=request in place of fit, and a second execution in place of the first.
-	Request, Warm bool
+	// Request is learn=request in place of fit.
+	Request bool
+	// Warm scores a cluster's second execution in place of the first.
+	Warm bool
 }
 
 func (o Options) policy() *idl.Policy {
@@ -60,45 +62,64 @@ func Replay(runs []Run, options Options) Scores {
 		requested.play(run, run.declared(), nil, nil)
 		doubling.play(run, oneGi(run), nil, nil)
 	}
-	learnt := learnFrom(runs, options)
+	var learnt tally
+	for _, one := range learnFrom(runs, options) {
+		learnt.add(one)
+	}
 	return Scores{learnt.score(), requested.score(), doubling.score()}
 }
 
-// Fit returns the byte-seconds that learn=fit would have held for the runs, and how often it would have
-// been killed.
-func Fit(runs []Run, options Options) (byteSeconds float64, kills int) {
-	learnt := learnFrom(runs, options)
-	return learnt.held / 1000, learnt.kills
+// Cost is what one run would have cost under learning.
+type Cost struct {
+	ByteSeconds float64
+	Kills       int
+}
+
+// Costs returns one for each run.
+func Costs(runs []Run, options Options) []Cost {
+	costs := make([]Cost, len(runs))
+	for i, one := range learnFrom(runs, options) {
+		costs[i] = Cost{one.held / 1000, one.kills}
+	}
+	return costs
 }
 
 func (r Run) declared() memory.Size {
 	return memory.Size{Request: min(cmp.Or(r.Reserved, r.Requested), r.Requested), Limit: r.Requested}
 }
 
-func learnFrom(runs []Run, options Options) (learnt tally) {
-	// order is the runs by the time at which others may see them.
-	order := make([]int, len(runs))
-	for i := range order {
-		order[i] = i
+// learnFrom returns a tally for each run.
+func learnFrom(runs []Run, options Options) []tally {
+	started := make([]int, len(runs))
+	for i := range started {
+		started[i] = i
 	}
+	// ended is the order in which others may see the runs.
+	ended := slices.Clone(started)
 	if options.Recorded {
-		runs = slices.SortedStableFunc(slices.Values(runs), func(a, b Run) int { return cmp.Compare(a.SubmitMs, b.SubmitMs) })
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
+		slices.SortStableFunc(started, func(a, b int) int { return cmp.Compare(runs[a].SubmitMs, runs[b].SubmitMs) })
+		ended = slices.SortedStableFunc(slices.Values(started), func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
 	}
-	fit := options.policy()
-	histories, results := map[string][]learn.Observation{}, make([][]learn.Observation, len(runs))
-	for i, run := range runs {
-		for ; len(order) > 0 && order[0] < i && (!options.Recorded || runs[order[0]].CompleteMs <= run.SubmitMs); order = order[1:] {
-			task := runs[order[0]].Task
-			history := append(histories[task], results[order[0]]...)
-			histories[task], results[order[0]] = history[max(len(history)-learn.MaxObservations, 0):], nil
+	policy := options.policy()
+	histories := map[string][]learn.Observation{}
+	results := make([][]learn.Observation, len(runs))
+	tallies := make([]tally, len(runs))
+	for _, i := range started {
+		run := runs[i]
+		for ; results[ended[0]] != nil && (!options.Recorded || runs[ended[0]].CompleteMs <= run.SubmitMs); ended = ended[1:] {
+			task := runs[ended[0]].Task
+			history := append(histories[task], results[ended[0]]...)
+			histories[task] = history[max(len(history)-learn.MaxObservations, 0):]
+			results[ended[0]] = nil
 		}
-		results[i] = learnt.play(run, run.declared(), fit, &learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
+		results[i] = tallies[i].play(run, run.declared(), policy, &learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
 		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
-			success.Peak, success.Sampled = run.Peak, run.Sampled > 0
+			success.Peak = run.Peak
+			success.Sampled = run.Sampled > 0
+			success.Seconds = float64(run.RuntimeMs) / 1000
 		}
 	}
-	return learnt
+	return tallies
 }
 
 // Mean is the unweighted mean.
@@ -120,6 +141,13 @@ func Mean(all []Scores) Scores {
 type tally struct {
 	needed, held float64
 	runs, kills  int
+}
+
+func (t *tally) add(other tally) {
+	t.needed += other.needed
+	t.held += other.held
+	t.runs += other.runs
+	t.kills += other.kills
 }
 
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.

@@ -38,7 +38,7 @@ var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtim
 
 const (
 	requiredColumns = 6
-	// The columns before inputColumn are all that TraceRows writes.
+	// The columns before inputColumn are those that TraceRows writes, with cpus.
 	inputColumn = 8
 	cpusColumn  = 9
 	afterColumn = 10
@@ -51,13 +51,17 @@ func (r *Run) numbers() []*int64 {
 
 // TraceRows is what ParseTrace reads, as the cells of a header and of each run. It leaves out the inputs.
 func TraceRows(runs []Run) [][]string {
-	rows := [][]string{columns[:inputColumn]}
+	rows := [][]string{append(slices.Clone(columns[:inputColumn]), columns[cpusColumn])}
 	for _, run := range runs {
 		row := []string{run.Task}
 		for _, number := range run.numbers() {
 			row = append(row, strconv.FormatInt(*number, 10))
 		}
-		rows = append(rows, row[:inputColumn])
+		cpus := ""
+		if run.CPUs > 0 {
+			cpus = strconv.FormatFloat(run.CPUs, 'f', -1, 64)
+		}
+		rows = append(rows, append(row[:inputColumn], cpus))
 	}
 	return rows
 }

@@ -11,13 +11,10 @@ import (
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
-	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -29,130 +26,119 @@ const concurrency = 8
 type Source struct {
 	Admin service.AdminServiceClient
 	// Prometheus may be nil.
-	Prometheus      *usage.Client
-	Project, Domain string
-	Since           time.Time
+	Prometheus *usage.Client
+	Scopes     []executions.Scope
+	// The runs are those of the executions that were created from Since, and before Until.
+	Since, Until time.Time
 	// DefaultMemory is what flyteadmin gives a task that declares none, or zero if that is not known.
 	DefaultMemory int64
 	// Progress is told what has been done so far.
 	Progress func(string)
 }
 
-// Run is a task run that has ended.
-type Run struct {
-	Task string
-	// Declared is zero if it is not known, as is each of the values in an Pod.
-	Declared memory.Size
-	Attempts []Pod
+// Found is what a source has given.
+type Found struct {
+	// Runs has the oldest first.
+	Runs []*Run
+	// Faults are the calls that failed. Each has cost some runs, sizes or peaks.
+	Faults   []string
+	Warnings []string
 }
 
-// Pod is that of one attempt.
-type Pod struct {
-	executions.Pod
-	Size                   memory.Size
-	Succeeded, OutOfMemory bool
-	// Reported means that the task gave its peak itself.
-	Reported bool
-}
-
-// Gather returns the runs, oldest first.
-func Gather(ctx context.Context, source Source) ([]Run, error) {
-	var (
-		mu       sync.Mutex
-		runs     []Run
-		done     int
-		declared = &executions.Declarations{Client: source.Admin}
-	)
-	group, groupCtx := errgroup.WithContext(ctx)
+// Gather goes on after a call that fails.
+func Gather(ctx context.Context, source Source) Found {
+	g := gatherer{Source: source, declarations: executions.Declarations{Client: source.Admin}}
+	var group errgroup.Group
 	group.SetLimit(concurrency)
-	filter := fmt.Sprintf("gte(execution_created_at,%s)", source.Since.UTC().Format(time.RFC3339))
-	listErr := executions.List(groupCtx, source.Admin, source.Project, source.Domain, filter, func(execution *admin.Execution) error {
-		group.Go(func() error {
-			found, err := source.read(groupCtx, execution, declared)
-			mu.Lock()
-			defer mu.Unlock()
-			runs, done = append(runs, found...), done+1
-			source.Progress(fmt.Sprintf("Read %d executions, with %d task runs", done, len(runs)))
-			return err
+	for _, scope := range source.Scopes {
+		err := executions.List(ctx, source.Admin, scope.Project, scope.Domain, executions.CreatedBetween(source.Since, source.Until), func(execution *admin.Execution) error {
+			group.Go(func() error {
+				g.read(ctx, scope, execution)
+				return nil
+			})
+			return nil
 		})
-		return nil
-	})
-	if err := cmp.Or(group.Wait(), listErr); err != nil {
-		return nil, err
+		g.fault(err)
 	}
-	slices.SortFunc(runs, func(a, b Run) int {
+	_ = group.Wait() // Its functions return none.
+	slices.SortFunc(g.Runs, func(a, b *Run) int {
 		return cmp.Or(a.Attempts[0].From.Compare(b.Attempts[0].From), cmp.Compare(a.Attempts[0].Name, b.Attempts[0].Name))
 	})
-	// A run at a learnt size does not tell flyteadmin's default, but an earlier one may.
-	latest := map[string]memory.Size{}
-	for i, run := range runs {
-		runs[i].Declared = cmp.Or(run.Declared, latest[run.Task])
-		latest[run.Task] = runs[i].Declared
-	}
-	return runs, source.sample(ctx, runs)
+	fillDeclared(g.Runs)
+	g.sample(ctx)
+	slices.Sort(g.Faults)
+	g.Faults = slices.Compact(g.Faults)
+	return g.Found
+}
+
+type gatherer struct {
+	Source
+	declarations executions.Declarations
+
+	mu sync.Mutex
+	Found
+	done int
 }
 
 // read leaves out child executions, which the list has too.
-func (s Source) read(ctx context.Context, execution *admin.Execution, declarations *executions.Declarations) (runs []Run, err error) {
-	found, err := executions.Walk(ctx, s.Admin, execution.GetId(), false)
-	if err != nil {
-		return nil, err
-	}
+func (g *gatherer) read(ctx context.Context, scope executions.Scope, execution *admin.Execution) {
+	found, err := executions.Walk(ctx, g.Admin, execution.GetId(), false)
+	g.fault(err)
+	workflow := execution.GetClosure().GetWorkflowId()
+	var runs []*Run
 	for _, run := range found {
-		if len(run.Attempts) == 0 || !ended(run.Attempts[len(run.Attempts)-1].Phase) {
-			continue
-		}
-		declared, err := declarations.Of(ctx, execution.GetClosure().GetWorkflowId(), run)
-		if err != nil {
-			return nil, err
-		}
-		converted := Run{Task: taskname.Plain(run.Task.GetName()), Declared: declared.Filled(s.DefaultMemory)}
-		for _, attempt := range run.Attempts {
-			size, reported := reportedSize(attempt.Report)
-			if !reported {
-				size = converted.Declared
-			} else if attempt.Report.Origin == "declared" && attempt.Report.ResizedFrom == "" {
-				converted.Declared = size // It has flyteadmin's defaults and limits in it.
-			}
-			peak := min(idl.MemoryBytes(attempt.Report.Peak), cmp.Or(size.Limit, 1<<62))
-			converted.Attempts = append(converted.Attempts, Pod{
-				Pod:  executions.Pod{Name: attempt.Pod, Primary: declared.Primary, From: attempt.From, To: attempt.To, Seconds: attempt.Seconds, Peak: peak},
-				Size: size, Succeeded: attempt.Phase == core.TaskExecution_SUCCEEDED, OutOfMemory: attempt.OutOfMemory, Reported: peak > 0,
-			})
-		}
-		runs = append(runs, converted)
-	}
-	return runs, nil
-}
-
-func ended(phase core.TaskExecution_Phase) bool {
-	return phase == core.TaskExecution_SUCCEEDED || phase == core.TaskExecution_FAILED || phase == core.TaskExecution_ABORTED
-}
-
-// reportedSize is the primary container's, or the sum over a job's pods.
-func reportedSize(report idl.Report) (size memory.Size, reported bool) {
-	for _, container := range report.Containers {
-		if replicas := int64(max(container.Replicas, 1)); container.Name == "" {
-			size.Request += replicas * cmp.Or(idl.MemoryBytes(container.Request), container.Bytes())
-			size.Limit += replicas * container.Bytes()
+		if hasEnded(run) {
+			declaration, err := g.declarations.Of(ctx, workflow, run)
+			g.fault(err)
+			runs = append(runs, newRun(scope, workflow.GetName(), run, declaration, g.DefaultMemory))
 		}
 	}
-	return size, size.Limit > 0
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.Runs = append(g.Runs, runs...)
+	g.done++
+	g.Progress(fmt.Sprintf("Read %d executions, with %d task runs", g.done, len(g.Runs)))
 }
 
-func (s Source) sample(ctx context.Context, runs []Run) error {
-	if s.Prometheus == nil {
-		return nil
+func (g *gatherer) fault(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			g.fault(one)
+		}
+	} else if err != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.Faults = append(g.Faults, err.Error())
+	}
+}
+
+// fillDeclared is for a run that does not tell flyteadmin's default, where an earlier one has.
+func fillDeclared(runs []*Run) {
+	latest := map[Key]memory.Size{}
+	for _, run := range runs {
+		task := ByTask.keyOf(run)
+		if run.Override == "" {
+			run.Declared = cmp.Or(run.Declared, latest[task])
+			latest[task] = run.Declared
+		}
+	}
+}
+
+func (g *gatherer) sample(ctx context.Context) {
+	if g.Prometheus == nil {
+		return
 	}
 	var pods []*executions.Pod
-	for _, run := range runs {
+	for _, run := range g.Runs {
 		for i := range run.Attempts {
-			if attempt := &run.Attempts[i]; attempt.Name != "" && !attempt.Reported && (attempt.Succeeded || attempt.Seconds == 0) {
-				pods = append(pods, &attempt.Pod)
+			if pod := &run.Attempts[i]; pod.Name != "" && !pod.Reported && !run.isJob() && (pod.Succeeded || pod.Seconds == 0) {
+				pods = append(pods, &pod.Pod)
 			}
 		}
 	}
-	return executions.Sample(ctx, s.Prometheus, s.Project+"-"+s.Domain, pods, func(done int) {
-		s.Progress(fmt.Sprintf("Asked Prometheus for %d of %d pods", done, len(pods)))
+	warnings, err := executions.Sample(ctx, g.Prometheus, pods, func(done int) {
+		g.Progress(fmt.Sprintf("Asked Prometheus for %d of %d pods", done, len(pods)))
 	})
+	g.Warnings = warnings
+	g.fault(err)
 }

@@ -1,86 +1,124 @@
 package waste
 
 import (
+	"cmp"
+	"crypto/sha256"
 	_ "embed"
-	"fmt"
+	"encoding/base64"
 	"html/template"
 	"io"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
-
-	"k8s.io/utils/ptr"
 )
 
-//go:embed page.html
-var pageSource string
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	pageStyle string
+	//go:embed page.js
+	pageScript string
+)
 
-var page = template.Must(template.New("page").Funcs(template.FuncMap{"size": Size, "amount": amount, "chart": chartOf}).Parse(pageSource))
-
-// WriteHTML writes one page that needs no other file and runs no script.
-func (r Report) WriteHTML(to io.Writer) error { return page.Execute(to, r) }
-
-// The plot's area within the picture in page.html.
 const (
-	plotLeft, plotWidth = 56, 496
-	plotTop, plotHeight = 10, 130
-	// mostColumns bounds a chart's size. Beyond it, a column shows the worst of several runs.
-	mostColumns = 200
+	mostSavings  = 7
+	mostWarnings = 5
 )
 
-type point struct{ X, Y float64 }
-
-type chart struct {
-	// Limits and Requests are SVG paths.
-	Limits, Requests string
-	Peaks, Kills     []point
-	Top, Middle      string
-	From, To         string
+// page is what page.html shows.
+type page struct {
+	Report
+	Style      template.CSS
+	Script     template.JS
+	ScriptHash string
+	Headlines  []headline
+	Trend      trend
+	Savings    []saving
+	Columns    []column
+	Lines      []line
+	Totals     []cell
 }
 
-// column is one run, or the worst of several.
-type column struct{ request, limit, peak, kill int64 }
+type headline struct{ Label, Figure, Unit, Remark string }
 
-func chartOf(task Task) chart {
-	var columns []column
-	top := int64(0)
-	for runs := range slices.Chunk(task.runs, (len(task.runs)+mostColumns-1)/mostColumns) {
-		var c column
-		for _, run := range runs {
-			c.request, c.limit, c.peak = max(c.request, run.last().Size.Request), max(c.limit, run.last().Size.Limit), max(c.peak, run.peak())
-			for _, attempt := range run.Attempts {
-				if attempt.OutOfMemory {
-					c.kill = max(c.kill, attempt.Size.Limit)
-				}
-			}
-		}
-		columns, top = append(columns, c), max(top, c.limit, c.peak, c.kill)
-	}
-	if top == 0 {
-		return chart{}
-	}
+type saving struct {
+	Row
+	Scope, Amount string
+	// Percent is of the largest.
+	Percent int
+}
 
-	const day = time.DateOnly + " 15:04"
-	drawn := chart{
-		Top: Size(&top), Middle: Size(ptr.To(top / 2)),
-		From: task.runs[0].Attempts[0].From.UTC().Format(day), To: task.runs[len(task.runs)-1].last().To.UTC().Format(day),
+type line struct {
+	Cells []cell
+	Notes []string
+	Chart chart
+}
+
+// WriteHTML writes one page that needs no other file. Its script only sorts and filters.
+func (r Report) WriteHTML(to io.Writer) error {
+	hash := sha256.Sum256([]byte(pageScript))
+	p := page{
+		Report: r, Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+		Headlines: r.headlines(), Trend: trendOf(r.runs), Savings: r.largestSavings(), Columns: r.columns(),
 	}
-	var limits, requests strings.Builder
-	width := float64(plotWidth) / float64(len(columns))
-	height := func(bytes int64) float64 { return plotTop + plotHeight*(1-float64(bytes)/float64(top)) }
-	for i, c := range columns {
-		left := plotLeft + width*float64(i)
-		if c.limit > 0 {
-			fmt.Fprintf(&limits, "M%.1f %.1fh%.1f", left, height(c.limit), width)
-			fmt.Fprintf(&requests, "M%.1f %.1fh%.1fV%dH%.1fz", left, height(c.request), width, plotTop+plotHeight, left)
-		}
-		if c.peak > 0 {
-			drawn.Peaks = append(drawn.Peaks, point{left + width/2, height(c.peak)})
-		}
-		if c.kill > 0 {
-			drawn.Kills = append(drawn.Kills, point{left + width/2, height(c.kill)})
-		}
+	if extra := len(r.Warnings) - mostWarnings; extra > 0 {
+		p.Warnings = append(slices.Clone(r.Warnings[:mostWarnings]), "and "+count(extra, "more warning"))
 	}
-	drawn.Limits, drawn.Requests = limits.String(), requests.String()
-	return drawn
+	p.Totals = r.totals(p.Columns)
+	for _, row := range r.rows() {
+		drawn := line{Cells: cellsOf(p.Columns, row), Notes: row.Notes}
+		if r.By.hasTasks() {
+			drawn.Chart = chartOf(row.runs)
+		}
+		p.Lines = append(p.Lines, drawn)
+	}
+	functions := template.FuncMap{"lower": strings.ToLower, "sortKey": func(value *float64) string { return strconv.FormatFloat(*value, 'g', 6, 64) }}
+	return template.Must(template.New("page").Funcs(functions).Parse(pageSource)).Execute(to, p)
+}
+
+func (r Report) headlines() []headline {
+	total := r.Total
+	u := unitFor(orZero(total.Held))
+	hours := func(label string, amount *float64, remark string) headline {
+		if cost := r.priced(amount); cost != nil {
+			remark += "; a cost of " + number(cost)
+		}
+		return headline{label, u.Of(amount), u.Name, remark}
+	}
+	all := []headline{
+		hours("Memory held", total.Held, "by "+count(total.Runs, "run")),
+		hours("Wasted", total.Wasted, share(total.Wasted, total.Held)+" of what was held"),
+	}
+	if saved := total.Enforced.Saved; saved != nil {
+		label := "Saved by learning"
+		if *saved < 0 {
+			label = "Added to rescue runs"
+		}
+		size := math.Abs(*saved)
+		all = append(all, hours(label, &size, "against the declared sizes"))
+	}
+	if orZero(total.Observed.WouldSave) > 0 {
+		all = append(all, hours("Enforcing would save", total.Observed.WouldSave, "on the observed runs"))
+	}
+	if orZero(total.CouldLearn.RequestSaves) > 0 {
+		all = append(all, hours("Learning could save", total.CouldLearn.RequestSaves, "with learn=request"))
+	}
+	failures := headline{Label: "Failed for memory", Figure: english.Sprint(total.FailedForMemory), Unit: "runs"}
+	if total.Enforced.Runs > 0 {
+		failures.Remark = english.Sprintf("%d more were rescued", total.Enforced.Rescued)
+	}
+	return append(all, failures)
+}
+
+// largestSavings are the tasks that waste the most, among those that we can advise.
+func (r Report) largestSavings() (savings []saving) {
+	tasks := slices.DeleteFunc(slices.Clone(r.Tasks), func(row Row) bool { return row.Declare == nil || orZero(row.Wasted) == 0 })
+	slices.SortStableFunc(tasks, func(a, b Row) int { return cmp.Compare(*b.Wasted, *a.Wasted) })
+	for _, task := range tasks[:min(len(tasks), mostSavings)] {
+		largest := *tasks[0].Wasted
+		savings = append(savings, saving{task, task.scope(), unitFor(largest).named(*task.Wasted), int(100 * *task.Wasted / largest)})
+	}
+	return savings
 }

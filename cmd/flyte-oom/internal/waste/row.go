@@ -1,0 +1,157 @@
+package waste
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+)
+
+// Row is the runs with one Key. Only that of a task or a version has sizes, which are bytes.
+type Row struct {
+	Key
+	// Sizes has what the latest run declared. Its advice covers all places, and is nil for a job.
+	Sizes
+	MedianPeak  *int64 `json:"medianPeak"`
+	HighestPeak *int64 `json:"highestPeak"`
+	// UnderRequested means that the median peak is above the declared request.
+	UnderRequested bool    `json:"usesMoreThanItRequests"`
+	Places         []Place `json:"places,omitempty"`
+	// Notes say what to look at, and why a number is not known.
+	Notes []string `json:"notes,omitempty"`
+	Figures
+	Cost *Cost `json:"cost"`
+
+	runs []*Run
+}
+
+// Sizes is what is declared, and what to declare in its place.
+type Sizes struct {
+	DeclaredRequest *int64 `json:"declaredRequest"`
+	Limit           *int64 `json:"declaredLimit"`
+	DeclareRequest  *int64 `json:"declareRequest"`
+	// Declare is a limit at which each of the runs would have succeeded, as far as that is known.
+	Declare *int64 `json:"declare"`
+}
+
+// Place is the advice for one of the places that declare a task's memory.
+type Place struct {
+	Where     string `json:"where"`
+	Group     string `json:"group,omitempty"`
+	Replicas  int    `json:"replicas,omitempty"`
+	Container string `json:"container,omitempty"`
+	Kills     int    `json:"kills"`
+	Sizes
+	Grounds string `json:"grounds,omitempty"`
+
+	// isPlain means the primary container, as the task itself declares it.
+	isPlain bool
+}
+
+func known(bytes int64) *int64 {
+	if bytes <= 0 {
+		return nil
+	}
+	return &bytes
+}
+
+func sizesOf(declared, advised memory.Size) Sizes {
+	return Sizes{known(memory.Requested(declared)), known(declared.Bytes()), known(memory.Requested(advised)), known(advised.Bytes())}
+}
+
+func (r *Row) describeTask() {
+	var peaks []int64
+	var runs []advice.Run
+	above := 0
+	for _, run := range r.runs {
+		runs = append(runs, run.toAdviseOn())
+		if peak := run.peak(); peak > 0 {
+			peaks = append(peaks, peak)
+			countIf(&above, run.Declared.Request > 0 && peak > run.Declared.Request)
+		}
+	}
+	slices.Sort(peaks)
+	if len(peaks) > 0 {
+		r.MedianPeak = known((peaks[(len(peaks)-1)/2] + peaks[len(peaks)/2]) / 2)
+		r.HighestPeak = known(peaks[len(peaks)-1])
+	}
+	r.UnderRequested = above > len(peaks)/2
+
+	var advised memory.Size
+	for _, given := range advice.For(runs) {
+		if given.ContainerID == memory.Primary && given.Size.Bytes() > advised.Bytes() {
+			advised = given.Size
+		}
+		r.Places = append(r.Places, Place{
+			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
+			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, isPlain: given.Place == advice.Place{},
+		})
+	}
+	r.Sizes = sizesOf(r.runs[len(r.runs)-1].Declared, advised)
+	r.Notes = r.notes()
+}
+
+func (r *Row) notes() (notes []string) {
+	if r.UnderRequested {
+		notes = append(notes, "uses more than it requests")
+	}
+	for _, place := range r.Places {
+		if !place.isPlain || len(r.Places) > 1 {
+			notes = append(notes, place.String())
+		} else if place.Grounds != "" && place.Grounds != advice.FromPeak {
+			notes = append(notes, "advice: "+place.Grounds)
+		}
+	}
+	latest := r.runs[len(r.runs)-1]
+	if r.Limit == nil {
+		notes = append(notes, "no size: "+latest.WhyUndeclared)
+	}
+	if r.HighestPeak == nil {
+		for _, run := range r.runs {
+			if run.last().Succeeded {
+				latest = run
+			}
+		}
+		notes = append(notes, "no peak: "+latest.whyNoPeak())
+	}
+	if r.Limit != nil && (r.Held == nil || (r.HighestPeak != nil && r.Used == nil)) {
+		notes = append(notes, "no run time: flyteadmin has none, as for the elements of a map with no policy")
+	}
+	return notes
+}
+
+func (p Place) String() string {
+	name := strings.TrimSpace(p.Group + " " + p.Container)
+	declared := p.Declared()
+	if p.Replicas > 0 {
+		declared = fmt.Sprintf("%dx%s", p.Replicas, declared)
+	}
+	words := strings.TrimSpace(name + " " + declared)
+	if p.Group == "" {
+		words += " " + p.Where
+	}
+	if p.Kills > 0 {
+		words += ", " + count(p.Kills, "kill")
+	}
+	if p.Declare != nil {
+		words += ": declare " + p.Advised()
+	}
+	return words
+}
+
+// Declared gives one size, or the request and the limit.
+func (s Sizes) Declared() string { return requestAndLimit(s.DeclaredRequest, s.Limit) }
+
+// Advised does the same.
+func (s Sizes) Advised() string { return requestAndLimit(s.DeclareRequest, s.Declare) }
+
+func requestAndLimit(request, limit *int64) string {
+	if ptr.Equal(request, limit) {
+		return Size(limit)
+	}
+	return Size(request) + "/" + Size(limit)
+}

@@ -1,0 +1,112 @@
+package waste
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Title names the projects and domains.
+func (r Request) Title() string {
+	switch {
+	case r.Project == "" && r.Domain == "":
+		return "all projects"
+	case r.Project == "":
+		return "the domain " + r.Domain + " of all projects"
+	default:
+		return strings.TrimSuffix(r.Project+"/"+r.Domain, "/")
+	}
+}
+
+// Period is in UTC.
+func (r Request) Period() string {
+	short := func(t time.Time) string { return strings.TrimSuffix(t.UTC().Format(time.DateOnly+" 15:04"), " 00:00") }
+	return "from " + short(r.Since) + " until " + short(r.Until) + " UTC"
+}
+
+// Legend explains the table.
+func (r Report) Legend() string {
+	return fmt.Sprintf("Memory over time is in %s. Two sizes are a request and a limit, and %s is unknown. A size is declared on the task, unless a note says otherwise.",
+		r.unit().Name, unknown)
+}
+
+// Conclusions puts the totals into sentences.
+func (r Report) Conclusions() []string {
+	total := r.Total
+	lines := []string{english.Sprintf("%d of %s had a peak.", total.RunsWithPeak, count(total.Runs, "run"))}
+	if total.Used != nil {
+		lines[0] += fmt.Sprintf(" They held %s and used %s of that.", r.amount(*total.HeldWithPeak), share(total.Used, total.HeldWithPeak))
+	}
+	if total.Uncounted > 0 {
+		lines = append(lines, english.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time is unknown.", total.Uncounted))
+	}
+	if total.Enforced.Runs > 0 {
+		lines = append(lines, r.whatHappened())
+	}
+	if total.Observed.Runs > 0 {
+		lines = append(lines, r.whatEnforcingWouldChange())
+	}
+	if could := total.CouldLearn; could.Runs > 0 {
+		lines = append(lines, fmt.Sprintf("On the %s with a peak and no learning, learn=request would have %s. learn=fit would have %s, with %s.",
+			count(could.Runs, "run"), r.saving(*could.RequestSaves), r.saving(*could.FitSaves), count(could.FitKills, "kill")))
+	}
+	if r.Cost != nil {
+		lines = append(lines, fmt.Sprintf("At the price given, the memory cost %s, of which %s was wasted.", number(r.Cost.Held), number(r.Cost.Wasted)))
+	}
+	return lines
+}
+
+func (r Report) whatHappened() string {
+	enforced := r.Total.Enforced
+	words := english.Sprintf("The plugin handled %s and rescued %d.", count(enforced.Runs, "run"), enforced.Rescued)
+	var stops []string
+	for _, by := range slices.Sorted(maps.Keys(enforced.Stopped)) {
+		stops = append(stops, english.Sprintf("%d by %s", enforced.Stopped[by], cmp.Or(ceilings[by], by)))
+	}
+	if len(stops) > 0 {
+		words += " Runs stopped: " + strings.Join(stops, ", ") + "."
+	}
+	if slices.ContainsFunc(r.runs, func(run *Run) bool { return run.Learns }) {
+		words += fmt.Sprintf(" Learning caused %s and %s.", count(enforced.LearningKills, "kill"), count(enforced.LearningEvictions, "eviction"))
+	}
+	if enforced.Saved != nil {
+		words += " Against the declared sizes, it " + r.saving(*enforced.Saved) + "."
+	}
+	return words
+}
+
+// ceilings has words for the values of StoppedBy.
+var ceilings = map[string]string{
+	"policy": "the policy's limit", "operator": "the operator's limit", "platform": "the platform's limit",
+	"limit-range": "a LimitRange", "resource-quota": "a ResourceQuota", "admission": "the cluster's refusal", "unschedulable": "the size of the nodes",
+	"retries": "the end of their retries", "sandbox": "a limit too small to start", unrecorded: "a ceiling that was not recorded",
+}
+
+func (r Report) whatEnforcingWouldChange() string {
+	observed := r.Total.Observed
+	words := english.Sprintf("The plugin observed %s. Enforcing would have retried %d with more memory, and started %d at a learnt size.",
+		count(observed.Runs, "run"), observed.WouldGrow, observed.WouldStart)
+	if observed.WouldSave != nil {
+		words += fmt.Sprintf(" That would have %s, with %s.", r.saving(*observed.WouldSave), count(observed.WouldKill, "kill"))
+	}
+	return words
+}
+
+// amount is in the unit that suits the whole report.
+func (r Report) amount(gibHours float64) string { return unitFor(orZero(r.Total.Held)).named(gibHours) }
+
+func (r Report) saving(gibHours float64) string {
+	size := math.Abs(gibHours)
+	amount := r.amount(size)
+	if r.Price != nil {
+		amount += " (a cost of " + number(r.priced(&size)) + ")"
+	}
+	if gibHours < 0 {
+		return "held a further " + amount
+	}
+	return "saved " + amount
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
+)
+
+// ofALearner is an attempt of a task that declares 8Gi.
+func ofALearner(report idl.Report, request string) idl.Report {
+	report.Origin, report.DeclaredRequest, report.DeclaredLimit = "learnt", "8Gi", "8Gi"
+	report.Containers[0].Request = request
+	return report
+}
+
+func (p *project) totalOf(t *testing.T, runs ...[]idl.Report) (waste.Figures, string) {
+	for i, attempts := range runs {
+		p.Seed(fmt.Sprint("e", i), core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: fmt.Sprint("task", i), Attempts: attempts})
+	}
+	var report waste.Report
+	p.report(t, "-o", "json").decode(t, &report)
+	return report.Total, p.report(t).stdout
+}
+
+func TestReportSaysWhatThePluginDid(t *testing.T) {
+	killed, worked := fakeadmin.Killed, fakeadmin.Worked
+	stopped, old, evicted, lowered := killed("1Gi"), killed("1Gi"), ofALearner(killed("8Gi"), "1Gi"), ofALearner(worked("8Gi"), "1Gi")
+	stopped.Action, stopped.StoppedBy, old.Action = "stop", "platform", "stop"
+	evicted.Containers[0].Evidence = "eviction"
+	lowered.Origin, lowered.MeanRequest, lowered.Peak = "declared", "2Gi", "1Gi"
+
+	total, text := newProject(t).totalOf(t,
+		[]idl.Report{killed("1Gi"), worked("2Gi")},
+		[]idl.Report{stopped}, []idl.Report{old},
+		[]idl.Report{ofALearner(killed("1Gi"), "1Gi"), ofALearner(worked("8Gi"), "8Gi")},
+		[]idl.Report{evicted, ofALearner(worked("8Gi"), "8Gi")},
+		[]idl.Report{lowered},
+	)
+	saved := -1.0 - 1 - 1 + 6
+	assert.Equal(t, waste.Enforced{
+		Runs: 6, Rescued: 1, Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1, Saved: &saved,
+	}, total.Enforced)
+	assert.Contains(t, text, "The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not recorded. "+
+		"Learning caused 1 kill and 1 eviction. Against the declared sizes, it saved 3.00 GiB-hours.")
+	assert.NotContains(t, text, "would have")
+}
+
+func TestReportSaysWhatEnforcingWouldChange(t *testing.T) {
+	observed := func(report idl.Report, request, limit, peak string) []idl.Report {
+		report.Mode, report.WouldRequest, report.WouldStart, report.Peak = "observe", request, limit, peak
+		return []idl.Report{report}
+	}
+	total, text := newProject(t).totalOf(t,
+		observed(fakeadmin.Killed("8Gi"), "", "", ""),
+		observed(fakeadmin.Worked("8Gi"), "1Gi", "8Gi", "2Gi"),
+		observed(fakeadmin.Worked("8Gi"), "", "1Gi", "2Gi"),
+	)
+	saving := 7 - 0.5
+	assert.Equal(t, waste.Observed{Runs: 3, WouldGrow: 1, WouldStart: 2, WouldKill: 1, WouldSave: &saving}, total.Observed)
+	assert.Contains(t, text, "Enforcing would have retried 1 with more memory, and started 2 at a learnt size. That would have saved 6.50 GiB-hours, with 1 kill.")
+}
+
+func TestReportSaysWhatLearningCouldSave(t *testing.T) {
+	p := newProject(t)
+	p.declare("align", "8Gi")
+	for hour := range 50 {
+		p.Seed(fmt.Sprint("e", hour), core.WorkflowExecution_SUCCEEDED, ran("align", fmt.Sprintf("p%d-1Gi", hour), "", 2*hour))
+	}
+	trace := file(t, "")
+	var report waste.Report
+	p.report(t, "-o", "json", "--trace", trace).decode(t, &report)
+	could := report.Total.CouldLearn
+	assert.InDelta(t, 400-*report.Total.Request, *could.RequestSaves, 1e-9)
+	assert.InDelta(t, 320, *could.RequestSaves, 15, "it holds the peak and a margin, once it has learnt")
+	assert.Regexp(t, `On the 50 runs with a peak and no learning, learn=request would have saved 3\d\d GiB-hours. learn=fit would have saved 3\d\d GiB-hours, with 0 kills`, p.report(t).stdout)
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flyte-oom/flyte-oom/internal/executions"
+)
+
+// scopes returns those that -p and -d leave. flyteadmin itself answers for a mistyped name as for an idle project.
+func (r *remoteFlags) scopes(ctx context.Context, client service.AdminServiceClient) ([]executions.Scope, error) {
+	all, err := executions.Scopes(ctx, client)
+	mayNotList := slices.Contains([]codes.Code{codes.PermissionDenied, codes.Unimplemented}, status.Code(err))
+	if mayNotList && r.project != "" && r.domain != "" {
+		return []executions.Scope{{Project: r.project, Domain: r.domain}}, nil
+	}
+	if err != nil {
+		return nil, remoteError{err}
+	}
+	var projects, domains []string
+	var asked []executions.Scope
+	for _, scope := range all {
+		projects = append(projects, scope.Project)
+		domains = append(domains, scope.Domain)
+		if cmp.Or(r.project, scope.Project) == scope.Project && cmp.Or(r.domain, scope.Domain) == scope.Domain {
+			asked = append(asked, scope)
+		}
+	}
+	return asked, cmp.Or(mustBeAmong("project", r.project, projects), mustBeAmong("domain", r.domain, domains))
+}
+
+func mustBeAmong(noun, name string, known []string) error {
+	if name == "" || slices.Contains(known, name) {
+		return nil
+	}
+	slices.Sort(known)
+	return fmt.Errorf("flyteadmin has no %s %q; it has %s", noun, name, cmp.Or(strings.Join(slices.Compact(known), ", "), "none"))
+}

@@ -1,0 +1,119 @@
+package usage
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// longestQuery is just within what VictoriaMetrics takes.
+	longestQuery = 16_000
+	// usualSpan is the most time that a query covers, unless one of its pods ran for half of that or more.
+	usualSpan = 6 * time.Hour
+	// mostSteps keeps the query for a run of many days affordable. Older VictoriaMetrics allows 30,000.
+	mostSteps = 25_000
+	// presence shows when a container was sampled, whatever the query is.
+	presence = `timestamp(container_memory_working_set_bytes{$selector})`
+	// slack allows for the clocks of nodes, which date the samples. It also keeps a query clear of the last
+	// 30 seconds, which VictoriaMetrics hides from a query about now.
+	slack = 5 * time.Minute
+)
+
+// Pod is one to ask about. With no Namespace, a query looks in all.
+type Pod struct {
+	Namespace, Name string
+	From, To        time.Time
+}
+
+// Batch returns how many of the first pods fit one query. That is at least one, if there are any.
+func (c *Client) Batch(pods []Pod) int {
+	if len(pods) == 0 {
+		return 0
+	}
+	const widerNumbers = 100
+	first, _ := c.peaksQuery(pods[:1])
+	room := longestQuery - widerNumbers - len(first)
+	namespaces := map[string]bool{pods[0].Namespace: true}
+	span := pods[0]
+	longest := span.To.Sub(span.From)
+	for i, pod := range pods[1:] {
+		room -= c.cost(pod.Name)
+		if !namespaces[pod.Namespace] {
+			room -= c.cost(pod.Namespace)
+			namespaces[pod.Namespace] = true
+		}
+		span = span.widened(pod)
+		longest = max(longest, pod.To.Sub(pod.From))
+		if room < 0 || span.To.Sub(span.From) > max(usualSpan, 2*longest) {
+			return i + 1
+		}
+	}
+	return len(pods)
+}
+
+// cost is at least the bytes that one more name adds to a query.
+func (c *Client) cost(name string) int {
+	const presences = 2
+	return (len(strconv.Quote(regexp.QuoteMeta(name))) - len(`""`) + len("|")) * (strings.Count(c.config.Query, selectorMark) + presences)
+}
+
+func (p Pod) widened(other Pod) Pod {
+	if other.From.Before(p.From) {
+		p.From = other.From
+	}
+	if other.To.After(p.To) {
+		p.To = other.To
+	}
+	return p
+}
+
+func (c *Client) peaksQuery(pods []Pod) (query string, at time.Time) {
+	var names, namespaces []string
+	span := pods[0]
+	for _, pod := range pods {
+		names = append(names, pod.Name)
+		namespaces = append(namespaces, pod.Namespace)
+		span = span.widened(pod)
+	}
+	window := max(span.To.Sub(span.From), 0) + 2*slack
+	step := max(c.config.ShortestRun/6, window/mostSteps, 100*time.Millisecond)
+	over := func(function, expression string) string {
+		return fmt.Sprintf("%s_over_time((%s)[%dms:%dms])", function, expression, window.Milliseconds(), step.Milliseconds())
+	}
+	selector := matcher("pod", names)
+	if !slices.Contains(namespaces, "") {
+		selector += "," + matcher("namespace", namespaces)
+	}
+	return inOne(selector, over("max", c.config.Query), over("max", presence)+" - "+over("min", presence)), span.To.Add(slack)
+}
+
+// latestQueries is one query, unless the namespaces are too many for that.
+func (c *Client) latestQueries(namespaces []string) []string {
+	query := inOne(matcher("namespace", namespaces), c.config.Query, presence)
+	if len(query) <= longestQuery || len(namespaces) == 1 {
+		return []string{query}
+	}
+	half := len(namespaces) / 2
+	return append(c.latestQueries(namespaces[:half]), c.latestQueries(namespaces[half:])...)
+}
+
+// inOne joins two expressions, and tells their series apart by the label unit.
+func inOne(selector, bytes, seconds string) string {
+	const part = `label_replace(max by (namespace, pod, container, ` + fallbackLabel + `) (%s), "unit", %q, "", "")`
+	query := fmt.Sprintf(part+" or "+part, bytes, "bytes", seconds, "seconds")
+	return strings.ReplaceAll(query, selectorMark, `container!="",container!="POD",`+selector)
+}
+
+// matcher quotes the names twice: for the regular expression, and for PromQL.
+func matcher(label string, names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = regexp.QuoteMeta(name)
+	}
+	slices.Sort(quoted)
+	return label + "=~" + strconv.Quote(strings.Join(slices.Compact(quoted), "|"))
+}
