@@ -69,7 +69,7 @@ func TestOnARealNodePeaksAreWhatCannotBeReclaimed(t *testing.T) {
 	for _, c := range cases {
 		reported := idl.MemoryBytes(reportIn(c.e.succeeds().events(core.TaskExecution_SUCCEEDED)[0]).Peak) / idl.Mi
 		container := usage.Container{Namespace: s.Namespace, Pod: c.e.pod(0).Name, Name: "primary"}
-		peaks, err := client.Peaks(t.Context(), nil, []string{container.Pod}, began, time.Now())
+		peaks, err := client.Peaks(t.Context(), []usage.Pod{{Name: container.Pod, From: began, To: time.Now()}})
 		require.NoError(t, err)
 		sampled := peaks[container].Bytes / idl.Mi
 		t.Logf("%s: holds %vMi; Python reports %dMi, and Prometheus %dMi", c.name, c.mebibytes, reported, sampled)

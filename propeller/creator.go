@@ -74,6 +74,7 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext, plan
 		}
 	}
 	sized.Apply(plan.Change, plan.Stamp, idl.Enabled(c.policy))
+	c.restated = c.plugin.kind.Restate(object, sized, declared)
 	rehearse := func(ctx context.Context, kube client.Client) *wall.Refusal {
 		return c.plugin.kind.Rehearse(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
 	}

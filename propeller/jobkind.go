@@ -5,11 +5,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 )
 
-// JobKind is all that differs between kinds of job.
+// JobKind is what differs between kinds of job. A kind may also be a Blamer, a Witness, a Restater or an Abstainer.
 type JobKind interface {
-	// ReplicaGroups lists the groups of a job that have pods, in a fixed order.
+	// ReplicaGroups lists the groups of a job that have pods or may get some, in a fixed order.
 	ReplicaGroups(job client.Object) []ReplicaGroup
 	// Locate returns the name of the job that a pod belongs to, and the pod's group.
 	// It sees every pod in the cluster, so it must be quick.
@@ -26,13 +28,51 @@ type ReplicaGroup struct {
 	Primary string
 	// OnlyLaunches means that the task's code runs in other groups.
 	OnlyLaunches bool
+	// Optional is how many of the Replicas the job can get going without.
+	Optional int
 }
 
-func setsOf(kind JobKind) func(client.Object) []workload.PodSet {
-	return func(job client.Object) (sets []workload.PodSet) {
-		for _, group := range kind.ReplicaGroups(job) {
+// Blamer knows which group the task's error file is about.
+type Blamer interface {
+	// Blame takes the file's message. groupAt gives the group of the pod that has or had an address, or "".
+	Blame(message string, groupAt func(podIP string) string) (group string)
+}
+
+// Witness knows signs of an OOM that neither the pods nor the usual exceptions show.
+type Witness interface {
+	// Testify takes the error file's message, which may be empty. It returns no evidence if it has none.
+	// diagnose.Sigkill counts only if the policy has sigkill=true.
+	Testify(job client.Object, message string) (group string, evidence diagnose.Evidence)
+}
+
+// Restater knows where else a job states the memory of a group.
+type Restater interface {
+	// Restate changes a job that has not been created yet, after the limit of the group's primary container has
+	// changed. The sizes are bytes. The note, if any, tells the user what stays fixed.
+	Restate(job client.Object, group string, declared, granted int64) (note string)
+}
+
+// Abstainer may leave all its jobs to Flyte.
+type Abstainer interface {
+	// Abstain is called when propeller starts. It returns why, or "" to handle the jobs.
+	Abstain() string
+}
+
+func adapted(jobs JobKind, watch *kind.JobWatch) kind.Jobs {
+	adapter := kind.Jobs{Watch: watch, Sets: func(job client.Object) (sets []workload.PodSet) {
+		for _, group := range jobs.ReplicaGroups(job) {
 			sets = append(sets, workload.PodSet(group))
 		}
 		return sets
+	}}
+	if blamer, ok := jobs.(Blamer); ok {
+		adapter.Blame = blamer.Blame
 	}
+	if witness, ok := jobs.(Witness); ok {
+		adapter.Witness = witness.Testify
+	}
+	if restater, ok := jobs.(Restater); ok {
+		adapter.RestateLimit = restater.Restate
+	}
+	return adapter
 }

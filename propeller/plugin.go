@@ -47,6 +47,7 @@ type oomPlugin struct {
 	waits        kind.Waits
 	lateStarts   node.LateStarts
 	wouldStarts  *lru.Cache[types.NamespacedName, memory.Size]
+	losses       report.Losses
 	metrics      *report.Metrics
 	alarms       workqueue.TypedDelayingInterface[types.NamespacedName]
 

@@ -3,6 +3,7 @@ package propeller
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -35,11 +36,11 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 	if result.Launched.Bet == record.Lowered && r.plugin.lowerer != nil {
 		story.MeanRequest = r.plugin.lowerer.MeanRequest(r.workload.PrimaryPod(), r.workload.Primary())
 	}
-	resized := inPlace(r).news(story)
-	story.News = result.Started + resized + result.Reason
+	meanwhile := inPlace(r).news(story) + r.plugin.losses.News(story)
+	story.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")
 	recaller(r).teach(ctx, story)
 
-	phase := r.phaseAfter(result, resized != "")
+	phase := r.phaseAfter(result, meanwhile != "")
 	r.transition = core.DoTransition(phase)
 	if r.node.LastPhase == core.PhaseUndefined {
 		r.plugin.metrics.Start(story)
@@ -67,13 +68,17 @@ func (r reporter) wouldStart(result engine.Result) memory.Size {
 }
 
 func (r reporter) notesAfter(ctx context.Context, result engine.Result) []string {
-	notes := slices.Concat(r.remarks, result.Notes)
+	notes := slices.Concat(r.remarks, r.restated, result.Notes)
 	if r.unreadable != nil {
 		logger.Warnf(ctx, "flyte-oom: %v", r.unreadable)
 		r.plugin.metrics.Fault(report.UnreadableRecord)
 		notes = append(notes, r.unreadable.Error()+"; going on without it")
 	}
-	return slices.DeleteFunc(append(notes, r.notes...), func(note string) bool { return note == "" })
+	return withoutEmpty(append(notes, r.notes...))
+}
+
+func withoutEmpty(texts []string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 func (r reporter) phaseAfter(result engine.Result, hasNews bool) core.PhaseInfo {
@@ -92,9 +97,9 @@ func (r reporter) phaseAfter(result engine.Result, hasNews bool) core.PhaseInfo 
 		// A pod that is pending or running would stay for ever.
 		cleanUp := phase.CleanupOnFailure() || !phase.Phase().IsTerminal() || r.workload.PrimaryPod().Status.Phase == v1.PodRunning
 		return failure(*result.Verdict, cleanUp, phase.Info())
-	case r.policy.GetResize() && phase.Phase() == core.PhaseRunning && r.node.LastPhase == core.PhaseRunning:
+	case phase.Phase() == r.node.LastPhase && !phase.Phase().IsTerminal() && r.sendsOwnEvents(result):
 		// Flyte sends an event only for a new version of a phase, and the stock plugin does not know of ours.
-		version = max(version, phase.Version())
+		version = max(r.node.LastVersion, phase.Version())
 		if hasNews {
 			version++
 		}
@@ -102,6 +107,12 @@ func (r reporter) phaseAfter(result engine.Result, hasNews bool) core.PhaseInfo 
 	default:
 		return phase
 	}
+}
+
+// sendsOwnEvents reports whether an attempt may have news while its phase stays the same.
+func (r reporter) sendsOwnEvents(result engine.Result) bool {
+	hasLostPods := r.workload.Losses != nil && (result.Losing != "" || result.Round.Record.Ledger.HasOOM(r.node.Attempt))
+	return hasLostPods || (r.policy.GetResize() && r.node.LastPhase == core.PhaseRunning)
 }
 
 func failure(verdict engine.Verdict, cleanUp bool, info *core.TaskInfo) (failed core.PhaseInfo) {

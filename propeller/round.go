@@ -47,6 +47,8 @@ type round struct {
 	lowered bool
 	// remarks are the host's own notes for the event.
 	remarks []string
+	// restated are those about the object that was built last.
+	restated []string
 	// unreadable says why a record was passed over.
 	unreadable error
 	// raised is the error file of a task that exited cleanly, once that has been read.

@@ -29,9 +29,11 @@ func (w watcher) Observe(ctx context.Context) (engine.Sighting, error) {
 	}
 	w.transition = result.Transition
 	w.see(ctx, result.Object)
-	seen := engine.Sighting{Workload: w.workload, Launched: w.workload.Launched(), Wait: w.plugin.waits.Of(w.workload.Pods, w.now)}
-
 	phase := result.Transition.Info()
+	seen := engine.Sighting{Workload: w.workload, Launched: w.workload.Launched()}
+	if result.Object != nil {
+		seen.Wait = w.plugin.waits.Of(result.Object.GetUID(), w.workload, !phase.Phase().IsTerminal(), w.now)
+	}
 	if phase.Phase().IsTerminal() && w.policy.GetResize() {
 		// Flyte passes on no event of a map element that keeps running, so the last one has to tell.
 		w.remarks = append(w.remarks, w.plugin.resizer.Recall(node.PodName(w.node.Task)).Obstacle)
@@ -57,7 +59,8 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Sighting) engine.
 		return w.afterDeletion(ctx, seen)
 	}
 	seen.Settling = w.plugin.kind.Settling(w.object, w.now)
-	if slices.ContainsFunc(seen.Workload.Pods, kind.MayHaveLeftErrorFile) {
+	// Where a kind has to say whom the file blames, the task's exit may not be any pod's.
+	if seen.Workload.Blame != nil || slices.ContainsFunc(seen.Workload.Pods, kind.MayHaveLeftErrorFile) {
 		var err error
 		seen.ErrorFile, err = w.plugin.stock.ErrorFile(ctx, w.node.Task)
 		if err != nil {

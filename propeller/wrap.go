@@ -6,6 +6,7 @@ import (
 	"log"
 	"sync"
 
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -50,6 +51,18 @@ func WrapJob(entry k8s.PluginEntry, jobs JobKind) core.PluginEntry {
 	return wrap(entry, jobs, clock.RealClock{})
 }
 
+// RegisterJob wraps the stock plugin of an ID, and registers the result under "oom-" and that ID. Call it from
+// the init function of a package that imports the stock plugin's.
+func RegisterJob(stockID string, jobs JobKind) {
+	registry := pluginmachinery.PluginRegistry()
+	for _, entry := range registry.GetK8sPlugins() {
+		if entry.ID == stockID {
+			entry.ID = "oom-" + stockID
+			registry.RegisterCorePlugin(WrapJob(entry, jobs))
+		}
+	}
+}
+
 // wrap takes no JobKind for a plugin that builds a pod.
 func wrap(entry k8s.PluginEntry, jobs JobKind, clock clock.WithTicker) core.PluginEntry {
 	return core.PluginEntry{
@@ -77,8 +90,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	}
 	p := &oomPlugin{
 		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: kind.NewWaits(), inputs: inputs.NewMeter(),
-		lateStarts: node.NewLateStarts(),
-		metrics:    report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
+		lateStarts: node.NewLateStarts(), losses: report.NewLosses(),
+		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
 	p.wouldStarts, _ = lru.New[types.NamespacedName, memory.Size](1 << 14) // It fails only for a size below one.
 	p.stock, err = stock.Load(ctx, setup, entry, kube)
@@ -104,11 +117,14 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
 		return p, err
 	}
+	if elsewhere, ok := jobs.(Abstainer); ok && elsewhere.Abstain() != "" {
+		return abstaining{p, elsewhere.Abstain()}, nil
+	}
 	watch, err := kind.WatchJobs(ctx, entry.ID, jobs.Locate, kube.GetCache(), p.alarms.Add)
 	if err != nil {
 		return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
 	}
-	p.kind = kind.Jobs{Sets: setsOf(jobs), Watch: watch}
+	p.kind = adapted(jobs, watch)
 	p.whyNoResizer = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
 }

@@ -116,3 +116,18 @@ func TestWrapRefusesAPluginThatBuildsNoPod(t *testing.T) {
 	_, err := Wrap(entry).LoadPlugin(t.Context(), fakeSetup{})
 	assert.ErrorContains(t, err, "use WrapJob")
 }
+
+type remoteKind struct{ JobKind }
+
+func (remoteKind) Abstain() string { return "it runs elsewhere" }
+
+func TestAKindThatAbstainsIsStockWithANote(t *testing.T) {
+	r := rigFor(t, WrapJob(podPlugin(), remoteKind{}))
+	assert.Empty(t, r.round(r.task("", false)).Info().AdditionalReasons)
+	task := r.task("retries=3", false)
+	reasons := r.round(task).Info().AdditionalReasons
+	require.Len(t, reasons, 1)
+	assert.Equal(t, "the OOM policy has no effect, since it runs elsewhere", reasons[0].Reason)
+	r.round(r.killed(task))
+	assert.Equal(t, "100Mi", plugin.SizeOf(r.container(task).Resources).String())
+}

@@ -19,8 +19,12 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/cmd/controller/cmd"
 
 	_ "github.com/flyte-oom/flyte-oom/propeller"
+	_ "github.com/flyte-oom/flyte-oom/propeller/dask"
 	_ "github.com/flyte-oom/flyte-oom/propeller/kubeflow"
+	_ "github.com/flyte-oom/flyte-oom/propeller/ray"
 )
+
+//go:generate go test -count=1 -run TestCheckKnowsEachPlugin .
 
 func main() {
 	cmd.Execute()

@@ -150,6 +150,8 @@ type Result struct {
 	WakeAfter time.Duration
 	// Started explains a launch at a size other than the declared one.
 	Started string
+	// Losing tells of the kills that a job has run on after.
+	Losing string
 	// WouldStart is the size that observe mode has not given the attempt.
 	WouldStart memory.Size
 	// Resize is nil unless the pod runs and may grow in place.

@@ -71,6 +71,7 @@ func (o observer) Report(ctx context.Context, result Result) {
 		result.Started = ifEnforced + result.Started
 		result.WouldStart = result.Launched.Sizes[memory.Primary]
 	}
+	result.Losing = strings.Replace(result.Losing, anyRetry, ". If enforced, any retry would give ", 1)
 	if result.Action == "" {
 		result.Reason = ""
 	} else if len(result.Kills) > 0 || result.StoppedBy != "" {

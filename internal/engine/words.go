@@ -126,6 +126,33 @@ func explainUnplaced(f Failure, timeout time.Duration) string {
 	return explainWall(f.Round, f.Launched, obstacle+quoted(f.Wait.Message), "add larger nodes")
 }
 
+func explainShort(f Failure, timeout time.Duration) string {
+	obstacle := fmt.Sprintf("the pods of the group %s were not all created within %s, as when a ResourceQuota cannot hold them", f.Wait.Short, scalar.FormatDuration(timeout))
+	return explainWall(f.Round, f.Launched, obstacle, "raise the ResourceQuota")
+}
+
+const anyRetry = ". Any retry gives "
+
+// explainLosses is for a job that runs on. next has the sizes of any retry.
+func explainLosses(w workload.Workload, next memory.Sizes) string {
+	var losses, sizes []string
+	for _, set := range w.Sets {
+		id := memory.ContainerID{Group: set.Name}
+		size := set.Sizes()[id]
+		if lost := w.Losses[set.Name]; lost > 0 {
+			losses = append(losses, fmt.Sprintf("%s at %s, %s", set.Name, size, count(lost, "time")))
+		}
+		if next[id].Bytes() > size.Bytes() {
+			sizes = append(sizes, set.Name+" "+next[id].String())
+		}
+	}
+	words := "The job runs on, but its pods run out of memory: " + strings.Join(losses, "; ")
+	if len(sizes) > 0 {
+		words += anyRetry + strings.Join(sizes, " and ")
+	}
+	return words
+}
+
 func explainStarved(wait wall.Wait) string {
 	return "The pod is stuck in ContainerCreating: its memory limit of " + wait.Starved + " is too small for the container runtime to set it up. " +
 		"Declare at least 32Mi, and check the unit: 512 is bytes and 512m is half a byte, so write 512Mi"

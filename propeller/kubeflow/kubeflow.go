@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/mpi"        // The stock plugins
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/pytorch"    // are found only
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/tensorflow" // in the registry.
@@ -20,21 +19,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller"
 )
 
-// kinds is keyed by the ID of the stock plugin.
-var kinds = map[string]trainingJob{
-	"pytorch":    {kubeflowv1.PyTorchJobKind, kubeflowv1.PyTorchJobDefaultContainerName},
-	"tensorflow": {kubeflowv1.TFJobKind, kubeflowv1.TFJobDefaultContainerName},
-	"mpi":        {kubeflowv1.MPIJobKind, kubeflowv1.MPIJobDefaultContainerName},
-}
-
 func init() {
-	registry := pluginmachinery.PluginRegistry()
-	for _, entry := range registry.GetK8sPlugins() {
-		if kind, found := kinds[entry.ID]; found {
-			entry.ID = "oom-" + entry.ID
-			registry.RegisterCorePlugin(propeller.WrapJob(entry, kind))
-		}
-	}
+	propeller.RegisterJob("pytorch", trainingJob{kubeflowv1.PyTorchJobKind, kubeflowv1.PyTorchJobDefaultContainerName})
+	propeller.RegisterJob("tensorflow", trainingJob{kubeflowv1.TFJobKind, kubeflowv1.TFJobDefaultContainerName})
+	propeller.RegisterJob("mpi", trainingJob{kubeflowv1.MPIJobKind, kubeflowv1.MPIJobDefaultContainerName})
 }
 
 // trainingJob is the propeller.JobKind of all the training operator's jobs.

@@ -88,6 +88,8 @@ func describeKill(kill diagnose.Kill) string {
 		text = "OOMKilled while starting"
 	case diagnose.Sigkill:
 		text = "SIGKILL (counted as OOM)"
+	case diagnose.LostWorker:
+		text = "A lost worker process (counted as OOM)"
 	case diagnose.Exception:
 		text = kill.Exception
 		if text == "" || text == diagnose.OutOfMemoryCode {

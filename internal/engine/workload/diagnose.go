@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -40,6 +41,9 @@ func (w Workload) Diagnose(clues Clues) (diagnosis diagnose.Diagnosis, note stri
 		part, note = w.diagnoseUnsigned(clues)
 		parts = append(parts, part)
 	}
+	if kills := w.witnessed(clues); len(kills) > 0 {
+		parts = append(parts, diagnose.Diagnosis{Kills: kills})
+	}
 	if len(seen) > 0 && !slices.ContainsFunc(parts, func(part diagnose.Diagnosis) bool { return part.Disrupted }) {
 		parts = append(parts, diagnose.Diagnosis{Kills: seen})
 	}
@@ -71,12 +75,29 @@ func (w Workload) authorOf(errorFile *idlcore.ExecutionError) int {
 	return slices.IndexFunc(w.Pods, func(pod Pod) bool { return pod.Pod.Name == errorFile.GetWorker() })
 }
 
-// diagnoseUnsigned blames the set that runs the task's code, if there is only one.
+func (w Workload) witnessed(clues Clues) []diagnose.Kill {
+	if w.Witness == nil {
+		return nil
+	}
+	set, evidence := w.Witness(clues.ErrorFile.GetMessage())
+	id := memory.ContainerID{Group: set}
+	size, exists := w.Sizes()[id]
+	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !clues.Policy.GetSigkill()) {
+		return nil
+	}
+	return []diagnose.Kill{{ID: id, Size: size, Evidence: evidence}}
+}
+
+// diagnoseUnsigned takes the set that is blamed, or else the one that runs the task's code if there is only one.
 func (w Workload) diagnoseUnsigned(clues Clues) (diagnosis diagnose.Diagnosis, note string) {
+	blamed := ""
+	if w.Blame != nil {
+		blamed = w.Blame(clues.ErrorFile.GetMessage())
+	}
 	author := diagnose.Attempt{Pod: &v1.Pod{}}
 	candidates := 0
 	for _, set := range w.Sets {
-		if !set.OnlyLaunches {
+		if set.Name == blamed || (blamed == "" && !set.OnlyLaunches) {
 			author = diagnose.Attempt{Pod: &v1.Pod{Spec: *set.Template}, Group: set.Name, Primary: set.Primary}
 			candidates++
 		}

@@ -18,6 +18,7 @@ type PodSet struct {
 	Template     *v1.PodSpec
 	Primary      string
 	OnlyLaunches bool
+	Optional     int
 }
 
 // Containers yields pointers into the template.
@@ -41,6 +42,8 @@ func (s PodSet) Sizes() memory.Sizes {
 type Pod struct {
 	diagnose.Attempt
 	Fate Fate
+	// Surplus means that its set has got going without it.
+	Surplus bool
 }
 
 // Fate tells a pod in the cluster from a copy that was made when it failed.
@@ -62,6 +65,15 @@ type Workload struct {
 	Sets []PodSet
 	// Pods has the copies first.
 	Pods []Pod
+	// Short names a set that has not got going, and of which the operator has not created enough pods.
+	Short string
+	// Losses counts each set's kills, as far as they were watched.
+	Losses map[string]int
+
+	// Blame names the set that an error file's message is about. Witness gives evidence that the pods do not
+	// show, or none. Each may be nil.
+	Blame   func(message string) (set string)
+	Witness func(message string) (set string, evidence diagnose.Evidence)
 
 	began memory.Sizes
 }

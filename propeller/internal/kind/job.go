@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -17,10 +18,14 @@ import (
 // kubelet of the pod that died first has reported.
 const settleTime = 3 * time.Second
 
-// Jobs is the Kind of a task whose pods an operator makes from a job.
+// Jobs is the Kind of a task whose pods an operator makes from a job. Its functions are those of
+// propeller.JobKind and the interfaces beside it. The last three may be nil.
 type Jobs struct {
-	Sets  func(job client.Object) []workload.PodSet
-	Watch *JobWatch
+	Watch        *JobWatch
+	Sets         func(job client.Object) []workload.PodSet
+	Blame        func(message string, groupAt func(podIP string) string) (group string)
+	Witness      func(job client.Object, message string) (group string, evidence diagnose.Evidence)
+	RestateLimit func(job client.Object, group string, declared, granted int64) (note string)
 }
 
 // Draft copies the job, since its sets may share parts of their templates.
@@ -39,24 +44,77 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 		}
 	}
 	live := j.Watch.livePods(ctx, job)
-	for _, pod := range j.Watch.failedPods(job) {
-		add(pod, fateOf(pod, live))
+	failed, losses := j.Watch.past.of(job)
+	view.Losses = losses
+	for _, pod := range failed {
+		add(pod.jobPod, fateOf(pod, live))
 	}
 	for _, pod := range live {
 		add(pod, workload.Live)
 	}
+	for _, set := range view.Sets {
+		j.muster(job, set, &view)
+	}
+	if j.Blame != nil {
+		view.Blame = func(message string) string {
+			return j.Blame(message, func(ip string) string { return j.Watch.past.groupAt(job, ip) })
+		}
+	}
+	if j.Witness != nil {
+		view.Witness = func(message string) (string, diagnose.Evidence) { return j.Witness(job, message) }
+	}
 	return view
 }
 
-func fateOf(failed jobPod, live []jobPod) workload.Fate {
-	switch i := slices.IndexFunc(live, func(pod jobPod) bool { return pod.Name == failed.Name }); {
-	case i < 0:
-		return workload.Deleted
-	case live[i].UID != failed.UID:
+func fateOf(failed failedPod, live []jobPod) workload.Fate {
+	switch {
+	case failed.replaced:
+		return workload.Replaced
+	case slices.ContainsFunc(live, func(pod jobPod) bool { return pod.UID == failed.UID }):
+		return workload.Failed
+	case slices.ContainsFunc(live, func(pod jobPod) bool { return pod.Name == failed.Name }):
 		return workload.Replaced
 	default:
-		return workload.Failed
+		return workload.Deleted
 	}
+}
+
+// muster finds out whether a set has got going. From then on the job is not waiting for it, whatever pods come and go.
+func (j Jobs) muster(job client.Object, set workload.PodSet, view *workload.Workload) {
+	needed := set.Replicas - set.Optional
+	created, started := map[string]bool{}, map[string]bool{}
+	for _, pod := range view.Pods {
+		if pod.Group == set.Name {
+			created[pod.Pod.Name] = true
+			if !wall.ReadWait(pod.Pod).Started.IsZero() {
+				started[pod.Pod.Name] = true
+			}
+		}
+	}
+	going := j.Watch.past.gotGoing(job, set.Name, len(started) >= max(needed, 1))
+	for i, pod := range view.Pods {
+		if pod.Group == set.Name && going {
+			view.Pods[i].Surplus = wall.ReadWait(pod.Pod).Started.IsZero()
+		}
+	}
+	// A job with no pod at all may be in a queue.
+	if !going && len(created) < needed && len(view.Pods) > 0 {
+		view.Short = set.Name
+	}
+}
+
+// Restate implements Kind.
+func (j Jobs) Restate(job client.Object, changed, declared workload.Workload) (notes []string) {
+	if j.RestateLimit == nil {
+		return nil
+	}
+	before, after := declared.Sizes(), changed.Sizes()
+	for _, set := range changed.Sets {
+		if id := (memory.ContainerID{Group: set.Name}); before[id].Limit > 0 && after[id].Limit != before[id].Limit {
+			notes = append(notes, j.RestateLimit(job, set.Name, before[id].Limit, after[id].Limit))
+		}
+	}
+	return notes
 }
 
 // Rehearse returns nil unless a set's size is refused for good. The job's operator would meet that refusal
@@ -78,5 +136,5 @@ func (Jobs) Rehearse(ctx context.Context, dryRun DryRun, changed, declared workl
 
 // Settling implements Kind.
 func (j Jobs) Settling(job client.Object, now time.Time) time.Duration {
-	return max(j.Watch.firstFailed(job, now).Add(settleTime).Sub(now), 0)
+	return max(j.Watch.past.firstFailed(job, now).Add(settleTime).Sub(now), 0)
 }

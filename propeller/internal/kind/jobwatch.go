@@ -1,14 +1,12 @@
 package kind
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"sync"
-	"time"
 
 	compiler "github.com/flyteorg/flyte/flytepropeller/pkg/compiler/transformers/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
-	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,33 +15,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-const (
-	watchedJobs = 1024
-	// podsPerVerdict bounds the pods kept for each group with a kill, and again for those without,
-	// so that a thousand crashing peers cannot push out the pod that died first.
-	podsPerVerdict = 4
-)
-
-// JobWatch finds the pods of jobs in propeller's own pod cache. It also keeps a copy of each pod that
-// fails, since an operator may delete that pod before any round has seen it.
+// JobWatch finds the pods of jobs in propeller's own pod cache, and remembers what a round may come too late for.
 type JobWatch struct {
 	locate Locate
 	cache  cache.Cache
 	index  string
 	wake   func(types.NamespacedName)
-
-	mu   sync.Mutex
-	jobs *lru.Cache[types.NamespacedName, *watchedJob]
-}
-
-type watchedJob struct {
-	failed []failedPod
-	// failedAt is when a round first saw the job itself as failed.
-	failedAt time.Time
+	past   *past
 }
 
 type jobPod struct {
@@ -51,19 +34,12 @@ type jobPod struct {
 	group string
 }
 
-type failedPod struct {
-	jobPod
-	killed bool
-}
-
 // Locate is propeller.JobKind's method of that name.
 type Locate func(pod *v1.Pod) (job, group string, found bool)
 
 // WatchJobs starts to watch. It calls wake with the workflow of a pod that was killed.
 func WatchJobs(ctx context.Context, id string, locate Locate, pods cache.Cache, wake func(types.NamespacedName)) (*JobWatch, error) {
-	jobs, _ := lru.New[types.NamespacedName, *watchedJob](watchedJobs) // It fails only for a size below one.
-	w := &JobWatch{locate: locate, cache: pods, index: "flyte-oom/" + id, wake: wake, jobs: jobs}
-
+	w := &JobWatch{locate: locate, cache: pods, index: "flyte-oom/" + id, wake: wake, past: newPast()}
 	err := pods.IndexField(ctx, &v1.Pod{}, w.index, func(object client.Object) (keys []string) {
 		safely.Run(ctx, "indexing a pod", func() {
 			if job, _, found := locate(object.(*v1.Pod)); found {
@@ -79,84 +55,65 @@ func WatchJobs(ctx context.Context, id string, locate Locate, pods cache.Cache, 
 	if err != nil {
 		return nil, err
 	}
-	see := func(object any) {
-		if gone, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-			object = gone.Obj
+	see := func(before, now any) {
+		if gone, ok := now.(toolscache.DeletedFinalStateUnknown); ok {
+			now = gone.Obj
 		}
-		if pod, ok := object.(*v1.Pod); ok {
-			safely.Run(ctx, "watching a pod", func() { w.see(pod) })
+		earlier, _ := before.(*v1.Pod)
+		if pod, ok := now.(*v1.Pod); ok {
+			safely.Run(ctx, "watching a pod", func() { w.see(earlier, pod) })
 		}
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: see, UpdateFunc: func(_, object any) { see(object) }, DeleteFunc: see,
+		AddFunc:    func(object any) { see(nil, object) },
+		UpdateFunc: see,
+		DeleteFunc: func(object any) { see(object, object) },
 	})
 	return w, err
 }
 
-func (w *JobWatch) see(pod *v1.Pod) {
-	job, group, found := w.locate(pod)
-	if !found || !showsFailure(pod) {
+// see takes a nil before for a pod that is new to the cache.
+func (w *JobWatch) see(before, pod *v1.Pod) {
+	name, group, found := w.locate(pod)
+	if !found {
 		return
 	}
-	killed := len(diagnose.Diagnose(diagnose.Attempt{Pod: pod}, nil).Kills) > 0
-	if !w.keep(types.NamespacedName{Namespace: pod.Namespace, Name: job}, failedPod{jobPod{essentials(pod), group}, killed}) {
+	job := types.NamespacedName{Namespace: pod.Namespace, Name: name}
+	w.past.seeAddress(job, jobPod{pod, group})
+	if before == nil {
+		w.past.seeNew(job, jobPod{pod, group})
+	}
+	if !showsFailure(pod) {
 		return
 	}
-	if execution := pod.Labels[compiler.ExecutionIDLabel]; killed && execution != "" {
+	killed := isKilled(pod)
+	w.past.seeFailure(job, failedPod{jobPod: jobPod{essentials(pod), group}, killed: killed})
+	if !killed || (before != nil && isKilled(before) && sameEnds(before, pod)) {
+		return
+	}
+	w.past.seeLoss(job, group)
+	if execution := pod.Labels[compiler.ExecutionIDLabel]; execution != "" {
 		w.wake(types.NamespacedName{Namespace: pod.Namespace, Name: execution})
 	}
 }
 
-// keep reports whether the pod is news.
-func (w *JobWatch) keep(name types.NamespacedName, pod failedPod) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	job := w.job(name)
-	alike := 0
-	for i, known := range job.failed {
-		if known.group != pod.group || known.killed != pod.killed {
-			continue
-		}
-		if known.UID == pod.UID && known.Name == pod.Name {
-			// Its deletion would hide that a SIGKILL came first.
-			if pod.DeletionTimestamp == nil {
-				job.failed[i] = pod
-			}
-			return false
-		}
-		alike++
-	}
-	if alike < podsPerVerdict {
-		job.failed = append(job.failed, pod)
-	}
-	return alike < podsPerVerdict
+func isKilled(pod *v1.Pod) bool {
+	return showsFailure(pod) && len(diagnose.Diagnose(diagnose.Attempt{Pod: pod}, nil).Kills) > 0
 }
 
-func (w *JobWatch) job(name types.NamespacedName) *watchedJob {
-	job, found := w.jobs.Get(name)
-	if !found {
-		job = &watchedJob{}
-		w.jobs.Add(name, job)
-	}
-	return job
-}
-
-// failedPods returns the copies. It makes no call and scans nothing.
-func (w *JobWatch) failedPods(job client.Object) []jobPod {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	watched, found := w.jobs.Get(client.ObjectKeyFromObject(job))
-	if !found {
-		return nil
-	}
-	var pods []jobPod
-	for _, pod := range watched.failed {
-		// An execution's name can be used again, and with it the job's.
-		if !pod.CreationTimestamp.Time.Before(job.GetCreationTimestamp().Time) {
-			pods = append(pods, pod.jobPod)
+// sameEnds reports whether no container has been killed between two states of a pod.
+func sameEnds(before, now *v1.Pod) bool {
+	latestKill := func(status v1.ContainerStatus) *v1.ContainerStateTerminated {
+		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		if ended == nil || ended.Reason != engine.OOMCode {
+			return nil
 		}
+		return ended
 	}
-	return pods
+	return !slices.ContainsFunc(slices.Concat(now.Status.ContainerStatuses, now.Status.InitContainerStatuses), func(status v1.ContainerStatus) bool {
+		kill, earlier := latestKill(status), latestKill(workload.StatusOf(before, status.Name))
+		return kill != nil && (earlier == nil || kill.ContainerID != earlier.ContainerID || !kill.FinishedAt.Equal(&earlier.FinishedAt))
+	})
 }
 
 // livePods returns the cache's own objects, which must not be changed.
@@ -172,17 +129,6 @@ func (w *JobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
 		_, pods[i].group, _ = w.locate(pods[i].Pod)
 	}
 	return pods
-}
-
-// firstFailed returns when a round first saw the job as failed, which is now for the first caller.
-func (w *JobWatch) firstFailed(job client.Object, now time.Time) time.Time {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	watched := w.job(client.ObjectKeyFromObject(job))
-	if watched.failedAt.IsZero() {
-		watched.failedAt = now
-	}
-	return watched.failedAt
 }
 
 func showsFailure(pod *v1.Pod) bool {
@@ -214,7 +160,7 @@ func essentials(pod *v1.Pod) *v1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
-		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, Resources: pod.Spec.Resources, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
+		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy, Resources: pod.Spec.Resources, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
 		Status: pod.Status,
 	}
 }

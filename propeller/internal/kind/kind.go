@@ -18,6 +18,8 @@ type Kind interface {
 	Draft(built client.Object, primaries func() []string) (client.Object, workload.Workload)
 	// View looks at an object in the cluster.
 	View(ctx context.Context, object client.Object, primaries func() []string) workload.Workload
+	// Restate follows a change of sizes wherever else the object states them. It returns notes for the event.
+	Restate(object client.Object, changed, declared workload.Workload) []string
 	// Rehearse returns a refusal that the pods will meet, and that creating the object would not show.
 	Rehearse(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *wall.Refusal
 	// Settling returns how long an object that has failed with no kill may still turn out to have one.

@@ -25,6 +25,9 @@ func (Pods) View(_ context.Context, object client.Object, primaries func() []str
 	return ofPod(object, primaries)
 }
 
+// Restate implements Kind.
+func (Pods) Restate(client.Object, workload.Workload, workload.Workload) []string { return nil }
+
 // Rehearse implements Kind.
 func (Pods) Rehearse(context.Context, DryRun, workload.Workload, workload.Workload) *wall.Refusal {
 	return nil

@@ -1,7 +1,6 @@
 package kind
 
 import (
-	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -28,25 +27,30 @@ func NewWaits() Waits {
 	return Waits{since}
 }
 
-// Of returns the wait of the pod that is furthest from running.
-func (w Waits) Of(pods []workload.Pod, now time.Time) (furthest wall.Wait) {
-	var ran []string
-	for i, pod := range pods {
-		// The copy of a pod that failed comes first. Its replacement may wait, but the job has started.
-		if slices.Contains(ran, pod.Pod.Name) {
+// Of returns the wait of the pod that is furthest from running. If none waits, an active job may still lack pods.
+// id is that of the pod or the job.
+func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Time) (furthest wall.Wait) {
+	first := true
+	for _, pod := range seen.Pods {
+		if pod.Surplus {
 			continue
 		}
 		wait := wall.ReadWait(pod.Pod)
-		if pod.Fate != workload.Live && !wait.Started.IsZero() {
-			ran = append(ran, pod.Pod.Name)
-		}
 		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.Starved != "", now)
 		wait.LacksMemorySince = w.read(clock{pod: pod.Pod.UID, ofMemory: true}, wait.LacksMemory, now)
-		if i == 0 || furtherFromRunning(wait, furthest) {
+		if first || furtherFromRunning(wait, furthest) {
 			furthest = wait
 		}
+		first = false
 	}
-	return furthest
+	if seen.PrimaryPod().UID == id {
+		return furthest
+	}
+	since := w.read(clock{pod: id}, active && seen.Short != "" && !furthest.Started.IsZero(), now)
+	if since.IsZero() {
+		return furthest
+	}
+	return wall.Wait{Short: seen.Short, Message: "the group " + seen.Short + " lacks pods", Unplaceable: true, Created: since, Since: since}
 }
 
 // read returns since when something has been so, or zero if it is not.

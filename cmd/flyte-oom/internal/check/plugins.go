@@ -1,30 +1,26 @@
 package check
 
 import (
+	_ "embed"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/yaml"
 )
 
-// taskTypes holds the plugins that share a task type with another one.
-var taskTypes = map[string][]string{
-	"oom-pod":        {"container", "python-task", "raw-container", "sidecar"},
-	"pod":            {"container", "python-task", "raw-container", "sidecar"},
-	"container":      {"container", "python-task", "raw-container"},
-	"sidecar":        {"sidecar"},
-	"oom-pytorch":    {"pytorch"},
-	"pytorch":        {"pytorch"},
-	"oom-tensorflow": {"tensorflow"},
-	"tensorflow":     {"tensorflow"},
-	"oom-mpi":        {"mpi"},
-	"mpi":            {"mpi"},
-	"k8s-array":      {"container_array"},
-	"aws_array":      {"container_array", "aws-batch"},
-}
+//go:embed plugins.yaml
+var registry []byte
 
-// otherPlugins is the rest of those in cmd/flytepropeller.
-var otherPlugins = []string{"agent-service", "athena", "bigquery", "connector-service", "dask", "databricks", "echo", "ray", "snowflake"}
+// taskTypes is keyed by plugin.
+var taskTypes = func() (types map[string][]string) {
+	_ = yaml.Unmarshal(registry, &types) // A test has written it.
+	return types
+}()
+
+// otherPlugins register themselves only once propeller runs.
+var otherPlugins = []string{"agent-service", "connector-service"}
 
 func cleanName(value any) string { return strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) }
 
@@ -50,9 +46,10 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 		switch {
 		case taskTypes[plugin] != nil || slices.Contains(otherPlugins, plugin):
 		case plugin == "spark":
-			result.warn("the plain flyte-oom binary has no spark plugin; the image from deploy/Dockerfile has it, unless built with SPARK=false")
+			result.warn("the plain flyte-oom binary has no spark plugin; build the image with make image SPARK=1")
 		case strings.HasPrefix(plugin, "oom"):
-			result.warn("flyte-oom has no plugin %q; it has oom-pod, oom-pytorch, oom-tensorflow and oom-mpi", plugin)
+			ours := slices.DeleteFunc(slices.Sorted(maps.Keys(taskTypes)), func(name string) bool { return !isOurs(name) })
+			result.warn("flyte-oom has no plugin %q; it has %s", plugin, strings.Join(ours, ", "))
 		default:
 			result.warn("the plain flyte-oom binary has no plugin %q, so its tasks would run as plain pods; build a propeller that imports it", plugin)
 		}
@@ -60,6 +57,8 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 	for _, taskType := range slices.Sorted(maps.Keys(handlers)) {
 		rivals, chosen := handlers[taskType], cleanName(defaults[taskType])
 		switch {
+		case len(rivals) == 1 && rivals[0] == taskType && isOurs("oom-"+taskType) && !slices.Contains(taskTypes["oom-pod"], taskType):
+			result.warn("%[1]s tasks go to the stock plugin, so their policies have no effect; enable oom-%[1]s in its place", taskType)
 		case len(rivals) == 1:
 		case !slices.Contains(rivals, chosen):
 			result.fail("the plugins %s all take %s tasks, so propeller exits; name one in default-for-task-types.%s", strings.Join(rivals, ", "), taskType, taskType)

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+)
+
+// The CLI gets the registry as a file, since importing the plugins would put all of propeller into it.
+func TestCheckKnowsEachPlugin(t *testing.T) {
+	const path = "../flyte-oom/internal/check/plugins.yaml"
+	taskTypes := map[string][]string{}
+	add := func(id string, types []string) {
+		all := slices.Sorted(slices.Values(append(taskTypes[id], types...)))
+		taskTypes[id] = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return strings.HasSuffix(name, "-fallback") })
+	}
+	for _, entry := range pluginmachinery.PluginRegistry().GetCorePlugins() {
+		add(entry.ID, entry.RegisteredTaskTypes)
+	}
+	for _, entry := range pluginmachinery.PluginRegistry().GetK8sPlugins() {
+		add(entry.ID, entry.RegisteredTaskTypes)
+	}
+	encoded, err := yaml.Marshal(taskTypes)
+	require.NoError(t, err)
+	want := "# The task types of each plugin in cmd/flytepropeller. make generate writes this file.\n" + string(encoded)
+	if os.Getenv("GOPACKAGE") != "" { // go generate sets it.
+		require.NoError(t, os.WriteFile(path, []byte(want), 0o600))
+	}
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, want, string(stored), "run make generate")
+}

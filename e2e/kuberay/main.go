@@ -1,0 +1,78 @@
+// Command kuberay runs the real controllers of KubeRay for the end-to-end tests. No Ray runs, so what its
+// dashboard would say of a job comes from two annotations on the RayCluster. It is a module of its own, so that
+// the controllers' dependencies stay out of the product's.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"log"
+
+	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
+	controllers "github.com/ray-project/kuberay/ray-operator/controllers/ray"
+	"github.com/ray-project/kuberay/ray-operator/controllers/ray/utils"
+	"github.com/ray-project/kuberay/ray-operator/controllers/ray/utils/dashboardclient"
+	utiltypes "github.com/ray-project/kuberay/ray-operator/controllers/ray/utils/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+)
+
+func main() {
+	namespace := flag.String("namespace", "", "the one namespace to serve")
+	flag.Parse()
+	if err := run(*namespace); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(namespace string) error {
+	if namespace == "" || flag.Lookup("kubeconfig").Value.String() == "" {
+		return errors.New("give -namespace and -kubeconfig")
+	}
+	ctrl.SetLogger(zap.New())
+	if err := rayv1.AddToScheme(scheme.Scheme); err != nil {
+		return err
+	}
+	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+		Metrics: metrics.Options{BindAddress: "0"},
+		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+	})
+	if err != nil {
+		return err
+	}
+	ctx := ctrl.SetupSignalHandler()
+	err = errors.Join(
+		controllers.NewReconciler(ctx, manager, controllers.RayClusterReconcilerOptions{}).SetupWithManager(manager, 2),
+		controllers.NewRayJobReconciler(ctx, manager, controllers.RayJobReconcilerOptions{}, annotated{}).SetupWithManager(manager, 2),
+	)
+	if err != nil {
+		return err
+	}
+	return manager.Start(ctx)
+}
+
+// annotated makes no network call.
+type annotated struct{}
+
+func (annotated) GetDashboardClient(ctrl.Manager) func(*rayv1.RayCluster, string) (dashboardclient.RayDashboardClientInterface, error) {
+	return func(cluster *rayv1.RayCluster, _ string) (dashboardclient.RayDashboardClientInterface, error) {
+		info := func(context.Context, string) (*utiltypes.RayJobInfo, error) {
+			status := cmp.Or(rayv1.JobStatus(cluster.Annotations["job-status"]), rayv1.JobStatusRunning)
+			return &utiltypes.RayJobInfo{JobStatus: status, Message: cluster.Annotations["job-message"]}, nil
+		}
+		dashboard := &utils.FakeRayDashboardClient{}
+		dashboard.GetJobInfoMock.Store(&info)
+		return dashboard, nil
+	}
+}
+
+func (annotated) GetHttpProxyClient(ctrl.Manager) func(string, string, string, int) utils.RayHttpProxyClientInterface { //nolint:revive // KubeRay names it.
+	return func(string, string, string, int) utils.RayHttpProxyClientInterface {
+		return &utils.FakeRayHttpProxyClient{}
+	}
+}

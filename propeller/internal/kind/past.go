@@ -1,0 +1,166 @@
+package kind
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	mostJobs      = 1024
+	mostAddresses = 1 << 15
+	// podsPerVerdict bounds the pods kept for each group with a kill, and again for those without,
+	// so that a thousand crashing peers cannot push out the pod that died first.
+	podsPerVerdict = 4
+)
+
+// past is what the pods of jobs have shown. An operator may delete a pod before any round has seen it. A restart
+// of propeller forgets all this, but not the kills that a round has put into the task's record.
+type past struct {
+	mu     sync.Mutex
+	jobs   *lru.Cache[types.NamespacedName, *jobPast]
+	groups *lru.Cache[address, string]
+}
+
+type address struct {
+	job types.NamespacedName
+	ip  string
+}
+
+type jobPast struct {
+	// uid is empty until a round has seen the job.
+	uid    types.UID
+	failed []failedPod
+	// losses and going are keyed by group.
+	losses map[string]int
+	going  map[string]bool
+	// failedAt is when a round first saw the job itself as failed.
+	failedAt time.Time
+}
+
+type failedPod struct {
+	jobPod
+	killed, replaced bool
+}
+
+func newPast() *past {
+	// These fail only for a size below one.
+	jobs, _ := lru.New[types.NamespacedName, *jobPast](mostJobs)
+	groups, _ := lru.New[address, string](mostAddresses)
+	return &past{jobs: jobs, groups: groups}
+}
+
+func (p *past) named(name types.NamespacedName) *jobPast {
+	job, found := p.jobs.Get(name)
+	if !found {
+		job = &jobPast{losses: map[string]int{}, going: map[string]bool{}}
+		p.jobs.Add(name, job)
+	}
+	return job
+}
+
+// job starts anew if an execution's name has been used again, and with it the job's.
+func (p *past) job(object client.Object) *jobPast {
+	name := client.ObjectKeyFromObject(object)
+	if known := p.named(name).uid; known != "" && object.GetUID() != "" && known != object.GetUID() {
+		p.jobs.Remove(name)
+	}
+	job := p.named(name)
+	if object.GetUID() != "" {
+		job.uid = object.GetUID()
+	}
+	return job
+}
+
+func (p *past) seeAddress(job types.NamespacedName, pod jobPod) {
+	for _, ip := range pod.Status.PodIPs {
+		p.groups.Add(address{job, ip.IP}, pod.group)
+	}
+}
+
+// groupAt is empty for an address that no pod of the job is known to have had.
+func (p *past) groupAt(job client.Object, ip string) string {
+	group, _ := p.groups.Get(address{client.ObjectKeyFromObject(job), ip})
+	return group
+}
+
+// seeNew takes a pod to replace those of its group that have failed before it, whatever its name.
+func (p *past) seeNew(name types.NamespacedName, pod jobPod) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	job, found := p.jobs.Peek(name)
+	if !found {
+		return
+	}
+	for i, failed := range job.failed {
+		if failed.group == pod.group && failed.CreationTimestamp.Before(&pod.CreationTimestamp) {
+			job.failed[i].replaced = true
+		}
+	}
+}
+
+func (p *past) seeFailure(name types.NamespacedName, pod failedPod) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	job := p.named(name)
+	alike := 0
+	for i, known := range job.failed {
+		if known.group != pod.group || known.killed != pod.killed {
+			continue
+		}
+		if known.UID == pod.UID {
+			// Its deletion would hide that a SIGKILL came first.
+			if pod.DeletionTimestamp == nil {
+				job.failed[i].jobPod = pod.jobPod
+			}
+			return
+		}
+		alike++
+	}
+	if alike < podsPerVerdict {
+		job.failed = append(job.failed, pod)
+	}
+}
+
+func (p *past) seeLoss(name types.NamespacedName, group string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.named(name).losses[group]++
+}
+
+// of returns the copies of a job's failed pods, and each group's number of kills.
+func (p *past) of(object client.Object) (failed []failedPod, losses map[string]int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	job := p.job(object)
+	for _, pod := range job.failed {
+		if !pod.CreationTimestamp.Time.Before(object.GetCreationTimestamp().Time) {
+			failed = append(failed, pod)
+		}
+	}
+	return failed, maps.Clone(job.losses)
+}
+
+// gotGoing reports whether a group goes now, or ever did.
+func (p *past) gotGoing(object client.Object, group string, goes bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	going := p.job(object).going
+	going[group] = going[group] || goes
+	return going[group]
+}
+
+// firstFailed returns when a round first saw the job as failed, which is now for the first caller.
+func (p *past) firstFailed(object client.Object, now time.Time) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	job := p.job(object)
+	if job.failedAt.IsZero() {
+		job.failedAt = now
+	}
+	return job.failedAt
+}
