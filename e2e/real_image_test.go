@@ -36,7 +36,7 @@ admin: {endpoint: "dns:///127.0.0.1:1", insecure: true}
 event: {type: log}
 storage: {type: stow, container: flyte, stow: {kind: local, config: {path: /tmp}}}
 webhook: {localCert: true, certDir: /tmp/certs, serviceName: %[1]s}
-manager: {pod-template-name: shard, pod-template-namespace: %[1]s, pod-template-container-name: primary, shard: {type: hash, shard-count: 1}}
+manager: {pod-template-name: shard, pod-template-namespace: %[1]s, pod-template-container-name: primary, shard: {type: Hash, shard-count: 1}}
 `
 
 // installation is our image in the guest, with the settings from deploy/values.yaml.

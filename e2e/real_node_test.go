@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"context"
+	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/idl"
 )
 
 // The tests in files with the tag node share one guest, and run one after another. Run them with make test-node.
@@ -131,8 +133,11 @@ func TestOnARealNodeWhatDiedGrows(t *testing.T) {
 		greedy := shell("primary", "100Mi", firstAttempt+"exec hog 1650 300 10")
 		greedy.Resources.Limits = memoryOf("4Gi").Limits
 		e := s.run(t, podTask(t, "", only(greedy))).succeeds()
-		assert.Contains(t, e.reasons(), "Evicted for using")
-		assert.Greater(t, e.pod(1).Spec.Containers[0].Resources.Requests.Memory().Value(), int64(1<<30))
+		// The kubelet's sample of its use may be some seconds old.
+		used := regexp.MustCompile(`Evicted for using (\S+)`).FindStringSubmatch(e.reasons())
+		require.NotNil(t, used, e.reasons())
+		assert.Greater(t, idl.MemoryBytes(used[1]), 500*idl.Mi)
+		assert.InDelta(t, idl.MemoryBytes(used[1]), idl.MemoryBytes(request(e.pod(1))), float64(idl.Mi))
 		assert.Equal(t, []string{"4Gi", "4Gi"}, e.sizes())
 		require.NoError(t, s.guest.AwaitCondition(patient(t), v1.NodeMemoryPressure, v1.ConditionFalse))
 	})

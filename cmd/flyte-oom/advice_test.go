@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -69,6 +70,12 @@ func TestAdviceSaysWhereTheSizeIsDeclared(t *testing.T) {
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "small-100Mi", "", 1), ran("align", "large-4Gi", "", 2))
 	p.Place("a", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: "outer", At: time.Now()})
 
+	trace := file(t, "")
+	page := p.report(t, "-o", "html", "--trace", trace).stdout
+	assert.Regexp(t, `(?s)3,307 MiB-hours.*Declare 4885Mi in place of 8Gi, in the override.*873 MiB-hours.*Declare 151Mi in place of 1Gi, on the task.*see note`, page)
+	content, err := os.ReadFile(trace)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"align", "align@8Gi"}, columnsOf(t, result{stdout: string(content)}, "task"), "they learn apart")
 	assert.Contains(t, p.report(t).stdout, "1Gi on the task: declare 151Mi; 8Gi in the override on node large-4Gi of inner: declare 4885Mi")
 	assert.Contains(t, cli(t, "", append([]string{"attempts", "a"}, p.args[1:]...)...).stdout,
 		`limits=Resources(mem="4885Mi")  # from its peak; it ran with 8Gi; in the override on node large-4Gi of inner`)

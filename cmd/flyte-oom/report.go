@@ -61,8 +61,8 @@ func (f *reportFlags) run(cmd *cobra.Command, out *printer) error {
 	if report.Incomplete && len(found.Runs) == 0 {
 		return remoteError{errors.New("no run could be read")}
 	}
-	printReport(out, report)
 	err = writeTrace(f.traceFile, found.Runs)
+	printReport(out, report)
 	if report.Incomplete {
 		return remoteError{errors.Join(errors.New("the report is incomplete; the warnings name the calls that failed"), err)}
 	}

@@ -140,3 +140,14 @@ func TestReportSaysWhatPrometheusLacks(t *testing.T) {
 	assert.Equal(t, "warning: Prometheus has no peak from before 1970-01-11 00:00:00 UTC; the period may be longer than its retention\n", answer.stderr)
 	assert.Zero(t, answer.code)
 }
+
+func TestTheTrendSpreadsALongRun(t *testing.T) {
+	p := newProject(t)
+	p.declare("align", "8Gi")
+	long := ran("align", "a-1Gi", "", 12)
+	long.Stock[0].Ran = 10 * 24 * time.Hour
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, long)
+	page := p.report(t, "-o", "html").stdout
+	assert.Equal(t, 9, strings.Count(page, "held 192 GiB-hours, wasted 168 GiB-hours"))
+	assert.Contains(t, page, "1970-01-11: held 96.0 GiB-hours")
+}

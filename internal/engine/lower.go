@@ -15,7 +15,7 @@ var loweringSteps = [...]struct {
 	peaks int
 	// keeps is the most of the request, in percent, that a step may leave.
 	keeps int64
-}{{peaks: 1, keeps: 80}, {peaks: 3, keeps: 80}, {peaks: 10, keeps: 90}}
+}{{peaks: 1, keeps: 80}, {peaks: 5, keeps: 80}, {peaks: 20, keeps: 90}}
 
 // Lowering is the request that a task's pods would start with by now.
 type Lowering struct {

@@ -111,6 +111,9 @@ func explainRefusal(r Round, launched workload.Launched, refusal wall.Refusal) s
 // explainWait takes zero for a wait with no bound.
 func explainWait(f Failure, timeout time.Duration) string {
 	waiting := explainNeed(f.Round, f.Launched) + ", and has no node yet. "
+	if f.Wait.Short != "" {
+		return explainNeed(f.Round, f.Launched) + ", and the pods of the group " + f.Wait.Short + " are not all created yet"
+	}
 	if timeout == 0 {
 		return waiting + "If no node can ever hold that size, it waits until it is aborted or times out"
 	}

@@ -52,15 +52,26 @@ func (c *Client) Believable(peak Peak, ran time.Duration) bool {
 // LongEnough reports whether a container that ran for so long must have been sampled.
 func (c *Client) LongEnough(ran time.Duration) bool { return ran >= c.config.ShortestRun }
 
-// Peaks makes one query. Batch says how many pods that can be for.
+// Peaks makes one query, unless a pod has run for days. Batch says how many pods it can be for.
 func (c *Client) Peaks(ctx context.Context, pods []Pod) (map[Container]Peak, error) {
-	query, at := c.peaksQuery(pods)
-	found, err := c.ask(ctx, query, at)
-	peaks := make(map[Container]Peak, len(found))
-	for container, answer := range found {
-		peaks[container] = Peak{Bytes: answer.bytes, Span: time.Duration(answer.seconds * float64(time.Second)), FellBack: answer.bytes > 0 && !answer.exact}
+	peaks := map[Container]Peak{}
+	for end, window := range c.windows(pods) {
+		found, err := c.ask(ctx, c.peaksQuery(pods, window), end)
+		if err != nil {
+			return nil, err
+		}
+		for container, answer := range found {
+			if answer.bytes == 0 {
+				continue
+			}
+			peak := peaks[container]
+			peak.Bytes = max(peak.Bytes, answer.bytes)
+			peak.Span += time.Duration(answer.seconds * float64(time.Second))
+			peak.FellBack = peak.FellBack || !answer.exact
+			peaks[container] = peak
+		}
 	}
-	return peaks, err
+	return peaks, nil
 }
 
 // Sample is a container's memory at one time.

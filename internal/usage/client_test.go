@@ -49,6 +49,7 @@ func TestOnlySanePeaksWithEnoughSamplesAreBelieved(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]int64{"twice": 700, "untimed": 5}, believed)
+	assert.NotContains(t, peaks, usage.Container{Namespace: "n", Pod: "nan", Name: "c"}, "with no bytes, it has no series")
 	assert.False(t, client.Believable(usage.Peak{Bytes: 5, Span: -1}, time.Second))
 
 	assert.Contains(t, asked.Form.Get("query"), `pod=~"a\\.b\"\\}or\\{"`)

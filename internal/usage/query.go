@@ -2,6 +2,7 @@ package usage
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,8 +15,10 @@ const (
 	longestQuery = 16_000
 	// usualSpan is the most time that a query covers, unless one of its pods ran for half of that or more.
 	usualSpan = 6 * time.Hour
-	// mostSteps keeps the query for a run of many days affordable. Older VictoriaMetrics allows 30,000.
+	// mostSteps are in one query, where older VictoriaMetrics allows 30,000. A longer time takes several queries.
 	mostSteps = 25_000
+	// longestSpan bounds those. A pod's earlier samples are left out.
+	longestSpan = 90 * 24 * time.Hour
 	// presence shows when a container was sampled, whatever the query is.
 	presence = `timestamp(container_memory_working_set_bytes{$selector})`
 	// slack allows for the clocks of nodes, which date the samples. It also keeps a query clear of the last
@@ -29,14 +32,13 @@ type Pod struct {
 	From, To        time.Time
 }
 
-// Batch returns how many of the first pods fit one query. That is at least one, if there are any.
+// Batch returns how many of the first pods go into one call of Peaks. That is at least one, if there are any.
 func (c *Client) Batch(pods []Pod) int {
 	if len(pods) == 0 {
 		return 0
 	}
 	const widerNumbers = 100
-	first, _ := c.peaksQuery(pods[:1])
-	room := longestQuery - widerNumbers - len(first)
+	room := longestQuery - widerNumbers - len(c.peaksQuery(pods[:1], usualSpan))
 	namespaces := map[string]bool{pods[0].Namespace: true}
 	span := pods[0]
 	longest := span.To.Sub(span.From)
@@ -48,7 +50,7 @@ func (c *Client) Batch(pods []Pod) int {
 		}
 		span = span.widened(pod)
 		longest = max(longest, pod.To.Sub(pod.From))
-		if room < 0 || span.To.Sub(span.From) > max(usualSpan, 2*longest) {
+		if room < 0 || span.To.Sub(span.From) > min(max(usualSpan, 2*longest), longestSpan) {
 			return i + 1
 		}
 	}
@@ -71,24 +73,42 @@ func (p Pod) widened(other Pod) Pod {
 	return p
 }
 
-func (c *Client) peaksQuery(pods []Pod) (query string, at time.Time) {
-	var names, namespaces []string
+// step is short enough to meet each sample.
+func (c *Client) step() time.Duration { return max(c.config.ShortestRun/6, 100*time.Millisecond) }
+
+// windows yields the end and the length of each query that the pods take, newest first.
+func (c *Client) windows(pods []Pod) iter.Seq2[time.Time, time.Duration] {
 	span := pods[0]
+	for _, pod := range pods {
+		span = span.widened(pod)
+	}
+	return func(yield func(time.Time, time.Duration) bool) {
+		end := span.To.Add(slack)
+		for left := min(max(span.To.Sub(span.From), 0), longestSpan) + 2*slack; left > 0; {
+			window := min(left, mostSteps*c.step())
+			if !yield(end, max(window, c.step())) {
+				return
+			}
+			end = end.Add(-window)
+			left -= window
+		}
+	}
+}
+
+func (c *Client) peaksQuery(pods []Pod, window time.Duration) string {
+	var names, namespaces []string
 	for _, pod := range pods {
 		names = append(names, pod.Name)
 		namespaces = append(namespaces, pod.Namespace)
-		span = span.widened(pod)
 	}
-	window := max(span.To.Sub(span.From), 0) + 2*slack
-	step := max(c.config.ShortestRun/6, window/mostSteps, 100*time.Millisecond)
 	over := func(function, expression string) string {
-		return fmt.Sprintf("%s_over_time((%s)[%dms:%dms])", function, expression, window.Milliseconds(), step.Milliseconds())
+		return fmt.Sprintf("%s_over_time((%s)[%dms:%dms])", function, expression, window.Milliseconds(), c.step().Milliseconds())
 	}
 	selector := matcher("pod", names)
 	if !slices.Contains(namespaces, "") {
 		selector += "," + matcher("namespace", namespaces)
 	}
-	return inOne(selector, over("max", c.config.Query), over("max", presence)+" - "+over("min", presence)), span.To.Add(slack)
+	return inOne(selector, over("max", c.config.Query), over("max", presence)+" - "+over("min", presence))
 }
 
 // latestQueries is one query, unless the namespaces are too many for that.

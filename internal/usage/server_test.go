@@ -6,7 +6,9 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -108,7 +110,7 @@ func TestBatchesAreCutByLengthAndBySpan(t *testing.T) {
 	var namespaces []string
 	for i := range 1000 {
 		namespaces = append(namespaces, fmt.Sprintf("project-%d-development", i))
-		pods = append(pods, usage.Pod{Namespace: namespaces[i/10], Name: fmt.Sprintf("a.%061d", i), From: time.Unix(0, 0), To: time.Unix(int64(i)*1000, 0)})
+		pods = append(pods, usage.Pod{Namespace: namespaces[i/10], Name: fmt.Sprintf("a.%061d", i), From: time.Unix(0, 0), To: time.Unix(int64(i)*100, 0)})
 	}
 	for left := pods; len(left) > 0; left = left[client.Batch(left):] {
 		_, err := client.Peaks(t.Context(), left[:client.Batch(left)])
@@ -127,4 +129,20 @@ func TestBatchesAreCutByLengthAndBySpan(t *testing.T) {
 	sparse := []usage.Pod{ran(0, 1), ran(5, 1), ran(24, 1), ran(48, 1)}
 	assert.Equal(t, 2, client.Batch(sparse))
 	assert.Equal(t, 4, client.Batch(slices.Insert(sparse, 0, ran(0, 20))), "a long run needs a long window anyway")
+}
+
+func TestARunOfManyDaysIsAskedForInPartsAtTheUsualStep(t *testing.T) {
+	client, asked := serving(t, "", "", nil)
+	const days = 10 * 24 * 3600
+	_, err := client.Peaks(t.Context(), []usage.Pod{{Name: "p", From: time.Unix(300, 0), To: time.Unix(days, 0)}})
+	require.NoError(t, err)
+	end := int64(days + 300)
+	for _, request := range *asked {
+		window, err := strconv.ParseInt(regexp.MustCompile(`\[(\d+)000ms:10000ms\]`).FindStringSubmatch(request.Form.Get("query"))[1], 10, 64)
+		require.NoError(t, err)
+		assert.LessOrEqual(t, window/10, int64(30_000), "VictoriaMetrics refuses more steps")
+		assert.Equal(t, fmt.Sprint(end), request.Form.Get("time"))
+		end -= window
+	}
+	assert.Zero(t, end)
 }

@@ -44,8 +44,8 @@ type page struct {
 type headline struct{ Label, Figure, Unit, Remark string }
 
 type saving struct {
-	Row
-	Scope, Amount string
+	Place
+	Name, Scope, Amount string
 	// Percent is of the largest.
 	Percent int
 }
@@ -112,13 +112,21 @@ func (r Report) headlines() []headline {
 	return append(all, failures)
 }
 
-// largestSavings are the tasks that waste the most, among those that we can advise.
+// largestSavings are those from following the advice.
 func (r Report) largestSavings() (savings []saving) {
-	tasks := slices.DeleteFunc(slices.Clone(r.Tasks), func(row Row) bool { return row.Declare == nil || orZero(row.Wasted) == 0 })
-	slices.SortStableFunc(tasks, func(a, b Row) int { return cmp.Compare(*b.Wasted, *a.Wasted) })
-	for _, task := range tasks[:min(len(tasks), mostSavings)] {
-		largest := *tasks[0].Wasted
-		savings = append(savings, saving{task, task.scope(), unitFor(largest).named(*task.Wasted), int(100 * *task.Wasted / largest)})
+	for _, task := range r.Tasks {
+		for _, place := range task.Places {
+			if orZero(place.Saves) > 0 {
+				savings = append(savings, saving{Place: place, Name: task.Name, Scope: task.scope()})
+			}
+		}
+	}
+	slices.SortStableFunc(savings, func(a, b saving) int { return cmp.Compare(*b.Saves, *a.Saves) })
+	savings = savings[:min(len(savings), mostSavings)]
+	for i, one := range savings {
+		largest := *savings[0].Saves
+		savings[i].Amount = unitFor(largest).named(*one.Saves)
+		savings[i].Percent = int(100 * *one.Saves / largest)
 	}
 	return savings
 }

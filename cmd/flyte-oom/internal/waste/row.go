@@ -47,6 +47,8 @@ type Place struct {
 	Kills     int    `json:"kills"`
 	Sizes
 	Grounds string `json:"grounds,omitempty"`
+	// Saves is the GiB-hours that the runs which succeeded would not have held with that request.
+	Saves *float64 `json:"adviceSaves"`
 
 	// isPlain means the primary container, as the task itself declares it.
 	isPlain bool
@@ -88,11 +90,33 @@ func (r *Row) describeTask() {
 		}
 		r.Places = append(r.Places, Place{
 			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
-			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, isPlain: given.Place == advice.Place{},
+			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
 		})
 	}
 	r.Sizes = sizesOf(r.runs[len(r.runs)-1].Declared, advised)
 	r.Notes = r.notes()
+}
+
+func (r *Row) savingOf(given advice.Advice) (saving *float64) {
+	if given.ContainerID != memory.Primary || given.Size.Bytes() == 0 {
+		return nil
+	}
+	for _, run := range r.runs {
+		last := run.last()
+		if held := gibHours(last.Held, last.Seconds); held != nil && last.Succeeded && run.Override == given.Override {
+			addKnown(&saving, *held-orZero(gibHours(memory.Requested(given.Size), last.Seconds)))
+		}
+	}
+	return saving
+}
+
+// adviceInBrief is for a table's cell, where one size for several places would be wrong for most.
+func (r Row) adviceInBrief() (text string, bytes *int64) {
+	advised := slices.DeleteFunc(slices.Clone(r.Places), func(place Place) bool { return place.Declare == nil })
+	if len(advised) > 0 && len(r.Places) > 1 {
+		return "see note", nil
+	}
+	return r.Advised(), r.Declare
 }
 
 func (r *Row) notes() (notes []string) {

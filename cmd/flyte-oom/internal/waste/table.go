@@ -74,7 +74,7 @@ func (r Report) columns() []column {
 		sized("DECLARED", func(row Row) (string, *int64) { return row.Declared(), row.Limit }),
 		sized("MEDIAN PEAK", func(row Row) (string, *int64) { return Size(row.MedianPeak), row.MedianPeak }),
 		sized("TOP PEAK", func(row Row) (string, *int64) { return Size(row.HighestPeak), row.HighestPeak }),
-		sized("DECLARE", func(row Row) (string, *int64) { return row.Advised(), row.Declare }),
+		sized("DECLARE", Row.adviceInBrief),
 		hours("HELD", func(f Figures) (*float64, int) { return f.Held, f.Runs }),
 		hours("WASTED", func(f Figures) (*float64, int) { return f.Wasted, f.Runs }),
 		{"COST", false, r.Price != nil, true, func(row Row) cell { return cell{number(row.Cost.Held), row.Cost.Held} }},

@@ -1,6 +1,7 @@
 package waste
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/replay"
@@ -24,11 +25,13 @@ func measured(runs []*Run) []*Run {
 	return slices.DeleteFunc(slices.Clone(runs), func(run *Run) bool { return !run.measured() })
 }
 
-// Trace returns the runs with a peak, as replay takes them. Tasks of one name in two projects or domains learn
-// apart, so where there are several, a name starts with them.
+// Trace returns the runs with a peak, as replay takes them. Replay has one history for each name, and the plugin
+// one for each project, domain and declared limit of a task. So where there are several, a name has them too.
 func Trace(runs []*Run) (trace []replay.Run) {
+	runs = measured(runs)
 	several := slices.ContainsFunc(runs, func(run *Run) bool { return run.scope() != runs[0].scope() })
-	for _, run := range measured(runs) {
+	firstLimits := map[Key]int64{}
+	for _, run := range runs {
 		last := run.last()
 		submitted := run.Attempts[0].From.UnixMilli()
 		row := replay.Run{
@@ -37,6 +40,11 @@ func Trace(runs []*Run) (trace []replay.Run) {
 		}
 		if several {
 			row.Task = run.scope() + "/" + run.Name
+		}
+		task := ByTask.keyOf(run)
+		firstLimits[task] = cmp.Or(firstLimits[task], run.Declared.Limit)
+		if run.Declared.Limit != firstLimits[task] {
+			row.Task += "@" + run.Declared.String()
 		}
 		if !last.Reported {
 			row.Sampled = 1

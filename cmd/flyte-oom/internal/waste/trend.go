@@ -2,6 +2,7 @@ package waste
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -11,7 +12,7 @@ const (
 	mostBars = 100
 )
 
-// trend is the memory held over the period. A run counts where it started.
+// trend is the memory held over the period. A run is spread evenly over its time.
 type trend struct {
 	Step, Top, From, To string
 	Bars                []bar
@@ -28,15 +29,21 @@ func trendOf(runs []*Run) trend {
 		return trend{}
 	}
 	first := runs[0].Attempts[0].From
-	last := runs[len(runs)-1].Attempts[0].From
+	last := slices.MaxFunc(runs, func(a, b *Run) int { return a.last().To.Compare(b.last().To) }).last().To
 	name, step, layout := stepFor(last.Sub(first))
 	first = first.Truncate(step)
-	figures := make([]Figures, last.Sub(first)/step+1)
+	figures := make([]struct{ held, wasted float64 }, max(last.Sub(first), 0)/step+1)
 	highest := 0.0
 	for _, run := range runs {
-		f := &figures[run.Attempts[0].From.Sub(first)/step]
-		f.include(run)
-		highest = max(highest, orZero(f.Held))
+		own := figuresOf([]*Run{run})
+		from := run.Attempts[0].From.Sub(first)
+		to := max(run.last().To.Sub(first), from+1)
+		for i := from / step; i*step < to && int(i) < len(figures); i++ {
+			part := float64(min(to, (i+1)*step)-max(from, i*step)) / float64(to-from)
+			figures[i].held += part * orZero(own.Held)
+			figures[i].wasted += part * orZero(own.Wasted)
+			highest = max(highest, figures[i].held)
+		}
 	}
 	if highest == 0 {
 		return trend{}
@@ -46,9 +53,8 @@ func trendOf(runs []*Run) trend {
 	percent := func(amount float64) string { return fmt.Sprintf("%.1f", 100*amount/highest) }
 	drawn := trend{Step: name, Top: u.named(highest), From: date(0), To: date(len(figures) - 1)}
 	for i, f := range figures {
-		held, wasted := orZero(f.Held), orZero(f.Wasted)
-		title := fmt.Sprintf("%s: held %s, wasted %s", date(i), u.named(held), u.named(wasted))
-		drawn.Bars = append(drawn.Bars, bar{title, percent(wasted), percent(max(held-wasted, 0))})
+		title := fmt.Sprintf("%s: held %s, wasted %s", date(i), u.named(f.held), u.named(f.wasted))
+		drawn.Bars = append(drawn.Bars, bar{title, percent(f.wasted), percent(max(f.held-f.wasted, 0))})
 	}
 	return drawn
 }
