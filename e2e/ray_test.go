@@ -86,25 +86,25 @@ func (r rayRun) finish(attempt int, status rayv1.JobStatus, message string) {
 	require.NoError(r.t, r.kube.Status().Update(r.t.Context(), job))
 }
 
-// raise ends the task's code with an exception.
-func (r rayRun) raise(attempt int, message string) {
+// raise ends the first attempt with an exception.
+func (r rayRun) raise(message string) {
 	var rayJob rayv1.RayJob
-	require.NoError(r.t, r.kube.Get(r.t.Context(), client.ObjectKeyFromObject(r.submitter(attempt)), &rayJob))
+	require.NoError(r.t, r.kube.Get(r.t.Context(), client.ObjectKeyFromObject(r.submitter(0)), &rayJob))
 	// Only this template still has the task's own command, with its output prefix.
 	r.leaveError(&v1.Pod{Spec: rayJob.Spec.SubmitterPodTemplate.Spec}, message)
-	r.finish(attempt, rayv1.JobStatusSucceeded, "")
+	r.finish(0, rayv1.JobStatusSucceeded, "")
 }
 
-// lose ends a worker, and waits until KubeRay has replaced it.
-func (r rayRun) lose(group string, replicas int, death kubelet.Script) v1.Pod {
+// lose ends a worker of the group big, and waits until KubeRay has replaced it.
+func (r rayRun) lose(death kubelet.Script) v1.Pod {
 	r.submitter(0)
-	victim := r.running(0, group, replicas)[0]
+	victim := r.running(0, "big", 2)[0]
 	time.Sleep(time.Until(victim.CreationTimestamp.Add(time.Second))) // Its replacement must be younger, in whole seconds.
 	r.report(&victim, death)
 	r.await(r.t, "its deletion", func() bool {
 		return !slices.ContainsFunc(r.podsNow(), func(pod v1.Pod) bool { return pod.UID == victim.UID })
 	})
-	r.running(0, group, replicas)
+	r.running(0, "big", 2)
 	return victim
 }
 
@@ -114,7 +114,7 @@ func TestRayGrowsTheGroupThatRanOut(t *testing.T) {
 	t.Parallel()
 	s := raySite(t)
 	monitor := func(r rayRun, name, ip string) {
-		r.raise(0, strings.ReplaceAll(recorded(r.t, "ray", name), "IP: 127.0.0.1", "IP: "+ip))
+		r.raise(strings.ReplaceAll(recorded(r.t, "ray", name), "IP: 127.0.0.1", "IP: "+ip))
 	}
 	for name, c := range map[string]struct {
 		policy string
@@ -127,23 +127,23 @@ func TestRayGrowsTheGroupThatRanOut(t *testing.T) {
 			r.finish(0, rayv1.JobStatusFailed, "")
 		}, "headgroup"},
 		"a worker is killed and replaced, and then the task fails": {"", func(r rayRun) {
-			r.lose("big", 2, kubelet.OOMKilled)
-			r.raise(0, recorded(r.t, "ray", "worker-crashed"))
+			r.lose(kubelet.OOMKilled)
+			r.raise(recorded(r.t, "ray", "worker-crashed"))
 		}, "big"},
 		"the memory monitor": {"", func(r rayRun) { monitor(r, "memory-monitor", r.running(0, "small", 1)[0].Status.PodIP) }, "small"},
 		"the memory monitor, on a pod that is gone": {"", func(r rayRun) {
-			monitor(r, "memory-monitor-nested", r.lose("big", 2, kubelet.Crashed).Status.PodIP)
+			monitor(r, "memory-monitor-nested", r.lose(kubelet.Crashed).Status.PodIP)
 		}, "big"},
 		"the memory monitor, on no pod of ours": {"", func(r rayRun) { monitor(r, "memory-monitor-actor", "192.0.2.1") }, "headgroup"},
 		"the driver is killed": {"sigkill=true", func(r rayRun) {
 			r.finish(0, rayv1.JobStatusFailed, "Job entrypoint command failed with exit code 137, last available logs (truncated to 20,000 chars):")
 		}, "headgroup"},
 		"a worker is preempted": {"", func(r rayRun) {
-			r.lose("big", 2, kubelet.Preempted)
+			r.lose(kubelet.Preempted)
 			r.finish(0, rayv1.JobStatusFailed, "")
 		}, "none"},
 		"a worker was killed at the ceiling, and Flyte would retry": {"limit=1Gi", func(r rayRun) {
-			r.lose("big", 2, kubelet.OOMKilled)
+			r.lose(kubelet.OOMKilled)
 			r.finish(0, rayv1.JobStatusFailed, "")
 		}, "none"},
 	} {
@@ -167,7 +167,7 @@ func TestARayJobThatKeepsLosingWorkersSaysSoAndRunsOn(t *testing.T) {
 	s := raySite(t)
 	r := s.launchRay(t, "")
 	for range 6 {
-		r.lose("big", 2, kubelet.OOMKilled)
+		r.lose(kubelet.OOMKilled)
 	}
 	s.await(t, "the event", func() bool {
 		return strings.Contains(r.reasons(), "The job runs on, but its pods run out of memory: big at 1Gi, 6 times. Any retry gives big 2Gi")
@@ -195,7 +195,7 @@ func TestARayJobMeetsAQuota(t *testing.T) {
 			r := s.launchRay(t, "")
 			r.submitter(0)
 			s.setQuota(t, v1.ResourceLimitsMemory, hard, "0")
-			r.raise(0, strings.ReplaceAll(recorded(t, "ray", "memory-monitor"), "127.0.0.1", r.running(0, "big", 2)[0].Status.PodIP))
+			r.raise(strings.ReplaceAll(recorded(t, "ray", "memory-monitor"), "127.0.0.1", r.running(0, "big", 2)[0].Status.PodIP))
 			failure := r.fails()
 			assert.Equal(t, "OOMKilled", failure.GetCode())
 			assert.Contains(t, failure.GetMessage(), want)
@@ -207,7 +207,7 @@ func TestAGrownRayJobMayWaitForAReplacement(t *testing.T) {
 	t.Parallel()
 	s := raySite(t, "plugins: {oom: {unschedulable-timeout: 8s}}")
 	r := s.launchRay(t, "")
-	r.raise(0, recorded(t, "ray", "memory-monitor"))
+	r.raise(recorded(t, "ray", "memory-monitor"))
 	r.submitter(1)
 	time.Sleep(2 * time.Second)
 	s.Node.SetScript(r.name, kubelet.Pending)

@@ -67,7 +67,9 @@ func TestTheReportedSavingIsTheSumOverThePods(t *testing.T) {
 			enforced := s.reportTotal(t).Enforced
 			assert.Less(t, held, declared/2)
 			assert.InDelta(t, declared-held, enforced.Saved, 1e-9)
-			assert.Equal(t, map[string][]int{"request": {0, 1}, "fit": {1, 0}}[mode], []int{enforced.LearningKills, enforced.LearningEvictions})
+			losses := map[string]int{"fit": enforced.LearningKills, "request": enforced.LearningEvictions}
+			assert.Equal(t, 1, losses[mode])
+			assert.Equal(t, 1, enforced.LearningKills+enforced.LearningEvictions)
 
 			s.restart(t, "plugins: {oom: {mode: observe}}")
 			s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task, 4)), Script: succeeds}).succeeds()

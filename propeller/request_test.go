@@ -18,11 +18,11 @@ import (
 )
 
 // peaked has a run of a task with learn=request succeed.
-func (r *rig) peaked(mebibytes int) {
+func (r *rig) peaked() {
 	task := r.task("learn=request", false)
 	r.round(task)
 	ended := exited(0, "Completed")
-	ended.Terminated.Message = fmt.Sprint("flyte-oom/peak-bytes=", mebibytes<<20)
+	ended.Terminated.Message = fmt.Sprint("flyte-oom/peak-bytes=", 10<<20)
 	r.setPod(task, v1.PodSucceeded, ended)
 	r.round(task)
 }
@@ -45,7 +45,7 @@ func TestAPlatformThatHoldsAContainerToItsRequestIsRespected(t *testing.T) {
 			mutate(pod)
 			return nil
 		}
-		r.peaked(10)
+		r.peaked()
 		task := r.task("learn=request", false)
 		assert.Contains(t, fmt.Sprint(reportIn(r.round(task)).Notes), "holds a container to its request", name)
 		assert.Equal(t, plugin.Size{Request: 100 << 20, Limit: 100 << 20}, plugin.SizeOf(r.container(task).Resources), name)
@@ -59,7 +59,7 @@ func TestALoweringIsAskedForOnce(t *testing.T) {
 		task, queued := r.runningRequest(), r.runningRequest()
 		r.kube.pods[queued.name].Labels = map[string]string{"kueue.x-k8s.io/managed": "true"}
 		for range 5 {
-			r.peaked(10)
+			r.peaked()
 		}
 		for range 3 {
 			assert.False(t, r.round(task).Phase().IsTerminal())
@@ -76,7 +76,7 @@ func TestLoweringsComeAtABoundedRate(t *testing.T) {
 		tasks = append(tasks, r.runningRequest())
 	}
 	for range 5 {
-		r.peaked(10)
+		r.peaked()
 	}
 	for _, task := range tasks {
 		r.round(task)
@@ -96,7 +96,7 @@ func TestASampleIsAFloorForTheRequest(t *testing.T) {
 		return samples.Highest > 0
 	}, time.Minute, time.Millisecond)
 	for range 5 {
-		r.peaked(10)
+		r.peaked()
 	}
 	r.round(busy)
 	assert.Zero(t, r.kube.resizes.calls, "it holds 95Mi")

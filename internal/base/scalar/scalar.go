@@ -4,11 +4,12 @@ package scalar
 import (
 	"errors"
 	"fmt"
-	"github.com/agnivade/levenshtein"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // ParseBool reads true or false, also as YAML 1.1 spells them.

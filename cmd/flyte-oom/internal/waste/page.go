@@ -37,6 +37,7 @@ type page struct {
 	Trend      trend
 	Savings    []saving
 	Columns    []column
+	Widths     template.CSS
 	Lines      []line
 	Totals     []cell
 }
@@ -67,6 +68,9 @@ func (r Report) WriteHTML(to io.Writer) error {
 		p.Warnings = append(slices.Clone(r.Warnings[:mostWarnings]), "and "+count(extra, "more warning"))
 	}
 	p.Totals = r.totals(p.Columns)
+	for _, c := range p.Columns {
+		p.Widths += template.CSS(" minmax(0," + strconv.Itoa(c.width) + "fr)")
+	}
 	for _, row := range r.rows() {
 		drawn := line{Cells: cellsOf(p.Columns, row), Notes: row.Notes}
 		if r.By.hasTasks() {
@@ -106,8 +110,8 @@ func (r Report) headlines() []headline {
 		all = append(all, hours("Learning could save", total.CouldLearn.RequestSaves, "with learn=request"))
 	}
 	failures := headline{Label: "Failed for memory", Figure: english.Sprint(total.FailedForMemory), Unit: "runs"}
-	if total.Enforced.Runs > 0 {
-		failures.Remark = english.Sprintf("%d more were rescued", total.Enforced.Rescued)
+	if total.Enforced.Rescued > 0 {
+		failures.Remark = "the plugin rescued " + count(total.Enforced.Rescued, "other")
 	}
 	return append(all, failures)
 }

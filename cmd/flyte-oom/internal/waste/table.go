@@ -16,7 +16,9 @@ type cell struct {
 type column struct {
 	Title  string
 	IsText bool
-	shown  bool
+	// width is its share of a page.
+	width int
+	shown bool
 	// totals means that the column has a cell in the row of totals.
 	totals bool
 	of     func(Row) cell
@@ -39,13 +41,13 @@ func (r Report) unit() unit {
 func (r Report) columns() []column {
 	u := r.unit()
 	text := func(title string, shown bool, of func(Row) string) column {
-		return column{title, true, shown, false, func(row Row) cell { return cell{Text: of(row)} }}
+		return column{title, true, 12, shown, false, func(row Row) cell { return cell{Text: of(row)} }}
 	}
 	counted := func(title string, shown bool, of func(Row) int) column {
-		return column{title, false, shown, true, func(row Row) cell { return cell{english.Sprint(of(row)), ptr.To(float64(of(row)))} }}
+		return column{title, false, 4, shown, true, func(row Row) cell { return cell{english.Sprint(of(row)), ptr.To(float64(of(row)))} }}
 	}
 	sized := func(title string, of func(Row) (string, *int64)) column {
-		return column{title, false, r.By.hasTasks(), false, func(row Row) cell {
+		return column{title, false, 8, r.By.hasTasks(), false, func(row Row) cell {
 			text, bytes := of(row)
 			if bytes == nil {
 				return cell{Text: text}
@@ -56,7 +58,7 @@ func (r Report) columns() []column {
 	// A row with no runs of the kind has nothing that could be unknown.
 	hours := func(title string, of func(Figures) (amount *float64, runs int)) column {
 		_, runs := of(r.Total)
-		return column{title, false, runs > 0, true, func(row Row) cell {
+		return column{title, false, 5, runs > 0, true, func(row Row) cell {
 			if amount, runs := of(row.Figures); runs > 0 {
 				return cell{u.Of(amount), amount}
 			}
@@ -77,7 +79,7 @@ func (r Report) columns() []column {
 		sized("DECLARE", Row.adviceInBrief),
 		hours("HELD", func(f Figures) (*float64, int) { return f.Held, f.Runs }),
 		hours("WASTED", func(f Figures) (*float64, int) { return f.Wasted, f.Runs }),
-		{"COST", false, r.Price != nil, true, func(row Row) cell { return cell{number(row.Cost.Held), row.Cost.Held} }},
+		{"COST", false, 4, r.Price != nil, true, func(row Row) cell { return cell{number(row.Cost.Held), row.Cost.Held} }},
 		counted("OOM FAILS", true, func(row Row) int { return row.FailedForMemory }),
 		counted("RESCUED", r.Total.Enforced.Runs > 0, func(row Row) int { return row.Enforced.Rescued }),
 		hours("SAVED", func(f Figures) (*float64, int) { return f.Enforced.Saved, f.Enforced.Runs }),
