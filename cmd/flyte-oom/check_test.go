@@ -60,6 +60,7 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 		"resize=true has no effect without plugins.oom.prometheus": config("plugins: {oom: {default: {resize: true}}}"),
 		"headroom have no effect without learn":                    config("plugins: {oom: {default: {headroom: 20}}}"),
 		"has no spark plugin":                                      config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, spark]}}"),
+		"enable oom-ray in its place":                              config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, ray]}}"),
 		`has no plugin "flink"`:                                    config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, flink]}}"),
 		"projectQuotaMemory for the domain staging is 3000Mi":      config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
 		"the ResourceQuota a/b is 2Gi":                             config("logger: {}\n---\n{kind: List, items: [{kind: ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
