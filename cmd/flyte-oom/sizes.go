@@ -70,7 +70,8 @@ func adviceLine(task string, given advice.Advice) string {
 		remarks = append(remarks, given.Where())
 	}
 	line := fmt.Sprintf("  %s: %s", strings.Join(strings.Fields(task+" "+given.Group+" "+given.Name), " "), strings.Join(arguments, ", "))
-	if remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" }); len(remarks) > 0 {
+	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
+	if len(remarks) > 0 {
 		line += "  # " + strings.Join(remarks, "; ")
 	}
 	return line

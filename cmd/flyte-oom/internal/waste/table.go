@@ -24,13 +24,12 @@ type column struct {
 	of     func(Row) cell
 }
 
-// unit is that of the table: it suits the row that held the most.
+// unit is that of the table. It suits the row that held the most, but moves up to TiB-hours late, since most rows hold far less.
 func (r Report) unit() unit {
 	most := 0.0
 	for _, row := range r.rows() {
 		most = max(most, orZero(row.Held))
 	}
-	// Most rows hold far less than that one.
 	if u := unitFor(most); u.gibHours <= 1 {
 		return u
 	}
