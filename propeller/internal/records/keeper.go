@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -15,7 +16,7 @@ const cachedElements = 16384
 // Keeper finds the store for a node. It remembers the records of map elements, so that each is read
 // from the metadata store once at most, and not at all if this process wrote it.
 type Keeper struct {
-	elements *lru.Cache[elementAttempt, Loaded]
+	elements *lru.Cache[elementAttempt, cached]
 }
 
 type elementAttempt struct {
@@ -25,9 +26,15 @@ type elementAttempt struct {
 	before uint32
 }
 
+// cached has a record as text, which takes far less memory. It is empty for none.
+type cached struct {
+	text       string
+	unreadable error
+}
+
 // NewKeeper returns one that remembers nothing yet.
 func NewKeeper() Keeper {
-	elements, _ := lru.New[elementAttempt, Loaded](cachedElements) // It fails only for a size below one.
+	elements, _ := lru.New[elementAttempt, cached](cachedElements) // It fails only for a size below one.
 	return Keeper{elements}
 }
 
@@ -42,18 +49,23 @@ func (k Keeper) For(n node.Node) Store {
 
 type cachedStore struct {
 	store Store
-	cache *lru.Cache[elementAttempt, Loaded]
+	cache *lru.Cache[elementAttempt, cached]
 	key   elementAttempt
 }
 
 func (s cachedStore) Load(ctx context.Context, before uint32) (Loaded, error) {
 	s.key.before = before
-	if loaded, found := s.cache.Get(s.key); found || before == 0 {
-		return loaded, nil
+	known, found := s.cache.Get(s.key)
+	if known.text != "" {
+		record, err := idl.ParseRecord(known.text)
+		return Loaded{Record: record, Unreadable: cmp.Or(err, known.unreadable)}, nil
+	}
+	if found || before == 0 {
+		return Loaded{Unreadable: known.unreadable}, nil
 	}
 	loaded, err := s.store.Load(ctx, before)
 	if err == nil {
-		s.cache.Add(s.key, loaded)
+		s.remember(loaded)
 	}
 	return loaded, err
 }
@@ -62,7 +74,15 @@ func (s cachedStore) Save(ctx context.Context, attempt uint32, record *idl.Recor
 	err := s.store.Save(ctx, attempt, record)
 	if err == nil {
 		s.key.before = attempt + 1
-		s.cache.Add(s.key, Loaded{Record: record})
+		s.remember(Loaded{Record: record})
 	}
 	return err
+}
+
+func (s cachedStore) remember(loaded Loaded) {
+	if loaded.Record == nil {
+		s.cache.Add(s.key, cached{unreadable: loaded.Unreadable})
+	} else if text, err := idl.FormatRecord(loaded.Record); err == nil {
+		s.cache.Add(s.key, cached{text, loaded.Unreadable})
+	}
 }

@@ -2,11 +2,13 @@
 package report
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/types/known/structpb"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,11 +42,12 @@ func (r Story) Publish(phase core.PhaseInfo) {
 	if info == nil {
 		return
 	}
-	// The wrapped plugin may share its struct among events.
-	fields := map[string]*structpb.Value{}
-	maps.Copy(fields, info.CustomInfo.GetFields())
-	fields[idl.ReportKey] = r.report(phase.Phase()).Value()
-	info.CustomInfo = &structpb.Struct{Fields: fields}
+	report := r.report(phase.Phase())
+	if r.Node.IsElement && info.CustomInfo == nil {
+		info.CustomInfo = shared(report)
+	} else {
+		info.CustomInfo = withReport(info.CustomInfo, report)
+	}
 
 	// Notes become reasons only now and then, or each event would repeat them.
 	if r.News == "" && r.Node.LastPhase != core.PhaseUndefined {
@@ -56,6 +59,27 @@ func (r Story) Publish(phase core.PhaseInfo) {
 			info.AdditionalReasons = append(info.AdditionalReasons, core.ReasonInfo{Reason: reason, OccurredAt: &now})
 		}
 	}
+}
+
+// withReport makes a new struct, since the wrapped plugin may share its own among events.
+func withReport(customInfo *structpb.Struct, report *idl.Report) *structpb.Struct {
+	fields := map[string]*structpb.Value{}
+	maps.Copy(fields, customInfo.GetFields())
+	fields[idl.ReportKey] = report.Value()
+	return &structpb.Struct{Fields: fields}
+}
+
+var recentReports, _ = lru.New[string, *structpb.Struct](256) // It fails only for a size below one.
+
+// shared gives one struct for like reports. Flyte holds the events of all of a map's elements at once, and only reads them.
+func shared(report *idl.Report) *structpb.Struct {
+	key, err := json.Marshal(report)
+	customInfo, found := recentReports.Get(string(key))
+	if !found || err != nil {
+		customInfo = withReport(nil, report)
+		recentReports.Add(string(key), customInfo)
+	}
+	return customInfo
 }
 
 func (r Story) report(phase core.Phase) *idl.Report {

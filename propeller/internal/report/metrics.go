@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"errors"
+	"hash/maphash"
 	"sync"
 
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
@@ -51,8 +52,9 @@ const (
 // Metrics has no label whose values grow with the number of tasks or runs.
 type Metrics struct {
 	ooms, growths, stops, rescued, bytesAdded, held, declared, resizes, faults *prometheus.CounterVec
-	// counted holds recent attempts, since a round is repeated when its status write fails.
-	counted *lru.Cache[string, struct{}]
+	// counted holds the hashes of recent attempts, since a round is repeated when its status write fails.
+	counted *lru.Cache[uint64, struct{}]
+	seed    maphash.Seed
 	// started has the labels whose counters exist.
 	started sync.Map
 }
@@ -62,7 +64,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
 	}
-	counted, _ := lru.New[string, struct{}](16384) // It fails only for a size below one.
+	counted, _ := lru.New[uint64, struct{}](16384) // It fails only for a size below one.
 	m := &Metrics{
 		ooms:       counter("ooms_total", "Attempts that ran out of memory.", "evidence"),
 		growths:    counter("growths_total", "Retries that were given more memory."),
@@ -74,6 +76,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		resizes:    counter("resizes_total", "Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
 		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
 		counted:    counted,
+		seed:       maphash.MakeSeed(),
 	}
 	for _, fault := range []Fault{Panic, UnsupportedFlyte, UnreadableRecord, MetadataStore, Prometheus, NoSeries} {
 		m.faults.WithLabelValues(string(fault))
@@ -112,7 +115,7 @@ func (r Story) labels(more ...string) []string {
 // Count counts an attempt that has ended, once however often the round is repeated.
 func (m *Metrics) Count(r Story) {
 	first := func(what string) bool {
-		seen, _ := m.counted.ContainsOrAdd(what, struct{}{})
+		seen, _ := m.counted.ContainsOrAdd(maphash.String(m.seed, what), struct{}{})
 		return !seen
 	}
 	add := func(counter *prometheus.CounterVec, amount float64, labels ...string) {
