@@ -61,7 +61,7 @@ type annotated struct{}
 
 func (annotated) GetDashboardClient(ctrl.Manager) func(*rayv1.RayCluster, string) (dashboardclient.RayDashboardClientInterface, error) {
 	return func(cluster *rayv1.RayCluster, _ string) (dashboardclient.RayDashboardClientInterface, error) {
-		info := func(context.Context, string) (*utiltypes.RayJobInfo, error) {
+		info := func(context.Context, string) (*utiltypes.RayJobInfo, error) { //nolint:unparam // KubeRay fixes the signature.
 			status := cmp.Or(rayv1.JobStatus(cluster.Annotations["job-status"]), rayv1.JobStatusRunning)
 			return &utiltypes.RayJobInfo{JobStatus: status, Message: cluster.Annotations["job-message"]}, nil
 		}
