@@ -2,7 +2,7 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/python/bin
 LINT := $(TOOLS)/lint/bin
 # The last release: what the API is compared with, and what the upgrade starts from.
-RELEASED := 8481e91
+RELEASED := ce0d3aa
 RELEASED_TREE := .tools/released/$(RELEASED)
 
 # A commit with no tag gets a version that is valid for Python and as an image's tag.

@@ -18,7 +18,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/testaid/promise"
 )
@@ -56,6 +55,7 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				draw.Cluster.Free, draw.Cluster.UnschedulableTimeout = 0, time.Minute
 				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
 				// These have tests of their own.
+				draw.Cluster.NarrowMaps = false
 				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed, draw.LateHistory = 0, false, false, false
 				if shapes[string(draw.Task.Place)] == nil || slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
 					continue
@@ -96,7 +96,7 @@ func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool)
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
 			waits = true
-		} else if pod.Chosen() && pod.Bet != record.Below && (pod.Bet != record.Lowered || pod.Sizes[memory.Primary].Limit > pod.Declared.Limit) {
+		} else if pod.Larger() {
 			startsTimed = true
 		}
 	}

@@ -32,9 +32,9 @@ func TestOnARealNodeRequestsAreLearnt(t *testing.T) {
 	}
 
 	t.Run("a map runs wider after its first success", func(t *testing.T) {
-		// The node holds two as declared. Only the first element is quick.
-		script := `case $HOSTNAME in *-n0-0) hog 20 5;; *) hog 20 75;; esac; ` + reportsPeak(25)
-		wide := flow.Map(task("wide", "learn=request", "700Mi", script), 5)
+		// The node holds two as declared, in any order. With no lowering, no more than two ever run at once.
+		script := `hog 20 30; ` + reportsPeak(25)
+		wide := flow.Map(task("wide", "learn=request", "700Mi", script), 6)
 		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(wide), Script: kubelet.Pending})
 		runsAtOnce := func() (count int) {
 			for _, pod := range e.podsNow() {
@@ -44,8 +44,8 @@ func TestOnARealNodeRequestsAreLearnt(t *testing.T) {
 			}
 			return count
 		}
-		s.await(t, "four elements to run at once", func() bool { return runsAtOnce() == 4 })
-		assert.Equal(t, slices.Repeat([]string{"699Mi/700Mi"}, 5), e.succeeds().requests())
+		s.await(t, "four elements to run at once", func() bool { return runsAtOnce() >= 4 })
+		assert.Equal(t, slices.Repeat([]string{"699Mi/700Mi"}, 6), e.succeeds().requests())
 		for _, pod := range e.podsNow() {
 			assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
 		}

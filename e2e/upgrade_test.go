@@ -59,9 +59,18 @@ func cuts() map[string]cut {
 			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300, before: scripts(kubelet.Running),
 			ends: kubelet.Crashed, sizes: []string{"341Mi", "2Gi"},
 		},
-		"second-free-try": {
+		"after-a-free-try": {
 			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300, before: scripts(kubelet.OOMKilled, kubelet.Running),
-			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "682Mi", "2Gi"},
+			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "2Gi", "4Gi"},
+		},
+		// Its request is 1Mi below the declared one, and its stamp says "lowered".
+		"lowerable": {
+			task: flow.Task{Memory: "2Gi", Policy: "learn=request,retries=1"}, before: scripts(kubelet.Running),
+			ends: kubelet.OOMKilled, sizes: []string{"2Gi", "4Gi"},
+		},
+		"lowered": {
+			task: flow.Task{Memory: "2Gi", Policy: "learn=request,retries=1"}, history: 300, before: scripts(kubelet.Running),
+			ends: evicted, sizes: []string{"2Gi", "2Gi"},
 		},
 		"larger-free-try": {
 			task: flow.Task{Policy: "learn=raise,retries=1"}, history: 300, before: scripts(kubelet.Running),
@@ -103,6 +112,12 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			started[c.task.Name] = running{s.launch(t, cluster.Run{Workflow: workflow(c.task), Script: script})}
 		}
 	}
+	// Its counter has 3 bits, which hold its four attempts and three system retries, and one attempt more.
+	narrow := s.launch(t, cluster.Run{
+		Workflow: shapes["element"](flow.Task{Name: "narrow", Retries: 3, Policy: "retries=3"}),
+		Script:   inTurn(kubelet.Running, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled),
+	})
+	narrow.pod(0)
 	each := func(do func(name string, c cut, r running)) {
 		for name, c := range cuts() {
 			for shape := range shapes {
@@ -136,6 +151,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			assert.NotContains(t, r.reasons(), "unreadable")
 		})
 	})
+	narrow.report(&narrow.podsNow()[0], kubelet.OOMKilled)
+	assert.Contains(t, narrow.fails().GetMessage(), "no retries are left")
+	assert.Len(t, narrow.pods(), 1<<3, "a map that began with a narrow counter fills it, and does not overflow it")
 	for shape := range shapes {
 		pods := started["delay-"+shape].pods()
 		assert.Greater(t, pods[1].Seen.Sub(pods[0].Reported), 44*time.Second, "the delay is kept")

@@ -67,18 +67,18 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext, plan
 	asDeclared := object
 	sized := declared
 	// The wrapped plugin may size its own pod, or derive something from the size.
-	if plan.Chosen() || plan.OOMs > 0 {
+	if plan.Changed() || plan.OOMs > 0 {
 		object, sized, err = c.buildWith(ctx, task, plan)
 		if err != nil {
 			return stock.Built{}, err
 		}
 	}
-	sized.Apply(plan.Change, plan.Stamp, idl.Enabled(c.policy))
+	sized.Apply(plan.Change, plan.Stamp, asksForLog(c.policy))
 	c.restated = c.plugin.kind.Restate(object, sized, declared)
 	rehearse := func(ctx context.Context, kube client.Client) *wall.Refusal {
 		return c.plugin.kind.Rehearse(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
 	}
-	return stock.Built{Object: object, Chosen: plan.Chosen(), Declared: asDeclared, Rehearse: rehearse}, nil
+	return stock.Built{Object: object, Chosen: plan.Changed(), Declared: asDeclared, Rehearse: rehearse}, nil
 }
 
 func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, plan engine.Plan) (client.Object, workload.Workload, error) {
@@ -98,4 +98,11 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 	}
 	object, draft := c.draft(built)
 	return object, draft, nil
+}
+
+// asksForLog reports whether a policy names evidence that only a log shows. The end of a log can hold secrets, and
+// Flyte copies it into events and into its own log, so no other policy asks the kubelet for it.
+func asksForLog(policy *idl.Policy) bool {
+	named := len(policy.GetMessages().GetValues()) > 0 || len(policy.GetExceptions().GetNames()) > 0
+	return idl.Enabled(policy) && (named || policy.GetSigkill())
 }

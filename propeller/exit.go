@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
@@ -46,7 +47,7 @@ func succeeded(ctx context.Context, r *round, outputs *stock.Outputs, launched w
 		return false
 	}
 	complete, err := outputs.Complete(ctx, r.node.Task, r.template)
-	if !complete && err == nil && launched.Bet.Learnt() {
+	if !complete && err == nil && launched.Bet == record.Below {
 		outputs.FailForMissingOutputs()
 	}
 	return complete

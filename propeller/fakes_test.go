@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -68,7 +69,13 @@ func (k *fakeKube) Get(_ context.Context, key client.ObjectKey, object client.Ob
 	return nil
 }
 
-func (k *fakeKube) Create(_ context.Context, object client.Object, _ ...client.CreateOption) error {
+func (k *fakeKube) Create(_ context.Context, object client.Object, options ...client.CreateOption) error {
+	if slices.Contains(options, client.CreateOption(client.DryRunAll)) { // It may come from the background.
+		if k.admit == nil {
+			return nil
+		}
+		return k.admit(object.(*v1.Pod))
+	}
 	if k.calls++; k.pods[object.GetName()] != nil {
 		return apierrors.NewAlreadyExists(v1.Resource("pods"), object.GetName())
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -144,6 +145,14 @@ func (r *rig) round(t *fakeTask) core.PhaseInfo {
 		t.state = handler.TaskNodeState{PluginPhase: phase.Phase(), PluginPhaseVersion: phase.Version(), PluginState: t.newState, PluginStateVersion: 1}
 	}
 	return phase
+}
+
+// patchedRound is a round, the patches that it has asked for, and the round that their answers wake. It returns what
+// the task was told.
+func (r *rig) patchedRound(t *fakeTask) []core.ReasonInfo {
+	told := r.round(t).Info().AdditionalReasons
+	require.Eventually(r, func() bool { return r.plugin.(*oomPlugin).patcher.Len() == 0 }, time.Minute, time.Millisecond)
+	return append(told, r.round(t).Info().AdditionalReasons...)
 }
 
 func (r *rig) reader(t *fakeTask) io.OutputReader {

@@ -14,11 +14,12 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/lowering"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
@@ -38,7 +39,9 @@ type oomPlugin struct {
 	// histories is nil if the tasks of this plugin do not learn.
 	histories *learning.Memory
 	inputs    *inputs.Meter
-	lowerer   *lowering.Lowerer
+	floors    *floors.Floors
+	patcher   *patcher.Patcher
+	requests  report.Requests
 	// sampler and resizer are nil with no Prometheus.
 	sampler *sampler.Sampler
 	resizer *resizer.Resizer

@@ -60,7 +60,7 @@ func (r recaller) floor(ctx context.Context) wall.Floor {
 		pod = r.workload.PrimaryPod()
 	}
 	metadata := r.node.Task.TaskExecutionMetadata()
-	return r.plugin.lowerer.Floor(ctx, metadata.GetNamespace(), metadata.GetLabels(), pod)
+	return r.plugin.floors.Of(ctx, metadata.GetNamespace(), metadata.GetLabels(), pod)
 }
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
@@ -73,8 +73,8 @@ func (r recaller) teach(ctx context.Context, story report.Story) {
 	known := r.history(declared)
 	run := learning.Run{ID: story.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
 	run.Input, _ = r.input(ctx)
-	if story.Success != nil && story.Success.Suspicion() != nil {
-		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *story.Success.Suspicion())
+	if story.Success != nil && story.Success.EarlierLesson() != nil {
+		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *story.Success.EarlierLesson())
 	}
 	if story.Lesson != nil {
 		known.Remember(run, *story.Lesson)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 )
@@ -33,8 +32,8 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 	}
 	story := report.Story{Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result}
 	story.WouldStart = r.wouldStart(result)
-	if result.Launched.Bet == record.Lowered && r.plugin.lowerer != nil {
-		story.MeanRequest = r.plugin.lowerer.MeanRequest(r.workload.PrimaryPod(), r.workload.Primary())
+	if result.Launched.Lowerable {
+		story.MeanRequest = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
 	}
 	meanwhile := inPlace(r).news(story) + r.plugin.losses.News(story)
 	story.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")

@@ -1,16 +1,22 @@
 package propeller
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/plugin"
@@ -62,26 +68,82 @@ func TestALoweringIsAskedForOnce(t *testing.T) {
 			r.peaked()
 		}
 		for range 3 {
-			assert.False(t, r.round(task).Phase().IsTerminal())
-			r.round(queued)
+			assert.Empty(t, r.patchedRound(task))
+			r.patchedRound(queued)
 		}
 		assert.Equal(t, 1, r.kube.resizes.calls)
 	}
 }
 
-func TestLoweringsComeAtABoundedRate(t *testing.T) {
-	r := rigFor(t, wrap(podPlugin(), nil, clocktesting.NewFakeClock(time.Now())))
-	var tasks []*fakeTask
-	for range 150 {
-		tasks = append(tasks, r.runningRequest())
-	}
+func TestAThrottledLoweringIsAskedForAgain(t *testing.T) {
+	r := oomRig(t)
+	r.kube.resizes.err = apierrors.NewTooManyRequests("later", 1)
+	task := r.runningRequest()
 	for range 5 {
 		r.peaked()
 	}
-	for _, task := range tasks {
-		r.round(task)
+	r.patchedRound(task)
+	require.Zero(t, r.counted("resizes_total", "lowered"))
+
+	require.Eventually(t, func() bool { return r.plugin.(*oomPlugin).patcher.Len() == 0 }, time.Minute, time.Millisecond)
+	r.kube.resizes.err = nil
+	r.patchedRound(task)
+	assert.Equal(t, 1, r.counted("resizes_total", "lowered"))
+}
+
+func TestAThrottledDryRunIsNoAnswer(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	r := rigFor(t, wrap(podPlugin(), nil, clock))
+	var throttled atomic.Bool
+	throttled.Store(true)
+	r.kube.admit = func(pod *v1.Pod) error {
+		if strings.HasPrefix(pod.Name, "dry-run") && throttled.Load() {
+			return apierrors.NewTooManyRequests("later", 1)
+		}
+		return nil
 	}
-	assert.Equal(t, 100, r.kube.resizes.calls)
+	request := func() int64 { return plugin.SizeOf(r.container(r.runningRequest()).Resources).Request >> 20 }
+	assert.EqualValues(t, 100, request())
+
+	throttled.Store(false)
+	clock.Step(time.Minute)
+	assert.Eventually(t, func() bool { return request() == 99 }, time.Minute, 10*time.Millisecond)
+}
+
+func TestAHistoryThatCannotBeWrittenIsAFault(t *testing.T) {
+	r := oomRig(t)
+	r.files.Before = func(context.Context) error { return errors.New("access denied") }
+	task := r.runningRequest()
+	r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
+	r.round(task)
+	assert.Eventually(t, func() bool { return r.counted("faults_total", "metadata-store") > 0 }, time.Minute, time.Millisecond)
+}
+
+func TestOnlyAPolicyThatReadsTheLogAsksForIt(t *testing.T) {
+	for policy, want := range map[string]bool{
+		"retries=3": false, "learn=request,exit-codes=2": false, "messages=no room": true, "exceptions=TooBig": true, "sigkill=true": true,
+	} {
+		r := rigFor(t, Wrap(withInitContainer(podPlugin())))
+		task := r.task(policy, false)
+		r.round(task)
+		got := r.kube.pods[task.name].Spec.InitContainers[0].TerminationMessagePolicy
+		assert.Equal(t, want, got == v1.TerminationMessageFallbackToLogsOnError, policy)
+	}
+}
+
+type initContainerPlugin struct{ k8s.Plugin }
+
+func withInitContainer(entry k8s.PluginEntry) k8s.PluginEntry {
+	entry.Plugin = initContainerPlugin{entry.Plugin}
+	return entry
+}
+
+func (p initContainerPlugin) BuildResource(ctx context.Context, task core.TaskExecutionContext) (client.Object, error) {
+	built, err := p.Plugin.BuildResource(ctx, task)
+	if pod, ok := built.(*v1.Pod); ok {
+		pod.Spec.InitContainers = []v1.Container{{Name: "migrate"}}
+	}
+	return built, err
 }
 
 func TestASampleIsAFloorForTheRequest(t *testing.T) {
@@ -98,8 +160,8 @@ func TestASampleIsAFloorForTheRequest(t *testing.T) {
 	for range 5 {
 		r.peaked()
 	}
-	r.round(busy)
+	r.patchedRound(busy)
 	assert.Zero(t, r.kube.resizes.calls, "it holds 95Mi")
-	r.round(idle)
+	r.patchedRound(idle)
 	assert.Equal(t, 1, r.kube.resizes.calls)
 }

@@ -4,21 +4,19 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 )
-
-const resizeTimeout = 10 * time.Second
 
 // inPlace resizes a running pod.
 type inPlace struct{ *round }
@@ -41,36 +39,65 @@ func (p inPlace) Sample(pod resize.Pod) (resize.Samples, bool) {
 	})
 }
 
-func (p inPlace) Resize(ctx context.Context, step resize.Step) resize.Step {
-	ctx, cancel := context.WithTimeout(ctx, resizeTimeout)
-	defer cancel()
-	pod := p.workload.PrimaryPod()
-	patch := client.StrategicMergeFrom(pod, client.MergeFromWithOptimisticLock{})
-	switch err := p.plugin.kube.GetClient().SubResource("resize").Patch(ctx, step.Applied(pod), patch); {
-	case err == nil:
+func (p inPlace) Resize(step resize.Step) resize.Step {
+	// An answer wakes the workflow. If that round asked again, a refusal would repeat without pause.
+	if earlier, answered := p.plugin.resizer.TakeAnswer(node.PodName(p.node.Task)); answered {
+		return earlier
+	}
+	if len(step.Sizes) == 0 {
 		return step
-	case apierrors.IsConflict(err):
-		return resize.Step{} // The cached pod was stale.
-	case step.GivesUp:
-		return resize.Step{Obstacle: "The node can never hold the resize, and taking it back has failed. " + refusal(err), GivesUp: isHopeless(err)}
-	default:
-		logger.Warnf(ctx, "flyte-oom: cannot resize %s: %v", node.PodName(p.node.Task), err)
-		return resize.Step{Obstacle: refusal(err), GivesUp: isHopeless(err)}
+	}
+	done := p.afterGrowing(step)
+	if step.Lowers {
+		done = p.afterLowering()
+	}
+	p.plugin.patcher.Add(patcher.Patch{Pod: p.workload.PrimaryPod(), Step: step, Done: done})
+	return resize.Step{}
+}
+
+// afterGrowing keeps the API server's answer for the next round to tell. It runs after this round has ended, so it
+// must not use the task's context.
+func (p inPlace) afterGrowing(step resize.Step) func(error) {
+	plugin, name := p.plugin, node.PodName(p.node.Task)
+	workflow := p.node.Task.TaskExecutionMetadata().GetOwnerID()
+	return func(err error) {
+		switch {
+		case err == nil:
+		case apierrors.IsConflict(err):
+			step = resize.Step{} // The cached pod was stale.
+		case step.GivesUp:
+			const failed = "The node can never hold the resize, and taking it back has failed. "
+			step = resize.Step{Obstacle: failed + refusal(err), GivesUp: isHopeless(err)}
+		default:
+			logger.Warnf(context.Background(), "flyte-oom: cannot resize %s: %v", name, err)
+			step = resize.Step{Obstacle: refusal(err), GivesUp: isHopeless(err)}
+		}
+		plugin.resizer.Answer(name, step)
+		if err == nil || patcher.IsAnswer(err) {
+			plugin.alarms.Add(workflow)
+		}
 	}
 }
 
-func (p inPlace) Lower(ctx context.Context, request int64) (wait time.Duration) {
-	p.lowered, wait = p.plugin.lowerer.Lower(ctx, p.workload.PrimaryPod(), p.workload.Primary(), request)
-	return wait
+// afterLowering counts a lower request. After a failed call, a later round asks again.
+func (p inPlace) afterLowering() func(error) {
+	plugin, pod := p.plugin, p.workload.PrimaryPod()
+	request := memory.SizeOf(p.workload.Primary().Resources).Request
+	lowered := plugin.metrics.Resizes(report.Story{Mode: p.settings.Mode, Scope: p.scope, Node: p.node}, report.ResizeLowered)
+	return func(err error) {
+		if err == nil {
+			lowered.Inc()
+			plugin.requests.Lowered(pod.UID, request, plugin.clock.Now())
+		} else if !apierrors.IsConflict(err) {
+			logger.Warnf(context.Background(), "flyte-oom: %s keeps its request: %v", pod.Name, err)
+		}
+	}
 }
 
 // news returns what the user has not been told yet, if anything.
 func (p inPlace) news(story report.Story) string {
-	if p.lowered {
-		p.plugin.metrics.Resize(story, report.ResizeLowered)
-	}
 	step := story.Resize
-	if step == nil {
+	if step.Reason == "" && step.Obstacle == "" {
 		return ""
 	}
 	name := node.PodName(p.node.Task)
@@ -79,10 +106,10 @@ func (p inPlace) news(story report.Story) string {
 	}
 	switch {
 	case p.plugin.resizer.Tell(name, step.Reason):
-		p.plugin.metrics.Resize(story, report.ResizeAsked)
+		p.plugin.metrics.Resizes(story, report.ResizeAsked).Inc()
 		return step.Reason
 	case p.plugin.resizer.Tell(name, step.Obstacle):
-		p.plugin.metrics.Resize(story, report.ResizeHindered)
+		p.plugin.metrics.Resizes(story, report.ResizeHindered).Inc()
 		return step.Obstacle + ". The pod runs on"
 	default:
 		return ""
@@ -99,7 +126,7 @@ func isHopeless(err error) bool {
 func refusal(err error) string {
 	var status apierrors.APIStatus
 	switch {
-	case !errors.As(err, &status) || status.Status().Code >= 429:
+	case !errors.As(err, &status) || !patcher.IsAnswer(err):
 		return "The API server did not answer the resize"
 	case status.Status().Reason == metav1.StatusReasonNotFound || status.Status().Reason == metav1.StatusReasonMethodNotAllowed:
 		return "This cluster cannot resize a running pod, which takes Kubernetes 1.33"

@@ -76,8 +76,10 @@ func (r *resizingRig) interval() (told []core.ReasonInfo) {
 	r.clock.Step(usage.NewConfig().Interval)
 	<-r.woken
 	for i, task := range r.running {
-		if phase := r.round(task); i == 0 {
-			told = phase.Info().AdditionalReasons
+		if i == 0 {
+			told = r.patchedRound(task)
+		} else {
+			r.round(task)
 		}
 	}
 	return told
@@ -129,7 +131,7 @@ func TestTheKubeletsReasonIsQuoted(t *testing.T) {
 		pod.Spec.Containers[0].Resources.Limits[v1.ResourceMemory] = resource.MustParse("200Mi")
 		condition.Status = v1.ConditionTrue
 		pod.Status.Conditions = []v1.PodCondition{condition}
-		assert.Contains(t, r.round(r.running[0]).Info().AdditionalReasons[0].Reason, condition.Message)
+		assert.Contains(t, r.patchedRound(r.running[0])[0].Reason, condition.Message)
 	}
 }
 
@@ -153,7 +155,7 @@ func TestATakeBackThatTheClusterForbidsIsTriedOnce(t *testing.T) {
 	pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
 	pod.Spec.Containers[0].Resources.Limits[v1.ResourceMemory] = resource.MustParse("200Mi")
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible}}
-	assert.Contains(t, r.round(r.running[0]).Info().AdditionalReasons[0].Reason, "can never hold the resize, and taking it back has failed")
+	assert.Contains(t, r.patchedRound(r.running[0])[0].Reason, "can never hold the resize, and taking it back has failed")
 	r.round(r.running[0])
 	assert.Equal(t, 1, r.kube.resizes.calls)
 }

@@ -44,7 +44,6 @@ type round struct {
 	workload workload.Workload
 	// drafted is the workload as it was last built.
 	drafted workload.Workload
-	lowered bool
 	// remarks are the host's own notes for the event.
 	remarks []string
 	// restated are those about the object that was built last.

@@ -23,11 +23,12 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/lowering"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
@@ -90,7 +91,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	}
 	p := &oomPlugin{
 		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: kind.NewWaits(), inputs: inputs.NewMeter(),
-		lateStarts: node.NewLateStarts(), losses: report.NewLosses(),
+		lateStarts: node.NewLateStarts(), losses: report.NewLosses(), requests: report.NewRequests(),
 		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
 	p.wouldStarts, _ = lru.New[types.NamespacedName, memory.Size](1 << 14) // It fails only for a size below one.
@@ -98,9 +99,11 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	if err != nil {
 		return nil, err
 	}
+	node.WidenMapCounters(ctx)
 	if jobs == nil {
 		p.kind = kind.Pods{}
-		p.lowerer = lowering.New(kube.GetClient(), clock)
+		p.floors = floors.New(kube.GetClient(), clock)
+		p.patcher = patcher.Start(ctx, kube.GetClient())
 		p.whyNoResizer = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
 		if cfg.Prometheus != nil {
 			client, err := usage.NewClient(*cfg.Prometheus)
@@ -114,7 +117,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, failed)
 			p.resizer = resizer.Start(ctx, client, cfg.Prometheus.Interval, clock, p.alarms.Add, failed)
 		}
-		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock)
+		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock,
+			func() { p.metrics.Fault(report.MetadataStore) })
 		return p, err
 	}
 	if elsewhere, ok := jobs.(Abstainer); ok && elsewhere.Abstain() != "" {

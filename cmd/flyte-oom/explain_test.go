@@ -35,7 +35,7 @@ func loadCases(t *testing.T, name string) (cases []failureCase) {
 }
 
 func TestEveryCaseGetsItsAnswer(t *testing.T) {
-	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"), loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml")) {
+	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"), loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml"), loadCases(t, "words.yaml")) {
 		t.Run(c.Name, func(t *testing.T) {
 			errorFlags := [][]string{nil}
 			if c.Error != nil {

@@ -38,12 +38,9 @@ type Host interface {
 	Observe(ctx context.Context) (Sighting, error)
 	// Sample returns the latest use of a running pod. It reports false if the host cannot resize the pod.
 	Sample(pod resize.Pod) (resize.Samples, bool)
-	// Resize never fails, since the pod runs on whatever happens. It returns the step as it turned out.
-	Resize(ctx context.Context, step resize.Step) resize.Step
-
-	// Lower gives the primary container a smaller request in place. If the cluster refuses, nothing changes. It returns
-	// how long to wait if it cannot ask just now.
-	Lower(ctx context.Context, request int64) time.Duration
+	// Resize asks for the step's sizes in the background, if it has any. It returns what there is to tell: how an
+	// earlier step has turned out, or else this step's obstacle.
+	Resize(step resize.Step) resize.Step
 
 	// Report makes the result take effect, and tells of it.
 	Report(ctx context.Context, result Result)
@@ -154,8 +151,8 @@ type Result struct {
 	Losing string
 	// WouldStart is the size that observe mode has not given the attempt.
 	WouldStart memory.Size
-	// Resize is nil unless the pod runs and may grow in place.
-	Resize *resize.Step
+	// Resize is what there is to tell about growth in place.
+	Resize resize.Step
 	// Success lets the host add a peak to the lesson later.
 	Success *Success
 	// Notes tell the user what did not go as the policy says.

@@ -7,6 +7,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -28,38 +29,69 @@ func withinReach(diagnosis diagnose.Diagnosis, ours memory.Sizes) diagnose.Diagn
 	return diagnosis
 }
 
-// atProvenSizes gives each kill the size that it speaks against. After a resize, only the kernel's kill speaks
-// against the new size: a heap or a volume keeps the size that it had at launch.
-func atProvenSizes(diagnosis diagnose.Diagnosis, began memory.Sizes) diagnose.Diagnosis {
+// atProvenSizes gives each kill the size that it shows to be too small. After a resize, only the kernel's kill
+// shows that of the new size: a heap or a volume keeps the size that it had at launch.
+func atProvenSizes(diagnosis diagnose.Diagnosis, launched workload.Launched) diagnose.Diagnosis {
 	diagnosis.Kills = slices.Clone(diagnosis.Kills)
-	for i, kill := range diagnosis.Kills {
-		byKernel := kill.Evidence == diagnose.OOMKilled && kill.Conclusive()
-		if size, resized := began[kill.ID]; resized && !byKernel {
-			diagnosis.Kills[i].Size = size
+	for i := range diagnosis.Kills {
+		kill := &diagnosis.Kills[i]
+		if size, resized := launched.Began[kill.ID]; resized && (kill.Evidence != diagnose.OOMKilled || kill.Survived) {
+			kill.Size = size
+		}
+		// The 1Mi that only made the request lowerable does not count.
+		if kill.ID == memory.Primary && launched.Lowerable && (launched.Bet == record.NoBet || launched.Bet == record.Above) {
+			kill.Size = memory.Scale(launched.Declared, kill.Size.Limit)
 		}
 	}
 	return diagnosis
 }
 
-// weigh finds the next sizes. Where learning has led the primary container off the way up from its declared
-// size, it rejoins that way. The task then has all that it would have had with learn=off.
-func weigh(f Failure, kills []diagnose.Kill) grow.Options {
-	bet := f.Launched.Bet
-	declared := f.Launched.Declared
-	ceiling := f.Ceiling
+// mayBeTheNodes reports whether a full node, and not the limit, may have caused a kernel kill.
+func mayBeTheNodes(kill diagnose.Kill) bool {
+	return kill.Evidence == diagnose.OOMKilled && !kill.Survived && memory.Requested(kill.Size) < kill.Size.Limit
+}
+
+func withUncertainKernelKills(f Failure) Failure {
+	f.Diagnosis.Kills = slices.Clone(f.Diagnosis.Kills)
+	for i, kill := range f.Diagnosis.Kills {
+		f.Diagnosis.Kills[i].Uncertain = mayBeTheNodes(kill)
+	}
+	return f
+}
+
+// growthOptions finds the next sizes. After a learnt or a carried size, the primary container goes on with the sizes
+// that growth from the declared size reaches, so it gets all that it would have had with learn=off.
+func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
+	bet, declared, ceiling := f.Launched.Bet, f.Launched.Declared, f.Ceiling
 	if bet.Learnt() && slices.ContainsFunc(kills, diagnose.Kill.Conclusive) {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
 	}
-	strayed := (bet.Learnt() || bet == record.Carried) && declared.Limit > 0
-	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) memory.Size {
-		if !strayed || kill.ID != memory.Primary || kill.Evidence == diagnose.Eviction {
-			return grow.Next(kill, f.ladder())
+	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
+		next := grow.Next(kill, f.ladder())
+		if kill.ID != memory.Primary || declared.Limit == 0 {
+			return next, next != kill.Size
 		}
-		next := grow.NextFrom(declared, kill, f.ladder())
+		if (bet.Learnt() || bet == record.Carried) && kill.Evidence != diagnose.Eviction {
+			next = grow.NextFrom(declared, kill, f.ladder())
+		}
 		if next.Request == 0 {
-			return memory.Scale(kill.Size, next.Limit) // The first release did not stamp the declared request.
+			next = memory.Scale(kill.Size, next.Limit) // Some releases did not stamp the declared request.
 		}
-		return next
+		if next == kill.Size && !kill.Conclusive() && reachedCeilingEarly(f) {
+			return memory.Size{Request: next.Limit, Limit: next.Limit}, true
+		}
+		return next, next != kill.Size
 	})
+}
+
+// reachedCeilingEarly reports whether the task could still grow if it had started as declared. An uncertain kill
+// would then get a retry, so it gets one here too. That retry requests its whole limit, which rules out the node.
+func reachedCeilingEarly(f Failure) bool {
+	limit := f.Launched.Declared.Limit
+	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeTry, f.Attempt)
+	for range min(earlier, grow.MostSteps) {
+		limit = f.ladder().Step(limit)
+	}
+	return limit < f.Ceiling.Bytes
 }

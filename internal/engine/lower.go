@@ -1,12 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 )
 
@@ -22,7 +22,7 @@ type Lowering struct {
 	request learn.Request
 }
 
-// Lowering takes the Start of a pod that is there already.
+// Lowering takes the Start of a pod that exists already.
 func (s Start) Lowering() Lowering {
 	if s.History == nil || !LearnsRequest(s.Policy) || s.Floor.Fixed != "" || s.lacksInput() {
 		return Lowering{}
@@ -31,31 +31,43 @@ func (s Start) Lowering() Lowering {
 	return Lowering{learn.For(s.Policy, declared.Limit, *s.History).Request(memory.Requested(declared))}
 }
 
-// For returns the request for a pod that has been changed so many times, or zero to leave it. It is never below least.
-func (l Lowering) For(request, least int64, changes int) int64 {
-	if changes >= len(loweringSteps) {
+// LivePod is a pod that waits or runs.
+type LivePod struct {
+	// Request is what it asks for now, and Least the lowest request that it may get.
+	Request, Least int64
+	// Changes counts the resizes that it has had.
+	Changes int
+	// Age is how long it has been running.
+	Age time.Duration
+}
+
+// For returns the pod's next request, or zero to leave it. A pod that has run far longer than any known run is
+// doing other work than they did, so their peaks say nothing about it.
+func (l Lowering) For(pod LivePod) int64 {
+	if pod.Changes >= len(loweringSteps) || pod.Age > 2*l.request.Longest+time.Minute {
 		return 0
 	}
-	step := loweringSteps[changes]
-	wanted := max(l.request.Bytes, least)
-	if l.request.Peaks < step.peaks || wanted > request/100*step.keeps {
+	step := loweringSteps[pod.Changes]
+	wanted := max(l.request.Bytes, pod.Least)
+	if l.request.Peaks < step.peaks || wanted > pod.Request/100*step.keeps {
 		return 0
 	}
 	return wanted
 }
 
-// lowerInPlace passes on what other runs have shown since the pod was created. held is the most that it is known to have used.
-func lowerInPlace(ctx context.Context, host Host, round Round, pod resize.Pod, held int64) (again time.Duration) {
-	launched := pod.Launched()
-	changes, possible := pod.Changes()
-	if launched.Bet != record.Lowered || len(launched.Began) > 0 || !possible || changes >= len(loweringSteps) {
-		return 0
+// lowerInPlace applies what other runs have shown since the pod was created. used is the most that the pod is known
+// to have used.
+func lowerInPlace(ctx context.Context, host Host, round Round, seen Sighting, used int64) resize.Step {
+	pod := resize.Pod{Workload: seen.Workload}
+	if !seen.Launched.Lowerable || len(seen.Launched.Began) > 0 || pod.Changes() >= len(loweringSteps) {
+		return resize.Step{}
 	}
-	start := recall(ctx, host, round, memory.Sizes{memory.Primary: launched.Declared})
+	start := recall(ctx, host, round, memory.Sizes{memory.Primary: seen.Launched.Declared})
 	size := pod.Asked()
-	request := start.Lowering().For(size.Request, max(memory.WholeMi(held), start.Floor.Under(size.Limit)), changes)
-	if request == 0 {
-		return 0
-	}
-	return host.Lower(ctx, request)
+	return pod.Lower(start.Lowering().For(LivePod{
+		Request: size.Request,
+		Least:   max(memory.WholeMi(used), start.Floor.Under(size.Limit)),
+		Changes: pod.Changes(),
+		Age:     round.Now.Sub(cmp.Or(seen.Wait.Started, round.Now)),
+	}))
 }

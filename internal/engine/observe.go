@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
@@ -51,20 +50,19 @@ func (o observer) Observe(ctx context.Context) (Sighting, error) {
 	seen.Settling = 0
 	seen.Declared = nil
 	seen.Launched.Resizable = true
+	seen.Launched.Lowerable = false
 	if !seen.Launched.Chosen() && learn.Enabled(o.Round().Policy) {
 		seen.Launched.Declared = seen.Launched.Sizes[memory.Primary]
 	}
 	return seen, err
 }
 
-func (observer) Resize(_ context.Context, step resize.Step) resize.Step {
+func (observer) Resize(step resize.Step) resize.Step {
 	if step.Reason != "" {
 		step.Reason = ifEnforced + step.Reason
 	}
 	return step
 }
-
-func (observer) Lower(context.Context, int64) time.Duration { return 0 }
 
 func (o observer) Report(ctx context.Context, result Result) {
 	if result.Started != "" {
@@ -88,7 +86,7 @@ const mostForecast = 12
 
 // forecast lists the sizes that would follow if each were killed in the same way.
 func forecast(result Result) string {
-	if result.failure == nil || len(result.Kills) == 0 || !result.Kills[0].Conclusive() {
+	if result.failure == nil || len(result.Kills) == 0 || !result.Kills[0].Evidence.Conclusive() {
 		return ""
 	}
 	var sizes []string

@@ -74,13 +74,13 @@ func (v Verdict) replaced(code, reason string, retry bool) *Verdict {
 
 // isSystemRetry reports whether Flyte makes another attempt, and spends a system retry on it.
 func (v Verdict) isSystemRetry(r Round) bool {
-	return v.Retry && v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && r.balance().HasSystemRetry
+	return v.Retry && v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && r.attemptsLeft().hasSystemRetry
 }
 
 // retried reports whether Flyte makes another attempt after this verdict.
 func (v Verdict) retried(r Round) bool {
-	if v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && !r.Funds.Shared {
+	if v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && !r.Funds.IgnoreRetryCause {
 		return v.isSystemRetry(r)
 	}
-	return v.Retry && r.balance().OwnRetries > 0
+	return v.Retry && r.attemptsLeft().ownRetries > 0
 }

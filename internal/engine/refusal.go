@@ -14,12 +14,12 @@ const mostRefusals = 8
 // afterRefusal returns the start to try next, once the API server has refused a plan for good. It reports
 // false if nothing is left to try.
 func afterRefusal(s Start, refused Plan, refusal wall.Refusal) (Start, bool) {
-	if !refused.Chosen() || len(s.refusals) >= mostRefusals {
+	if !refused.Changed() || len(s.refusals) >= mostRefusals {
 		return s, false
 	}
 	var next string
 	switch clipped := clip(s, refused.Sizes, refusal); {
-	case refused.Bet.Learnt():
+	case refused.Bet.Learnt() || refused.Lowerable:
 		s.Record = s.Record.Dropped()
 		next = "starts as declared"
 	case clipped != nil && refused.Bet != record.Carried:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -33,7 +34,7 @@ func TestLearningTheRequest(t *testing.T) {
 		edit    func(*Start)
 		want    string
 	}{
-		"a first run":           {want: "declared lowered 1023Mi/1Gi the request is not learnt yet"},
+		"a first run":           {want: "declared  1023Mi/1Gi"},
 		"with no peaks":         {history: runs(3, 0), want: "declared  1Gi/1Gi the request is not learnt, since no run has a peak"},
 		"a steady task":         {history: runs(100, 300), want: "learnt lowered 316Mi/1Gi"},
 		"a few large runs":      {history: slices.Concat(runs(80, 300), runs(20, 900)), want: "learnt lowered 316Mi/1Gi"},
@@ -64,8 +65,9 @@ func TestARequestIsLoweredThreeTimesAtMost(t *testing.T) {
 	request, changes := 1023*idl.Mi, 0
 	for peaks := range learn.MaxObservations {
 		lowering := starting(t, "learn=request", func(s *Start) { s.History = &learn.History{Observations: runs(peaks, 100)} }).Lowering()
-		assert.Zero(t, lowering.For(request, request-idl.Mi, changes), "what it is known to use would free too little")
-		if lower := lowering.For(request, 0, changes); lower > 0 {
+		assert.Zero(t, lowering.For(LivePod{Request: request, Least: request - idl.Mi, Changes: changes}), "what it is known to use would free too little")
+		assert.Zero(t, lowering.For(LivePod{Request: request, Changes: changes, Age: time.Hour}), "no known run took that long")
+		if lower := lowering.For(LivePod{Request: request, Changes: changes}); lower > 0 {
 			request, changes = lower, changes+1
 		}
 	}

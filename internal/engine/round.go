@@ -79,9 +79,11 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 		result.Outcome = refused(round, plan.Launched, *refusal)
 	case refusal != nil:
 		result.Waiting = "Waiting for room in the ResourceQuota: " + refusal.Message
-		result.Outcome, result.WakeAfter = unfinished(round, plan.Launched, wall.Wait{Message: result.Waiting})
+		fallthrough
 	case creation.Waiting != "":
-		result.Outcome, result.WakeAfter = unfinished(round, plan.Launched, wall.Wait{Message: creation.Waiting})
+		delay, _ := delayOf(round)
+		wait := wall.Wait{Message: cmp.Or(result.Waiting, creation.Waiting), ForQuota: true, Since: round.Funds.Started.Add(delay)}
+		result.Outcome, result.WakeAfter = unfinished(round, plan.Launched, wait)
 	case creation.Created:
 		result.Started = explainStart(result.Launched, plan.Grounds)
 	}
@@ -93,7 +95,7 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation, error) {
 	var plan Plan
 	start := Start{Round: round}
-	order := Order{Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Funds.Attempts + round.balance().Added}
+	order := Order{Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Funds.Attempts + round.attemptsLeft().added}
 	order.Plan = func(declared memory.Sizes) Plan {
 		if start.Declared == nil {
 			start = recall(ctx, host, round, declared)

@@ -22,17 +22,20 @@ func explain(s settlement) string {
 	var reason string
 	switch {
 	case s.rule.free:
-		reason = explainLostBet(s) + ", at no cost to the task's retries"
-	case s.noWayBack:
-		reason = Unchanged + "the evidence is a guess, and Flyte leaves no attempt to take it back with"
-	case s.rule.move != stay:
+		reason = explainLostBet(s)
+		if s.payer != record.OwnRetry {
+			reason += ", at no cost to the task's retries"
+		}
+	case len(s.Diagnosis.Kills) > 0 && s.rule.move == stay:
+		reason = Unchanged + s.options.Killed() + " does not prove that it needs more, and " + s.Funds.WhyLimited
+	case len(s.Diagnosis.Kills) > 0:
 		lastTry := s.payer == record.Nobody
 		reason = s.options.Words(lastTry, s.Record.Ledger.TriedBefore(s.Attempt))
 		if s.action != s.options.Action(lastTry) {
 			reason += ". Flyte blames the cluster, so it retries at the same size"
 		}
 		if lastTry && s.action == grow.Grow && s.Funds.Spare == 0 {
-			reason += ". Only declaring more helps here, since " + s.Funds.Scarcity
+			reason += ". Only declaring more helps here, since " + s.Funds.WhyLimited
 		}
 	case givesUp(s.Failure):
 		reason = "Not retried, since the policy has only-oom=true: " + s.Diagnosis.Reason
@@ -46,34 +49,38 @@ func explain(s settlement) string {
 }
 
 func explainLostBet(s settlement) string {
-	launch := s.Launched.Sizes.Under(s.Launched.Began)
-	had := launch[memory.Primary]
-	next := s.Launched.Declared
-	if s.rule.move == stay {
-		next = had
+	launch := s.Launched.AtLaunch()
+	had, declared := launch[memory.Primary], s.Launched.Declared
+	what := "Failed"
+	if len(s.Diagnosis.Kills) > 0 {
+		what = s.options.Killed()
+	} else if s.class == evicted {
+		what = "Evicted"
+	} else if s.class == killedProcess {
+		what = "A process was killed"
 	}
 	switch {
 	case s.action == grow.Grow:
 		return grow.Describe(s.options.Growths)
-	case s.class == neverStarted && s.payer == record.FreeTry:
+	case s.class == notStarted && s.Launched.Bet.Learnt():
 		return fmt.Sprintf("The learnt size is %s, but %s. Retrying as declared", launch, explainNoStart(s.Failure))
-	case s.class == neverStarted:
+	case s.class == notStarted:
 		return fmt.Sprintf("The guessed size is %s, but %s. Retrying at the size before", launch, explainNoStart(s.Failure))
 	case s.Launched.Bet == record.Lowered:
-		kept, _ := keptLimit(s)
-		return fmt.Sprintf("Ended from outside, with a request that was lowered to %s; retrying with a request of %s", idl.FormatMemory(had.Request), idl.FormatMemory(kept.Request))
+		return fmt.Sprintf("%s, which its request of %s may have caused; retrying with a request of %s",
+			what, idl.FormatMemory(had.Request), idl.FormatMemory(memory.Scale(declared, had.Limit).Request))
 	case s.Launched.Bet == record.Below:
-		return fmt.Sprintf("Failed at %s, below the declared size; retrying with %s", had, next)
+		return fmt.Sprintf("Failed at %s, below the declared size; retrying with %s", had, declared)
 	default:
-		return fmt.Sprintf("Failed at the learnt size of %s; retrying with %s", had, next)
+		return what + ", which its learnt size may have caused; retrying"
 	}
 }
 
 func explainNoStart(f Failure) string {
-	if f.Outwaited == 0 {
+	if f.GaveUpAfter == 0 {
 		return "it did not start"
 	}
-	return "it has not started for " + scalar.FormatDuration(f.Outwaited) + quoted(f.Wait.Message)
+	return "it has not started for " + scalar.FormatDuration(f.GaveUpAfter) + quoted(f.Wait.Message)
 }
 
 // quoted is the cluster's message as the end of a sentence.
@@ -110,28 +117,33 @@ func explainRefusal(r Round, launched workload.Launched, refusal wall.Refusal) s
 
 // explainWait takes zero for a wait with no bound.
 func explainWait(f Failure, timeout time.Duration) string {
-	waiting := explainNeed(f.Round, f.Launched) + ", and has no node yet. "
-	if f.Wait.Short != "" {
-		return explainNeed(f.Round, f.Launched) + ", and the pods of the group " + f.Wait.Short + " are not all created yet"
+	need, bound := explainNeed(f.Round, f.Launched), scalar.FormatDuration(timeout)
+	switch {
+	case f.Wait.Short != "":
+		return need + ", and the pods of the group " + f.Wait.Short + " are not all created yet"
+	case timeout == 0:
+		return need + ", and has no node yet. If no node can ever hold that size, it waits until it is aborted or times out"
+	case f.Wait.ForQuota:
+		return need + ", and has no room in the ResourceQuota yet. It fails if it has none after " + bound
+	default:
+		return need + ", and has no node yet. It fails if it has none after " + bound
 	}
-	if timeout == 0 {
-		return waiting + "If no node can ever hold that size, it waits until it is aborted or times out"
-	}
-	return waiting + "It fails if it has none after " + scalar.FormatDuration(timeout)
 }
 
-func explainUnplaced(f Failure, timeout time.Duration) string {
+func explainTimeout(f Failure, timeout time.Duration) string {
 	setting := "plugins.oom.unschedulable-timeout"
 	if timeout != f.UnschedulableTimeout {
-		setting = fmt.Sprint(devicePatience, " times ", setting)
+		setting = fmt.Sprint(queuePatience, " times ", setting)
 	}
-	obstacle := "no node could hold that size for " + scalar.FormatDuration(timeout) + " (" + setting + ")"
-	return explainWall(f.Round, f.Launched, obstacle+quoted(f.Wait.Message), "add larger nodes")
-}
-
-func explainShort(f Failure, timeout time.Duration) string {
-	obstacle := fmt.Sprintf("the pods of the group %s were not all created within %s, as when a ResourceQuota cannot hold them", f.Wait.Short, scalar.FormatDuration(timeout))
-	return explainWall(f.Round, f.Launched, obstacle, "raise the ResourceQuota")
+	waited := scalar.FormatDuration(timeout) + " (" + setting + ")"
+	obstacle, remedy := "no node could hold that size for "+waited+quoted(f.Wait.Message), "add larger nodes"
+	if f.Wait.ForQuota {
+		obstacle, remedy = "the ResourceQuota had no room for it for "+waited, "raise the ResourceQuota"
+	} else if f.Wait.Short != "" {
+		obstacle, remedy = fmt.Sprintf("the pods of the group %s were not all created within %s, "+
+			"as when a ResourceQuota cannot hold them", f.Wait.Short, scalar.FormatDuration(timeout)), "raise the ResourceQuota"
+	}
+	return explainWall(f.Round, f.Launched, obstacle, remedy)
 }
 
 const anyRetry = ". Any retry gives "

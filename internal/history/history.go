@@ -34,6 +34,9 @@ const (
 
 // History is safe for concurrent use. None of its methods fails: at worst, it knows less.
 type History struct {
+	// WriteFailed is called for each write that fails, unless it is nil. Set it before the first Add.
+	WriteFailed func()
+
 	files Files
 	ttl   time.Duration
 	clock clock.WithTicker
@@ -173,6 +176,9 @@ func (h *History) flush(ctx context.Context, t *task) {
 	}
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot update %s: %v", h.files.path(t.key), err)
+		if h.WriteFailed != nil {
+			h.WriteFailed()
+		}
 	}
 	if err == nil || errors.Is(err, errNewerVersion) || h.writes.NumRequeues(t) >= writeRetries {
 		h.writes.Forget(t)

@@ -2,6 +2,8 @@ package diagnose
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -25,6 +27,14 @@ func evictedUsage(message string) map[string]int64 {
 		usage[match[1]] = idl.MemoryBytes(match[2])
 	}
 	return usage
+}
+
+func evictedByNodePressure(pod *v1.Pod) bool {
+	const words = "low on resource"
+	return strings.Contains(pod.Status.Message, words) ||
+		slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+			return c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue && strings.Contains(c.Message, words)
+		})
 }
 
 func evictionKills(attempt Attempt) []Kill {

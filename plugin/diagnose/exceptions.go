@@ -51,7 +51,7 @@ func (r raised) counts(listed []string) bool {
 	if isAboutAGPU(r.message) && (r.is(alsoForGPUs) || !slices.ContainsFunc(listed, r.goesBy)) {
 		return false
 	}
-	_, hopeless := findSaying(noCure, r.text())
+	_, hopeless := findSaying(noCure, r.site+"\n"+r.text())
 	return !hopeless
 }
 

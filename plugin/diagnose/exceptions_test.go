@@ -24,4 +24,10 @@ func TestWhichExceptionsCount(t *testing.T) {
 		_, matched := matchException(unwrapped([]raised{{name: example.Name, message: example.Message}}), example.Listed)
 		assert.Equal(t, example.Counts, matched, "%+v", example)
 	}
+	// A sign with no example could be missing from the Python package.
+	for _, s := range signs {
+		if s.means == noCure {
+			assert.True(t, s.words.Match(content), "no example says %s", s.words)
+		}
+	}
 }

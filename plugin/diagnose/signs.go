@@ -14,8 +14,8 @@ const (
 	proof meaning = iota
 	// refusal is host memory that was not granted. A limit of the program's own can be the cause, so it is a guess.
 	refusal
-	// lostChild is a child process that may have got SIGKILL.
-	lostChild
+	// lostWorker is a pool's worker that has gone, perhaps by SIGKILL.
+	lostWorker
 	// optIn counts only if the policy lists it.
 	optIn
 	// noCure never counts, whatever the policy lists.
@@ -47,24 +47,27 @@ var signs = []sign{
 	{means: alsoForGPUs, class: "ArrowMemoryError"},
 	{means: alsoForGPUs, class: "RuntimeError"},
 	{means: closing, class: "CalledProcessError"},
-	{means: lostChild, class: "BrokenProcessPool"},
-	{means: lostChild, class: "DeadKernelError"},
-	{means: lostChild, words: says(`died with <Signals\.SIGKILL|died with signal 9\b|SIGKILL\(-9\)`)},
+	{means: lostWorker, class: "BrokenProcessPool"},
+	{means: lostWorker, class: "DeadKernelError"},
+	{means: lostWorker, class: "TerminatedWorkerError"},
+	{means: lostWorker, class: "WorkerLostError"},
+	{means: lostWorker, words: says(`subprocesses has abruptly died`)},
+	{means: noCure, words: says(`[Pp]arser stack overflow|[/\\]ast\.py", line \d+, in parse$`), note: "the depth of Python's parser"},
+	{means: noCure, words: says(`write\+execute memory`), note: "a security setting"},
 	{means: noCure, words: says(`can't start new thread`), note: threadLimit},
 
 	// DuckDB and Ray size themselves from the container, and raise before the kernel would kill them.
 	{means: proof, class: "duckdb.OutOfMemoryException"},
 	{means: noCure, words: says(`failed to offload|max_temp_directory_size`), note: "a full spill disk"},
 	{means: proof, class: "ray.OutOfMemoryError"},
-	{means: lostChild, class: "WorkerCrashedError"},
+	{means: lostWorker, class: "WorkerCrashedError"},
 	// Dask
-	{means: lostChild, class: "KilledWorker"},
+	{means: lostWorker, class: "KilledWorker"},
 
 	// torch
 	{means: refusal, words: says(`DefaultCPUAllocator: (can't allocate|not enough) memory`)},
 	{means: closing, class: "ChildFailedError"},
 	{means: closing, class: "ProcessExitedException"},
-	{means: lostChild, words: says(`terminated with signal SIGKILL|killed by signal: Killed`)},
 	{means: noCure, words: says(`unable to mmap \d+ bytes`), note: mappingLimit},
 	// TensorFlow
 	{means: refusal, words: says(`OOM when allocating tensor.*device:CPU`)},
@@ -104,9 +107,8 @@ var signs = []sign{
 	{means: noCure, words: says(`unable to create (new )?native thread`), note: threadLimit},
 	{means: noCure, words: says(`OutOfMemoryError: Map failed`), note: mappingLimit},
 
-	// Launchers, such as torchrun, mpirun, srun, DeepSpeed, Nextflow and make
-	{means: lostChild, words: says(`(?i)\b(exit|return)(ed|s)?( with)?( exit)?[ _-]?(code|status)? *[:=]? *\(?(137|247|-9)\b|\] Error 137\b`)},
-	{means: lostChild, words: says(`[Ss]ignal 9 \((SIGKILL|Killed)\)`)},
+	// Nextflow's local executor takes the container's limit for the machine's memory.
+	{means: refusal, words: says(`Process requirement exceeds? available memory`)},
 
 	// Any other program, and a failed fork
 	{
@@ -114,6 +116,20 @@ var signs = []sign{
 		note: `the error says "%s", which does not count by default; if more memory helps, set messages=%s`,
 	},
 }
+
+var (
+	// sigkillPattern finds a process's end by signal 9, whoever reports it. The signal is given by its name or number,
+	// or as the exit code 137, 247 or -9, or in a shell's word "Killed".
+	sigkillPattern = regexp.MustCompile(`(?i)` + strings.Join([]string{
+		`\bsignal(?: number| code)?\W{1,3}(?:9|kill|killed)\b`,
+		`\b(?:signal|with|by|from|to|got|received|are|was)(?: an?| the)?\W{1,3}(?:signals\.)?sigkill\b`,
+		`\b(?:exit(?:ed|s)?(?: with)?|(?:exit|return)\w*[\w -]{0,16}?(?:code|status|value)(?: of| was)?|rc|\] error)` +
+			`[ :=('"]{0,6}(?:137|247|-9)\b`,
+		`(?-i:(?:^|: line \d+: +\d+ |StdErr: )Killed(?:\s{2}|\s*$))`,
+	}, "|"))
+	// A launcher sends that signal itself, once one of its processes has failed for any reason.
+	sendingPattern = regexp.MustCompile(`(?i)\b(?:send|sending|sent)\b`)
+)
 
 const (
 	threadLimit  = "a limit on threads"
@@ -142,7 +158,7 @@ func findSaying(means meaning, report string) (saying, bool) {
 		}
 		for line := range strings.Lines(report) {
 			line = strings.TrimSpace(clip(line))
-			if words := s.words.FindString(line); words != "" && (means == lostChild || means == noCure || !isAboutAGPU(line)) {
+			if words := s.words.FindString(line); words != "" && (means == lostWorker || means == noCure || !isAboutAGPU(line)) {
 				words = plain(words)
 				return saying{line, words, strings.ReplaceAll(s.note, "%s", words)}, true
 			}

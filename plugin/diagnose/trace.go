@@ -21,8 +21,9 @@ type trace struct {
 	// texts are the error file's message and the tail of the log.
 	texts  []string
 	causes []raised
-	// report has the part of the texts that says why the program ended.
-	report string
+	// report has the part of the texts that says why the program ended. localReport has only what the task's own
+	// process or a child has said there, and ownLines the first lines of general exceptions.
+	report, localReport, ownLines string
 }
 
 func traceOf(attempt Attempt, container *v1.Container) trace {
@@ -37,24 +38,30 @@ func traceOf(attempt Attempt, container *v1.Container) trace {
 		t.causes = causesInErrorFile(attempt.Error.GetMessage())
 	}
 	t.causes = unwrapped(t.causes)
-	t.report = reportOf(t.causes, t.texts)
+	t.report, t.localReport, t.ownLines = reportsOf(t.causes, t.texts)
 	return t
 }
 
-// reportOf leaves out what a program has logged before its exception, since it has handled that.
-func reportOf(causes []raised, texts []string) string {
-	var parts []string
+// reportsOf leaves out what a program has logged before its exception, since it has handled that.
+func reportsOf(causes []raised, texts []string) (all, local, ownLines string) {
 	if len(causes) == 0 || causes[0].unframed || causes[0].is(closing) {
 		for _, text := range texts {
-			parts = append(parts, tail(text))
+			all += tail(text) + "\n"
 		}
 	}
+	local = all
 	for _, cause := range causes[:min(len(causes), mostWrappers)] {
-		if !cause.isAboutData() {
-			parts = append(parts, cause.text())
+		text := cause.text() + "\n"
+		all += cause.site + "\n" + text
+		if cause.quotes {
+			text, _, _ = strings.Cut(text, "\n") // The quoted crash speaks for itself.
 		}
+		if cause.isLocal() {
+			local += text + "\n"
+		}
+		ownLines += cause.ownLine() + "\n"
 	}
-	return strings.Join(parts, "\n")
+	return all, local, ownLines
 }
 
 // examine returns the strongest evidence against the container, in a Kill that says no more.
@@ -79,7 +86,7 @@ func (t trace) examine(policy *idl.Policy) Kill {
 		line, _, _ := strings.Cut(clip(rest), "\n")
 		return Kill{Evidence: Message, Exception: plain(message), Allocation: allocationIn(line)}
 	}
-	if said, found := findSaying(refusal, t.report); found && !t.hasExitCodeIn(policy) {
+	if said, found := findSaying(refusal, t.localReport); found && !t.hasExitCodeIn(policy) {
 		return Kill{Evidence: Refusal, Exception: said.words, Allocation: allocationIn(said.line)}
 	}
 	// A SIGKILL stays a guess even if the policy lists its code, since a probe or a drain sends it too.
@@ -93,13 +100,23 @@ func (t trace) examine(policy *idl.Policy) Kill {
 }
 
 func (t trace) lostAChild() bool {
-	if _, said := findSaying(lostChild, t.report); said {
-		return true
+	_, said := findSaying(lostWorker, t.ownLines)
+	// A pool knows only that a worker is gone. A crash in that worker would look the same.
+	return said || t.tellsOfSigkill() || slices.ContainsFunc(t.causes, raised.isLostWorker)
+}
+
+func (r raised) isLostWorker() bool {
+	return r.is(lostWorker) && !otherSignalPattern.MatchString(clip(r.message))
+}
+
+// tellsOfSigkill reports whether the task says that signal 9 has ended one of its children.
+func (t trace) tellsOfSigkill() bool {
+	for line := range strings.Lines(t.localReport + t.ownLines) {
+		if line = clip(line); sigkillPattern.MatchString(line) && !sendingPattern.MatchString(line) {
+			return true
+		}
 	}
-	// The pools know only that a worker is gone. A crash in it would look the same.
-	return slices.ContainsFunc(t.causes, func(cause raised) bool {
-		return cause.is(lostChild) && !otherSignalPattern.MatchString(clip(cause.message))
-	})
+	return false
 }
 
 // searchBudget bounds the bytes compared, for a policy with thousands of messages and an error of megabytes.
@@ -142,12 +159,7 @@ func (t trace) exitCode() int {
 
 func (t trace) hasExitCodeIn(policy *idl.Policy) bool {
 	codes := policy.GetExitCodes().GetCodes()
-	if slices.Contains(codes, exitSigkill) {
-		if _, said := findSaying(lostChild, t.report); said {
-			return true
-		}
-	}
-	return slices.Contains(codes, uint32(t.exitCode()))
+	return slices.Contains(codes, uint32(t.exitCode())) || (slices.Contains(codes, exitSigkill) && t.tellsOfSigkill())
 }
 
 // hint says why a likely sign of an OOM does not count, or returns "".

@@ -13,6 +13,10 @@ type raised struct {
 	link    link
 	// unframed means that it is only a last line that looks like an exception.
 	unframed bool
+	// quotes means that its message ends with another crash, which follows it in the list of causes.
+	quotes bool
+	// site is its traceback's last frame, after the line in which Python up to 3.8 says that its parser has failed.
+	site string
 }
 
 // link is how an exception came from the one before it.
@@ -111,6 +115,7 @@ func pythonChain(text string, isLog bool) []raised {
 		next         link
 		frameIndent  = -1
 		previous     string
+		lead, frame  string
 		messageStart int
 		offset       int
 	)
@@ -130,12 +135,15 @@ func pythonChain(text string, isLog bool) []raised {
 			}
 			next, frameIndent = separator, -1
 		case strings.HasPrefix(content, tracebackHeader):
+			if lead = ""; strings.HasPrefix(previous, "s_push: ") {
+				lead = previous
+			}
 		case strings.HasPrefix(content, `File "`) && (isLog || next != unlinked || len(chain) == 0):
-			frameIndent = indent
+			frameIndent, frame = indent, content
 		case frameIndent >= 0 && indent >= frameIndent:
 		case frameIndent >= 0 || next != unlinked:
 			if exception, ok := parseException(content); ok {
-				exception.link = next
+				exception.link, exception.site = next, lead+"\n"+frame
 				if next == unlinked {
 					chain = nil
 				}

@@ -16,20 +16,16 @@ const (
 var (
 	colourPattern   = regexp.MustCompile("\x1b\\[[0-9;]*m")
 	notebookPattern = regexp.MustCompile(`(?m)^\s*([\w.]+) +Traceback \(most recent call last\)\s*$`)
-	// A program raises these about its data. What their message quotes has not happened to it.
-	dataErrors = []string{"ValueError", "TypeError", "KeyError", "AssertionError"}
 )
-
-func (r raised) isAboutData() bool { return slices.ContainsFunc(dataErrors, r.named) }
 
 func tail(text string) string { return text[max(len(text)-longestTail, 0):] }
 
-// unwrapped adds the exceptions that the causes report in their messages: ShellTask's captured output,
-// papermill's failed cell, Ray's remote task, Py4J's JVM, and whatever else quotes a crash.
+// unwrapped adds the exceptions that local causes quote in their messages, such as ShellTask's captured output,
+// papermill's failed cell, Ray's remote task and Py4J's JVM.
 func unwrapped(causes []raised) []raised {
 	all := slices.Clone(causes)
 	for i := 0; i < min(len(all), mostWrappers); i++ {
-		if all[i].isAboutData() {
+		if !all[i].isLocal() {
 			continue
 		}
 		message := colourPattern.ReplaceAllString(tail(all[i].message), "")
@@ -37,6 +33,7 @@ func unwrapped(causes []raised) []raised {
 		if len(inner) == 0 {
 			inner = crashIn(message)
 		}
+		all[i].quotes = len(inner) > 0 && !inner[0].is(closing)
 		all = slices.Insert(all, i+1, inner...)
 	}
 	return all

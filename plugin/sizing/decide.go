@@ -66,7 +66,9 @@ func Decide(failure Failure) Decision {
 	if len(failure.Diagnosis.Kills) == 0 {
 		return Decision{Action: Keep, Reason: failure.Diagnosis.Reason}
 	}
-	options := grow.Weigh(failure.Diagnosis.Kills, failure.Ceiling, failure.next)
+	options := grow.Weigh(failure.Diagnosis.Kills, failure.Ceiling, func(kill diagnose.Kill) (plugin.Size, bool) {
+		return failure.next(kill), failure.next(kill) != kill.Size
+	})
 	decision := Decision{Action: options.Action(failure.LastTry), Reason: options.Words(failure.LastTry, failure.Tried)}
 	if decision.Action == Grow {
 		decision.Growths = options.Growths

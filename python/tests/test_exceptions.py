@@ -1,3 +1,4 @@
+import ast
 import builtins
 import re
 import sys
@@ -143,3 +144,10 @@ def test_error_that_memory_cannot_cure_never_counts(name, message):
 def test_cycle_of_causes_ends():
     error = ValueError()
     assert not find_out_of_memory(chain(error, error), [])
+
+
+def test_the_parsers_own_limit_does_not_count():
+    with pytest.raises(MemoryError) as caught:
+        ast.parse("-" * 100_000 + "1")
+    caught.value.args = ()  # As up to Python 3.11.
+    assert find_out_of_memory(caught.value, []) is None

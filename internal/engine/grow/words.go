@@ -33,6 +33,9 @@ func (o Options) Words(lastTry bool, tried []string) string {
 	}
 }
 
+// Killed says what ran out of memory, and at what size.
+func (o Options) Killed() string { return describeKills(o.kills) }
+
 // Describe says what was killed, and what the retry gets.
 func Describe(growths []Growth) string {
 	return describeKills(killsOf(growths)) + "; retrying with " + nextSizes(growths)
@@ -48,7 +51,7 @@ func killsOf(growths []Growth) (kills []diagnose.Kill) {
 func nextSizes(growths []Growth) string {
 	var sizes []string
 	for _, growth := range growths {
-		if growth.Evidence == diagnose.Eviction {
+		if growth.Evidence == diagnose.Eviction || (growth.Size.Limit > 0 && growth.Next.Limit == growth.Size.Limit) {
 			sizes = append(sizes, "a request of "+idl.FormatMemory(growth.Next.Request))
 		} else {
 			sizes = append(sizes, growth.Next.String())

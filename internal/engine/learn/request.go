@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 )
@@ -23,6 +24,8 @@ type Request struct {
 	// Peaks is how many it rests on, and Typical the one that it goes by.
 	Peaks   int
 	Typical int64
+	// Longest is the run time of the longest of those runs.
+	Longest time.Duration
 }
 
 // Request follows what the task typically uses. It passes the declared request only if that use does.
@@ -45,6 +48,9 @@ func (l Learner) Request(declared int64) Request {
 	size := min(int64(math.Ceil(float64(wanted)*(1+unsure)))+requestPadding, most)
 	size = partOfTheWay(max(size, min(smallestStart, most)), mebibytes(declared), int64(len(runs)))
 	request := Request{Bytes: toBytes(size), Peaks: len(runs), Typical: toBytes(typical)}
+	for _, run := range runs {
+		request.Longest = max(request.Longest, time.Duration(min(run.Seconds, 1e9))*time.Second)
+	}
 	if size == mebibytes(declared) {
 		request.Bytes = declared
 	}

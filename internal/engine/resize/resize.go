@@ -32,11 +32,15 @@ func (p Pod) Runs() bool {
 	return pod.Status.Phase == v1.PodRunning && pod.DeletionTimestamp == nil
 }
 
-// Changes counts those to the pod's spec, which outlasts a restart of propeller. It reports false if there must be no other.
-func (p Pod) Changes() (count int, possible bool) {
-	pod := p.PrimaryPod()
-	lives := pod.DeletionTimestamp == nil && (pod.Status.Phase == v1.PodPending || pod.Status.Phase == v1.PodRunning)
-	return int(max(pod.Generation-1, 0)), lives && pod.Labels[kueueLabel] != "true"
+// Changes counts those to the pod's spec, which outlasts a restart of propeller.
+func (p Pod) Changes() int { return int(max(p.PrimaryPod().Generation-1, 0)) }
+
+// Lower gives the primary container a smaller request. The step is empty for zero, and if that could harm the pod.
+func (p Pod) Lower(request int64) Step {
+	if request == 0 || p.PrimaryPod().DeletionTimestamp != nil || p.harm(p.Primary()) != "" {
+		return Step{}
+	}
+	return Step{Sizes: map[string]memory.Size{p.Primary().Name: {Request: request}}, Lowers: true}
 }
 
 // Asked is the primary container's size in the spec.
@@ -62,6 +66,8 @@ type Step struct {
 	Reason, Obstacle string
 	// GivesUp means that no other resize should follow. Any Sizes take the last one back.
 	GivesUp bool
+	// Lowers means that Sizes has a smaller request, which is optional and is not told to the user.
+	Lowers bool
 }
 
 type container struct {
@@ -154,20 +160,27 @@ func (c container) subject() string {
 	return "Container " + c.Name
 }
 
-func (p Pod) obstacle(c container) string {
+// harm says why no resize of the container is safe, up or down, or returns "".
+func (p Pod) harm(container *v1.Container) string {
 	restarts := v1.ContainerResizePolicy{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer}
 	switch {
-	case c.has.Limit >= p.Ladder.Ceiling.Bytes:
-		return p.Ladder.Ceiling.String() + " leaves no room to resize it"
 	case p.PrimaryPod().Labels[kueueLabel] == "true":
 		return "Kueue manages the pod, and deletes one that is resized"
-	case slices.Contains(c.ResizePolicy, restarts):
+	case slices.Contains(container.ResizePolicy, restarts):
 		return "its resizePolicy would restart it"
-	case c.status.Resources == nil:
-		return "its node cannot resize a running container, which takes Kubernetes 1.33"
 	default:
 		return ""
 	}
+}
+
+func (p Pod) obstacle(c container) string {
+	if c.has.Limit >= p.Ladder.Ceiling.Bytes {
+		return p.Ladder.Ceiling.String() + " leaves no room to resize it"
+	}
+	if harm := p.harm(c.Container); harm != "" || c.status.Resources != nil {
+		return harm
+	}
+	return "its node cannot resize a running container, which takes Kubernetes 1.33"
 }
 
 // pending takes back a resize that the node can never meet. One that is deferred stays, as room may come.

@@ -25,11 +25,13 @@ type Wait struct {
 	Unplaceable bool
 	// LacksMemory means that some nodes have too little, whatever the others lack.
 	LacksMemory bool
+	// ForQuota means that the pod is not created until a ResourceQuota has room for it.
+	ForQuota bool
 	// Short names a group of a job whose pods do not all exist. Such a wait is Unplaceable too.
 	Short string
 	// Starved is the result of StarvedSandbox.
 	Starved string
-	// Since is when it was first seen to be Unplaceable or Starved. The pod's own timestamps will not do: the
+	// Since is when it was first seen to be Unplaceable, ForQuota or Starved. The pod's own timestamps will not do: the
 	// scheduler keeps those of a scheduling gate.
 	Since time.Time
 	// LacksMemorySince is the same for LacksMemory.

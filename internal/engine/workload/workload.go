@@ -123,33 +123,8 @@ func (w Workload) PrimaryPod() *v1.Pod {
 	return w.Pods[0].Pod
 }
 
-// Launched is how an attempt was started, and what it has now.
-type Launched struct {
-	Stamp
-	// Sizes leaves out the containers that a webhook has injected.
-	Sizes memory.Sizes
-	// Began has the sizes at launch of the containers that have been resized since.
-	Began memory.Sizes
-}
-
-// Launched reads the stamp and the sizes.
-func (w Workload) Launched() Launched {
-	launched := Launched{Stamp: StampOn(w.Primary()), Sizes: w.Sizes(), Began: w.began}
-	if !Stamped(w.Primary()) {
-		return launched
-	}
-	for _, set := range w.Sets {
-		for id, container := range set.Containers() {
-			if !Stamped(container) {
-				delete(launched.Sizes, id)
-			}
-		}
-	}
-	return launched
-}
-
 // Apply sizes and stamps a workload that has not been created yet. logTail asks for the end of a failed
-// container's log. Flyte does that only in a container that it makes itself, and not in a pod template.
+// container's log in its status, which Flyte does not do for a pod template's containers.
 func (w Workload) Apply(change memory.Change, stamp Stamp, logTail bool) {
 	for _, set := range w.Sets {
 		change.PodSpec(set.Name, set.Primary, set.Template)

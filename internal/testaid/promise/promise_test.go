@@ -50,6 +50,9 @@ func (p plays) breach(draw promise.Draw) string {
 	if p.off.End == promise.Succeeded && p.learning.End != promise.Succeeded {
 		return "learning lost a run that learn=off finishes"
 	}
+	if draw.Learn == "learn=request" && len(draw.History) == 0 && !slices.Equal(limits(p.off), limits(p.learning)) {
+		return "a pod with its declared size was not settled as with learn=off"
+	}
 	// A wrong guess can pay for a mishap with an OOM retry. A pod that a resize has taken further may have no such luck.
 	owed := p.off.End == promise.Succeeded && (p.stock.End == promise.Succeeded || !invitesAWrongGuess(draw))
 	if draw.Resize && owed && (p.resizing.End != promise.Succeeded || p.both.End != promise.Succeeded) {
@@ -84,6 +87,13 @@ func (p plays) breach(draw promise.Draw) string {
 	return ""
 }
 
+func limits(result promise.Result) (all []int64) {
+	for _, pod := range result.Pods {
+		all = append(all, pod.Sizes[memory.Primary].Limit)
+	}
+	return all
+}
+
 func passesTheCeiling(draw promise.Draw, sizes memory.Sizes, ceiling int64) bool {
 	for id, size := range sizes {
 		declared := draw.Task.Declared.Limit
@@ -98,7 +108,7 @@ func passesTheCeiling(draw promise.Draw, sizes memory.Sizes, ceiling int64) bool
 }
 
 func invitesAWrongGuess(draw promise.Draw) bool {
-	return slices.Contains(draw.Mishaps, promise.Eviction) ||
+	return slices.Contains(draw.Mishaps, promise.Eviction) || slices.Contains(draw.Mishaps, promise.NodeKill) ||
 		(slices.Contains(draw.Mishaps, promise.Sigkill) && strings.Contains(draw.Policy, "sigkill=true")) ||
 		(slices.Contains(draw.Mishaps, promise.SidecarRestart) && draw.Task.SidecarNeed > 0)
 }
@@ -109,9 +119,10 @@ func TestNoPolicyCostsARun(t *testing.T) {
 		draw := promise.NewDraw(seed)
 		played := play(t, draw, nil)
 		if breach := played.breach(draw); breach != "" {
-			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s\nresizing: %s\nboth: %s", seed, breach, draw, story(played.stock), story(played.off), story(played.learning), story(played.resizing), story(played.both))
+			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s\nresizing: %s\nboth: %s", seed, breach, draw,
+				story(played.stock), story(played.off), story(played.learning), story(played.resizing), story(played.both))
 			breaches++
-			require.Less(t, breaches, 5)
+			require.Less(t, breaches, 50)
 		}
 		for what, happened := range map[string]bool{
 			"stock finishes":                played.stock.End == promise.Succeeded,

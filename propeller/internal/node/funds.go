@@ -32,22 +32,22 @@ func (n Node) Funds(now time.Time) engine.Funds {
 	cfg := controllerconfig.GetConfig().NodeConfig
 	declared, _ := n.declared()
 	funds := engine.Funds{
-		Allowance:      n.allowance(declared),
-		SystemRetries:  int(cfg.MaxNodeRetriesOnSystemFailures),
-		SystemFailures: int(n.status.GetSystemFailures()),
-		Shared:         cfg.IgnoreRetryCause,
-		Started:        now,
+		Allowance:        n.allowance(declared),
+		SystemRetries:    int(systemRetries()),
+		SystemFailures:   int(n.status.GetSystemFailures()),
+		IgnoreRetryCause: cfg.IgnoreRetryCause,
+		Started:          now,
 	}
 	if started := n.status.GetLastAttemptStartedAt(); started != nil {
 		funds.Started = started.Time
 	}
 	switch _, editable := n.spec.(*v1alpha1.NodeSpec); {
 	case !editable:
-		funds.Scarcity = "this version or configuration of Flyte allows no extra attempt"
+		funds.WhyLimited = "this version or configuration of Flyte allows no extra attempt"
 	case n.isFailureNode():
 		funds = funds.ForFailureNode()
 	case n.IsElement:
-		funds = funds.ForElement(declared.attempts() > 0)
+		funds = funds.ForElement(counterBits(n))
 	default:
 		funds.Spare = engine.Unlimited
 	}

@@ -1,13 +1,10 @@
 package node
 
 import (
-	"reflect"
-	"strings"
 	"time"
 
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
-	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
 	lru "github.com/hashicorp/golang-lru/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,11 +32,11 @@ func (l LateStarts) Correct(n Node, now time.Time) {
 	if !n.IsElement || now.Sub(n.context.ExecutionContext().GetCreationTimestamp().Time) < longest/2 {
 		return
 	}
-	mapStarted := startOfMap(n)
-	if mapStarted == nil {
+	ofMap := statusOfMap(n)
+	if ofMap == nil || ofMap.LastAttemptStartedAt == nil {
 		return
 	}
-	switch latest := engine.LatestStart(mapStarted.Time, longest); {
+	switch latest := engine.LatestStart(ofMap.LastAttemptStartedAt.Time, longest); {
 	case now.Add(roundTime).Before(latest):
 	case status.LastAttemptStartedAt == nil:
 		status.LastAttemptStartedAt = &metav1.Time{Time: latest}
@@ -55,39 +52,3 @@ func (l LateStarts) Correct(n Node, now time.Time) {
 
 // roundTime covers the moments until Flyte would set the start by its own clock.
 const roundTime = 5 * time.Second
-
-// startOfMap finds the map's status beside its siblings'. Asking the lookup for it would write to it, while other
-// elements are being handled.
-func startOfMap(n Node) *metav1.Time {
-	var siblings map[v1alpha1.NodeID]*v1alpha1.NodeStatus
-	lookup := embedded(n.context.ContextualNodeLookup(), "NodeLookup")
-	if getter := embedded(lookup, "NodeStatusGetter"); getter != nil {
-		lookup = getter
-	}
-	switch parent := lookup.(type) {
-	case executors.FailureNodeLookup:
-		return parent.FailureNodeStatus.GetLastAttemptStartedAt()
-	case *v1alpha1.FlyteWorkflow:
-		siblings = parent.Status.NodeStatus
-	case *v1alpha1.NodeStatus:
-		siblings = parent.SubNodeStatus
-	}
-	for _, sibling := range siblings {
-		if sibling.ArrayNodeStatus != nil && sibling.OutputDir != "" && strings.HasPrefix(n.OutputDir().String(), sibling.OutputDir.String()+"/") {
-			return sibling.LastAttemptStartedAt
-		}
-	}
-	return nil
-}
-
-// embedded returns an exported field of one of Flyte's unexported types, or nil.
-func embedded(owner any, name string) any {
-	value := reflect.Indirect(reflect.ValueOf(owner))
-	if value.Kind() != reflect.Struct {
-		return nil
-	}
-	if field := value.FieldByName(name); field.IsValid() && field.CanInterface() {
-		return field.Interface()
-	}
-	return nil
-}

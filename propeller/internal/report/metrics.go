@@ -103,9 +103,9 @@ func (m *Metrics) Start(r Story) {
 // Fault counts one.
 func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
 
-// Resize counts one.
-func (m *Metrics) Resize(r Story, result ResizeResult) {
-	m.resizes.WithLabelValues(r.labels(string(result))...).Inc()
+// Resizes returns the counter of one result.
+func (m *Metrics) Resizes(r Story, result ResizeResult) prometheus.Counter {
+	return m.resizes.WithLabelValues(r.labels(string(result))...)
 }
 
 func (r Story) labels(more ...string) []string {

@@ -3,6 +3,7 @@
 package resizer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -45,8 +46,10 @@ type Memo struct {
 
 type followed struct {
 	Memo
-	gaveUp                bool
-	told                  []string
+	gaveUp bool
+	told   []string
+	// answer is how the last resize has turned out, until a round takes it.
+	answer                *resize.Step
 	firstAskedAt, askedAt time.Time
 	samples               map[string]usage.Sample
 	highest               int64
@@ -103,6 +106,33 @@ func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
 	}
 	known.samples = nil
 	return samples, !known.gaveUp
+}
+
+// Answer notes how a resize has turned out. It does nothing on a nil Resizer.
+func (r *Resizer) Answer(pod types.NamespacedName, step resize.Step) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.pods[pod]; known != nil {
+		known.answer = &step
+		known.Obstacle, known.gaveUp = cmp.Or(step.Obstacle, known.Obstacle), known.gaveUp || step.GivesUp
+	}
+}
+
+// TakeAnswer hands out each answer once. A nil Resizer has none.
+func (r *Resizer) TakeAnswer(pod types.NamespacedName) (step resize.Step, found bool) {
+	if r == nil {
+		return step, false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known := r.pods[pod]; known != nil && known.answer != nil {
+		step, known.answer = *known.answer, nil
+		return step, true
+	}
+	return step, false
 }
 
 // Obstruct notes what keeps a pod from growing.

@@ -1,6 +1,8 @@
 """Decides whether an exception means that the task ran out of memory."""
 
+import ast
 import re
+import traceback
 from collections.abc import Collection, Iterator
 
 from flytekit.core.type_engine import TypeTransformerFailedError
@@ -17,7 +19,7 @@ _ALSO_FOR_THE_HOST = {
 }
 # RAPIDS and Arrow raise the built-in classes for GPU memory too, so only the message tells.
 _GPU_WORD = re.compile(
-    r"\b(?:(?i:cuda|gpu|rmm|device memory)|HIP|(?:cuda|hip)[A-Z]\w+|cuMem\w+"
+    r"\b(?:(?i:cuda|gpu|rmm|device memory)|HIP|(?:cuda|hip)[A-Z]\w+|GPU_\d\w*|cuMem\w+"
     r"|CU(?:DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b",
     re.ASCII,
 )
@@ -28,8 +30,9 @@ _NO_CURE = re.compile(
     r"max_temp_directory_size|failed to offload"  # DuckDB's spill disk is full.
     r"|can't start new thread|unable to create (?:new )?native thread|pthread_create failed"
     r"|unable to mmap \d+ bytes|max_map_count|OutOfMemoryError: Map failed"
-    # TensorFlow and JAX each have one class for a GPU's memory and the host's.
-    r"|device:GPU|RESOURCE_EXHAUSTED: Out of memory while trying to allocate"
+    r"|failed to create new OS thread|[Pp]arser stack overflow|write\+execute memory"
+    # JAX has one class for an accelerator's memory and the host's.
+    r"|RESOURCE_EXHAUSTED: Out of memory while trying to allocate"
 )
 
 
@@ -39,7 +42,7 @@ def find_out_of_memory(error: BaseException, names: Collection[str]) -> BaseExce
         # Ray's wrapper also derives from the class of what it wraps, but has another message.
         kind = _ray_wrapper(link) or type(link)
         message, worker = message_of(link), _elastic_worker_error(link)
-        if _NO_CURE.search(message) or _NO_CURE.search(worker):
+        if _NO_CURE.search(message) or _NO_CURE.search(worker) or _is_from_the_parser(link):
             continue
         if _matches(kind, message, names) or (worker and _text_matches(worker, names)):
             return link
@@ -52,6 +55,12 @@ def message_of(error: BaseException) -> str:
         return str(error)
     except Exception:
         return ""
+
+
+def _is_from_the_parser(error: BaseException) -> bool:
+    """Up to Python 3.11, only the last frame shows that the parser's fixed stack is full."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(codes) and codes[-1] is ast.parse.__code__
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
@@ -86,7 +95,8 @@ def _matches(kind: type, message: str, names: Collection[str]) -> bool:
         lineage = tuple(
             base
             for base in lineage
-            if base.__module__ != "builtins" and base.__name__ not in _ALSO_FOR_THE_HOST
+            if base not in (MemoryError, RuntimeError, Exception, BaseException)
+            and base.__name__ not in _ALSO_FOR_THE_HOST
         )
     else:
         names = [*_DEFAULT_NAMES, *names]
@@ -95,8 +105,13 @@ def _matches(kind: type, message: str, names: Collection[str]) -> bool:
 
 def _is_about_a_gpu(kind: type, message: str) -> bool:
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    return bool(packages & _GPU_PACKAGES) or _names_a_gpu(message)
+
+
+def _names_a_gpu(message: str) -> bool:
     first_line = message.partition("\n")[0]
-    return bool(packages & _GPU_PACKAGES or _GPU_WORD.search(_PATH.sub(" ", first_line)))
+    # TensorFlow names the device in what looks like a path.
+    return "device:GPU" in first_line or bool(_GPU_WORD.search(_PATH.sub(" ", first_line)))
 
 
 def _is_called(kind: type, name: str) -> bool:
@@ -124,7 +139,8 @@ def _elastic_worker_error(error: BaseException) -> str:
 def _text_matches(text: str, names: Collection[str]) -> bool:
     name, _, message = text.partition(": ")
     kinds = [kind for kind in _descendants(Exception) if kind.__name__ == name]
-    return name in names or (bool(kinds) and all(_matches(k, message, names) for k in kinds))
+    listed = name in names and not (name in _ALSO_FOR_THE_HOST and _names_a_gpu(message))
+    return listed or (bool(kinds) and all(_matches(k, message, names) for k in kinds))
 
 
 def _descendants(kind: type) -> Iterator[type]:

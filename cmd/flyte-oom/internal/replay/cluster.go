@@ -11,7 +11,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -46,9 +45,9 @@ type pod struct {
 	queue *queue
 	slot  int
 	// node is nil while the pod is pending.
-	node              *node
-	chargedTo, endsAt float64
-	gone              bool
+	node                         *node
+	startedAt, chargedTo, endsAt float64
+	gone                         bool
 }
 
 // execution keeps what it has learnt from one play to the next.
@@ -100,7 +99,7 @@ func (e *execution) start(runs []int) {
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]
-		p.chargedTo = e.now
+		p.startedAt, p.chargedTo = e.now, e.now
 		p.endsAt = e.now + float64(run.RuntimeMs)
 		if run.Peak > p.size.Limit {
 			p.endsAt -= float64(run.RuntimeMs) / 2
@@ -129,7 +128,7 @@ func (e *execution) submit(position int, round engine.Round) {
 	p.use = min(run.Peak, p.size.Limit)
 	p.cpus = min(cmp.Or(run.CPUs, 1), e.scheduler.CPUs)
 	e.scheduler.submit(p)
-	if p.launched.Bet == record.Lowered {
+	if p.launched.Lowerable {
 		e.taskOf(run).lowerable = append(e.taskOf(run).lowerable, p)
 	}
 }
@@ -167,6 +166,7 @@ func (e *execution) succeed(p *pod) {
 		success.Sampled = run.Sampled > 0
 	}
 	t := e.taskOf(run)
+	t.learn(success.EarlierLesson(), run)
 	t.learn(success.Lesson(), run)
 	if t.siblingsAreDue() {
 		e.lower(t)
@@ -182,10 +182,16 @@ func (e *execution) lower(t *task) {
 		if _, known := lowerings[alike]; !known {
 			lowerings[alike] = e.startOf(run, p.round).Lowering()
 		}
-		if request := lowerings[alike].For(p.size.Request, 0, p.changes); request > 0 {
+		live := engine.LivePod{Request: p.size.Request, Changes: p.changes}
+		if p.node != nil {
+			live.Age = time.Duration(e.now-p.startedAt) * time.Millisecond
+		}
+		if request := lowerings[alike].For(live); request > 0 {
 			e.charge(p)
 			e.scheduler.setRequest(p, request)
 			p.changes++
+			p.launched.Sizes = memory.Sizes{memory.Primary: p.size}
+			p.launched = p.launched.WithActualBet()
 		}
 	}
 }
