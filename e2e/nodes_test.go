@@ -184,8 +184,8 @@ func TestWhatARealNodeDoes(t *testing.T) {
 		assert.Len(t, e.pods(), 1)
 	})
 	s.restart(t)
-	t.Run("a pod's own limit grows, and a pod template gets a log tail", func(t *testing.T) {
-		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
+	t.Run("a pod's own limit grows, and a pod template gets the log tail that a policy asks for", func(t *testing.T) {
+		task := withSidecar(t, "factor=2,messages=no room", func(spec *v1.PodSpec) {
 			spec.Resources = &v1.ResourceRequirements{Limits: memoryOf("200Mi").Limits}
 			spec.Containers[0].Resources, spec.Containers[0].TerminationMessagePolicy = v1.ResourceRequirements{}, v1.TerminationMessageReadFile
 		})

@@ -61,6 +61,8 @@ type Round struct {
 	Now                  time.Time
 	// Inherited is the checkpoint from a recovered execution. Only the first attempt knows it.
 	Inherited string
+
+	observing bool
 }
 
 func (r Round) ladder() memory.Ladder {
@@ -158,6 +160,5 @@ type Result struct {
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
 
-	wait    wall.Wait
-	failure *Failure
+	wait wall.Wait
 }

@@ -67,16 +67,15 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
 	}
+	rejoins := bet.Learnt() || bet == record.Carried || len(f.Record.Only(record.Above).Bets) > 0
 	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
 		next := grow.Next(kill, f.ladder())
 		if kill.ID != memory.Primary || declared.Limit == 0 {
 			return next, next != kill.Size
 		}
-		if (bet.Learnt() || bet == record.Carried) && kill.Evidence != diagnose.Eviction {
+		if rejoins && kill.Evidence != diagnose.Eviction {
 			next = grow.NextFrom(declared, kill, f.ladder())
-		}
-		if next.Request == 0 {
-			next = memory.Scale(kill.Size, next.Limit) // Some releases did not stamp the declared request.
+			next.Request = max(next.Request, kill.Size.Request)
 		}
 		if next == kill.Size && !kill.Conclusive() && reachedCeilingEarly(f) {
 			return memory.Size{Request: next.Limit, Limit: next.Limit}, true

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
@@ -10,7 +9,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
-	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 const ifEnforced = "Observe mode, so nothing changes. If enforced: "
@@ -24,6 +22,7 @@ type observer struct{ Host }
 func (o observer) Round() Round {
 	round := o.Host.Round()
 	round.Attempt = 0
+	round.observing = true
 	round.Inherited = ""
 	round.Funds.SystemFailures = 0
 	return round
@@ -69,7 +68,6 @@ func (o observer) Report(ctx context.Context, result Result) {
 		result.Started = ifEnforced + result.Started
 		result.WouldStart = result.Launched.Sizes[memory.Primary]
 	}
-	result.Losing = strings.Replace(result.Losing, anyRetry, ". If enforced, any retry would give ", 1)
 	if result.Action == "" {
 		result.Reason = ""
 	} else if len(result.Kills) > 0 || result.StoppedBy != "" {
@@ -84,34 +82,21 @@ func (o observer) Report(ctx context.Context, result Result) {
 // mostForecast keeps the list short for a task with many retries and a small factor.
 const mostForecast = 12
 
-// forecast lists the sizes that would follow if each were killed in the same way.
+// forecast lists the sizes that would follow the next one, if each were killed in the same way.
 func forecast(result Result) string {
-	if result.failure == nil || len(result.Kills) == 0 || !result.Kills[0].Evidence.Conclusive() {
+	if len(result.Growths) == 0 || !result.Growths[0].Evidence.Conclusive() {
 		return ""
 	}
 	var sizes []string
-	f := *result.failure
-	for outcome := result.Outcome; outcome.Action == grow.Grow && outcome.StoppedBy == "" && len(sizes) <= mostForecast; outcome = Settle(f) {
-		sizes = append(sizes, outcome.Growths[0].Next.String())
-		f = killedAgain(f, outcome)
+	kill, left := result.Growths[0].Kill, result.Round.attemptsLeft()
+	kill.Size = result.Growths[0].Next
+	for range min(left.oomRetries+left.ownRetries-1, mostForecast) {
+		if next := grow.Next(kill, result.Round.ladder()); next != kill.Size {
+			kill.Size, sizes = next, append(sizes, next.String())
+		}
 	}
-	if len(sizes) < 2 {
+	if len(sizes) == 0 {
 		return ""
 	}
-	return ", and then if need be with " + strings.Join(slices.Compact(sizes[1:]), ", ")
-}
-
-func killedAgain(f Failure, outcome Outcome) Failure {
-	if outcome.Verdict.isSystemRetry(f.Round) {
-		f.Funds.SystemFailures++
-	}
-	f.Attempt++
-	f.Record = *outcome.Record
-	f.Launched = workload.Launched{Stamp: workload.Stamp{Origin: workload.Grown}, Sizes: f.Launched.Sizes.Under(f.Record.Sizes())}
-	f.Diagnosis.Kills = nil
-	for _, growth := range outcome.Growths {
-		growth.Size = growth.Next
-		f.Diagnosis.Kills = append(f.Diagnosis.Kills, growth.Kill)
-	}
-	return f
+	return ", and then if need be with " + strings.Join(sizes, ", ")
 }

@@ -47,7 +47,9 @@ type Outcome struct {
 	Verdict *Verdict
 	Action  grow.Action
 	// Reason is also set for an attempt that waits for a node.
-	Reason  string
+	Reason string
+	// Cause is the part of Reason that says why a failure does not count as an OOM.
+	Cause   string
 	Kills   []diagnose.Kill
 	Growths []grow.Growth
 	// StoppedBy names what kept the task from growing, if that ends it.

@@ -14,8 +14,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
-// Unchanged starts the reason of a failure that changes no size.
-const Unchanged = "Memory stays as it is: "
+const unchanged = "Memory stays as it is: "
 
 // explain puts a settlement into words.
 func explain(s settlement) string {
@@ -27,7 +26,7 @@ func explain(s settlement) string {
 			reason += ", at no cost to the task's retries"
 		}
 	case len(s.Diagnosis.Kills) > 0 && s.rule.move == stay:
-		reason = Unchanged + s.options.Killed() + " does not prove that it needs more, and " + s.Funds.WhyLimited
+		reason = unchanged + s.options.Killed() + " does not prove that it needs more, and " + s.Funds.WhyLimited
 	case len(s.Diagnosis.Kills) > 0:
 		lastTry := s.payer == record.Nobody
 		reason = s.options.Words(lastTry, s.Record.Ledger.TriedBefore(s.Attempt))
@@ -40,7 +39,7 @@ func explain(s settlement) string {
 	case givesUp(s.Failure):
 		reason = "Not retried, since the policy has only-oom=true: " + s.Diagnosis.Reason
 	default:
-		reason = Unchanged + s.Diagnosis.Reason
+		reason = unchanged + s.Diagnosis.Reason
 	}
 	if len(s.carried) > 0 {
 		reason += ". It had been resized in place, so any retry starts with " + s.carried.String()
@@ -146,10 +145,8 @@ func explainTimeout(f Failure, timeout time.Duration) string {
 	return explainWall(f.Round, f.Launched, obstacle, remedy)
 }
 
-const anyRetry = ". Any retry gives "
-
 // explainLosses is for a job that runs on. next has the sizes of any retry.
-func explainLosses(w workload.Workload, next memory.Sizes) string {
+func explainLosses(r Round, w workload.Workload, next memory.Sizes) string {
 	var losses, sizes []string
 	for _, set := range w.Sets {
 		id := memory.ContainerID{Group: set.Name}
@@ -162,8 +159,10 @@ func explainLosses(w workload.Workload, next memory.Sizes) string {
 		}
 	}
 	words := "The job runs on, but its pods run out of memory: " + strings.Join(losses, "; ")
-	if len(sizes) > 0 {
-		words += anyRetry + strings.Join(sizes, " and ")
+	if len(sizes) > 0 && r.observing {
+		words += ". If enforced, any retry would give " + strings.Join(sizes, " and ")
+	} else if len(sizes) > 0 {
+		words += ". Any retry gives " + strings.Join(sizes, " and ")
 	}
 	return words
 }

@@ -1,6 +1,7 @@
 package grow
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -86,7 +87,7 @@ func describeKill(kill diagnose.Kill) string {
 	text := "OOMKilled"
 	switch kill.Evidence {
 	case diagnose.Eviction:
-		return subject(kill.ID) + "Evicted for using " + idl.FormatMemory(kill.Usage) + " with a request of " + orNone(kill.Size.Request)
+		return subject(kill.ID) + "Evicted for using " + idl.FormatMemory(kill.Usage) + " with a request of " + cmp.Or(idl.FormatMemory(kill.Size.Request), "none")
 	case diagnose.StartKill:
 		text = "OOMKilled while starting"
 	case diagnose.Sigkill:
@@ -125,11 +126,4 @@ func subject(id memory.ContainerID) string {
 	default:
 		return strings.TrimSpace(id.Group+" container "+id.Name) + ": "
 	}
-}
-
-func orNone(bytes int64) string {
-	if bytes == 0 {
-		return "none"
-	}
-	return idl.FormatMemory(bytes)
 }

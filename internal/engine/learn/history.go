@@ -148,3 +148,11 @@ func usualNeed(history []Observation) int64 {
 	}
 	return cmp.Or(second, highest, smallest)
 }
+
+// Enough is the limit in bytes that a success with a peak calls for. It is zero for any other observation.
+func (o Observation) Enough() int64 {
+	if !o.hasPeak() {
+		return 0
+	}
+	return toBytes(Learner{}.withHeadroom(o.need()))
+}

@@ -24,6 +24,8 @@ type Request struct {
 	// Peaks is how many it rests on, and Typical the one that it goes by.
 	Peaks   int
 	Typical int64
+	// FollowsInput means that Typical is forecast from this run's input.
+	FollowsInput bool
 	// Longest is the run time of the longest of those runs.
 	Longest time.Duration
 }
@@ -47,7 +49,7 @@ func (l Learner) Request(declared int64) Request {
 	unsure := doubt * max(1/float64(len(runs))-1.0/MaxObservations, 0)
 	size := min(int64(math.Ceil(float64(wanted)*(1+unsure)))+requestPadding, most)
 	size = partOfTheWay(max(size, min(smallestStart, most)), mebibytes(declared), int64(len(runs)))
-	request := Request{Bytes: toBytes(size), Peaks: len(runs), Typical: toBytes(typical)}
+	request := Request{Bytes: toBytes(size), Peaks: len(runs), Typical: toBytes(typical), FollowsInput: followsInput}
 	for _, run := range runs {
 		request.Longest = max(request.Longest, time.Duration(min(run.Seconds, 1e9))*time.Second)
 	}

@@ -81,9 +81,9 @@ func ReadRefusal(message string) Refusal {
 		return Refusal{Kind: Quota, Message: message, ForNow: true} // Its controller has yet to count.
 	}
 	if match := maximumPattern.FindStringSubmatch(message); match != nil {
-		refusal := Refusal{Kind: LimitRange, Message: message, Most: bytesOf(match[2]), OfRequest: match[3] == "request"}
+		refusal := Refusal{Kind: LimitRange, Message: message, Most: idl.MemoryBytes(match[2]), OfRequest: match[3] == "request"}
 		if match[1] == "Pod" {
-			refusal.Asked = bytesOf(match[4])
+			refusal.Asked = idl.MemoryBytes(match[4])
 		}
 		return refusal
 	}
@@ -112,9 +112,4 @@ func readQuota(message, requested, limited string) Refusal {
 		}
 	}
 	return refusal
-}
-
-func bytesOf(text string) int64 {
-	parsed, _ := resource.ParseQuantity(text)
-	return idl.QuantityBytes(parsed)
 }

@@ -59,7 +59,7 @@ func ReadWait(pod *v1.Pod) Wait {
 	default:
 		// A pool at zero nodes, or Fargate, gives no word of memory. Nor does a pool that is out of GPUs,
 		// or a batch scheduler's queue, and those may be worth any wait.
-		wait.Unplaceable = !asksForDevices(pod) && !hasBatchScheduler(pod)
+		wait.Unplaceable = !AsksForDevices(pod) && !hasBatchScheduler(pod)
 	}
 	return wait
 }
@@ -118,7 +118,8 @@ func firstStart(pod *v1.Pod) (first time.Time) {
 	return first
 }
 
-func asksForDevices(pod *v1.Pod) bool {
+// AsksForDevices reports whether a pod needs a GPU or another device.
+func AsksForDevices(pod *v1.Pod) bool {
 	for _, container := range pod.Spec.Containers {
 		for name := range container.Resources.Limits {
 			if strings.Contains(string(name), "/") {
@@ -129,9 +130,10 @@ func asksForDevices(pod *v1.Pod) bool {
 	return len(pod.Spec.ResourceClaims) > 0
 }
 
-const fargateScheduler = "fargate-scheduler"
+// FargateScheduler places the pods that EKS runs on Fargate.
+const FargateScheduler = "fargate-scheduler"
 
 func hasBatchScheduler(pod *v1.Pod) bool {
 	name := pod.Spec.SchedulerName
-	return name != "" && name != v1.DefaultSchedulerName && name != fargateScheduler && !strings.HasPrefix(name, "gke.io/")
+	return name != "" && name != v1.DefaultSchedulerName && name != FargateScheduler && !strings.HasPrefix(name, "gke.io/")
 }

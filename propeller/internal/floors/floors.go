@@ -64,7 +64,7 @@ func New(kube client.Client, clock clock.PassiveClock) *Floors {
 
 // Of returns the floor for a pod. Until the API server has answered, that keeps the request as declared.
 func (f *Floors) Of(ctx context.Context, name string, labels map[string]string, pod *v1.Pod) wall.Floor {
-	if own := wall.FloorOfPod(pod); own.Fixed != "" {
+	if own := floorOfPod(pod); own.Fixed != "" {
 		return own
 	}
 	f.mu.Lock()
@@ -112,10 +112,10 @@ func (f *Floors) refresh(ctx context.Context, known *namespace, probe *v1.Pod) {
 	known.askAgain = f.clock.Now().Add(refreshAfter)
 	switch {
 	case err == nil:
-		known.floor = wall.FloorInAdmission(probe, admitted)
+		known.floor = floorInAdmission(probe, admitted)
 	case stock.RefusalIn(err) != nil:
 		// If this names no floor, a pod with a lower request may be refused too. It then starts as declared.
-		known.floor = wall.FloorInRefusal(err.Error())
+		known.floor = floorInRefusal(err.Error())
 	default:
 		logger.Warnf(ctx, "flyte-oom: cannot find out how low a request may be in %s: %v", probe.Namespace, err)
 		known.askAgain = f.clock.Now().Add(retryAfter)

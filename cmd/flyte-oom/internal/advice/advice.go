@@ -129,9 +129,9 @@ func (a *Advice) see(attempt Attempt, container idl.ContainerReport) {
 }
 
 func (a *Advice) conclude() {
-	limit := learn.Enough(a.seen)
+	limit := enough(a.seen)
 	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool { return o.Outcome == learn.Killed })
-	byPeaks := learn.Enough(successes)
+	byPeaks := enough(successes)
 	switch {
 	case byPeaks > 0:
 		a.Size = memory.Size{Request: min(learn.Learner{History: successes}.Request(limit).Bytes, limit), Limit: limit}
