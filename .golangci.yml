@@ -8,7 +8,7 @@ linters:
   exclusions:
     generated: lax
   settings:
-    # Imports point down the table in docs/architecture.md.
+    # Imports point down the table in docs/contributing/architecture.md.
     depguard:
       rules:
         product:
@@ -16,10 +16,6 @@ linters:
           deny:
             - {pkg: github.com/flyte-oom/flyte-oom/internal/testaid}
             - {pkg: github.com/flyte-oom/flyte-oom/e2e}
-        deprecated:
-          deny:
-            - {pkg: github.com/flyte-oom/flyte-oom/plugin/sizing}
-            - {pkg: github.com/flyte-oom/flyte-oom/propeller/config}
         admin:
           files: ["${base-path}/admin/**"]
           deny:
@@ -41,7 +37,7 @@ linters:
             - {pkg: github.com/flyte-oom/flyte-oom/}
             - {pkg: github.com/flyteorg/}
         plugin:
-          files: ["${base-path}/plugin/**", "!${base-path}/plugin/sizing/**"]
+          files: ["${base-path}/plugin/**"]
           list-mode: lax
           allow: [github.com/flyte-oom/flyte-oom/plugin, github.com/flyte-oom/flyte-oom/internal/base, github.com/flyte-oom/flyte-oom/idl]
           deny:
@@ -54,7 +50,8 @@ linters:
             - {pkg: github.com/flyte-oom/flyte-oom/}
             - {pkg: github.com/flyteorg/}
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, goimports, golines]
   settings:
+    golines: {max-len: 120, tab-len: 1, reformat-tags: false}
     goimports:
       local-prefixes: [github.com/flyte-oom/flyte-oom]

@@ -9,7 +9,7 @@ builds:
     goos: [linux, darwin]
     goarch: [amd64, arm64]
     flags: [-trimpath]
-    ldflags: ["-s -w -X github.com/flyte-oom/flyte-oom/internal/base/version.released={{ .Version }}"]
+    ldflags: ["-s -w"]
 archives:
   - files: [README.md, deploy/*.yaml, deploy/*.json]
 checksum:

@@ -1,12 +1,12 @@
 TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/python/bin
 LINT := $(TOOLS)/lint/bin
-# The last release: what the API is compared with, and what the upgrade starts from.
+# The last release: what the protos are compared with, and what the upgrade starts from.
 RELEASED := ce0d3aa
 RELEASED_TREE := .tools/released/$(RELEASED)
 
-# A commit with no tag gets a version that is valid for Python and as an image's tag.
-export VERSION := $(shell git describe --tags --match 'v*' --exact-match 2>/dev/null | sed 's/^v//' | grep . || echo 0.0.0.dev$$(git rev-list --count HEAD))
+# A test holds the Python package to the same version.
+export VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/base/version/version.go)
 IMAGE := flytepropeller-oom.tar
 
 export AWS_EC2_METADATA_DISABLED := true
@@ -64,10 +64,9 @@ test-upgrade: $(KUBERNETES) $(PROMETHEUS) $(RELEASED_TREE)/go.mod
 	go build -C $(RELEASED_TREE) -buildvcs=false -o $(CURDIR)/bin/flytepropeller-released ./cmd/flytepropeller
 	go test -count=1 -tags upgrade -run '^TestUpgrade' -v ./e2e
 
-lint: .tools/lint/installed .tools/apidiff/installed .tools/python/installed $(RELEASED_TREE)/go.mod
+lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 	$(LINT)/buf lint
 	$(LINT)/buf breaking --against $(RELEASED_TREE)
-	scripts/check-api $(RELEASED_TREE)
 	$(LINT)/buf format --diff --exit-code
 	rm -rf $(TOOLS)/generated
 	$(LINT)/buf generate --output $(TOOLS)/generated

@@ -27,20 +27,19 @@ func ListAttempts(ctx context.Context, client service.AdminServiceClient, id *co
 	if err != nil {
 		return History{}, err
 	}
-	var ran, cached []TaskRun
+	history := History{Tasks: []TaskRun{}}
 	sizes := declaredSizes{
 		Declarations: &executions.Declarations{Client: client}, asked: id,
 		workflows: map[string]*core.Identifier{id.GetName(): execution.GetClosure().GetWorkflowId()},
 	}
 	for _, run := range runs {
 		if converted := taskRun(run, sizes.of(ctx, run)); len(run.Attempts) > 0 {
-			ran = append(ran, converted)
+			history.Tasks = append(history.Tasks, converted)
 		} else {
-			cached = append(cached, converted)
+			history.Cached = append(history.Cached, converted)
 		}
 	}
-	history := summarise(ran)
-	history.Cached = cached
+	history.GiBHoursLost = gibHoursLost(history.Tasks)
 	return history, nil
 }
 
@@ -104,7 +103,7 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt), Origin: report.Origin, Seconds: attempt.Seconds,
-			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: report.Ceiling,
+			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: executions.CeilingIn(report),
 			Pod: attempt.Pod, From: attempt.From, To: attempt.To,
 		})
 	}

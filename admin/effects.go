@@ -9,18 +9,12 @@ import (
 
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	"google.golang.org/grpc"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
-
-// workflowReader is what a SettingsClient needs in addition, to warn of side effects. flyteidl's client has it.
-type workflowReader interface {
-	GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest, opts ...grpc.CallOption) (*idladmin.Workflow, error)
-}
 
 // sideEffects is what an execution's policy does that its author may not expect.
 type sideEffects struct {
@@ -35,11 +29,10 @@ type sideEffects struct {
 // sideEffectsOf only warns, so it goes without a workflow that cannot be read.
 func sideEffectsOf(ctx context.Context, client SettingsClient, launch inherited, policy *idl.Policy) sideEffects {
 	effects := sideEffects{lowered: map[string]int64{}, repeated: map[string]bool{}, limit: idl.MemoryBytes(policy.GetLimit())}
-	reader, canRead := client.(workflowReader)
-	if !canRead || launch.launchPlan == nil {
+	if launch.launchPlan == nil {
 		return effects
 	}
-	workflow, _ := reader.GetWorkflow(ctx, &idladmin.ObjectGetRequest{Id: launch.launchPlan.GetSpec().GetWorkflowId()})
+	workflow, _ := client.GetWorkflow(ctx, &idladmin.ObjectGetRequest{Id: launch.launchPlan.GetSpec().GetWorkflowId()})
 	closure := workflow.GetClosure().GetCompiledWorkflow()
 
 	templates := map[string]*core.TaskTemplate{}
@@ -68,7 +61,7 @@ func (e *sideEffects) checkTask(node *core.Node, template *core.TaskTemplate, po
 	// The operator's settings are not known here. A bad layer is the task's own failure, with or without us.
 	open := settings.Settings{AllowUserPolicy: true}
 	before, _ := open.Resolve(layers)
-	e.had(task, before.Policy.GetLimit())
+	e.had(task, idl.MemoryBytes(before.Policy.GetLimit()))
 	if policy == nil || node.GetMetadata().GetRetries().GetRetries() > 0 || template.GetMetadata().GetRetries().GetRetries() > 0 {
 		return
 	}
@@ -106,8 +99,8 @@ func (e *sideEffects) warn(format string, args ...any) {
 }
 
 // had notes how far a task can grow without the policy.
-func (e *sideEffects) had(task, limit string) {
-	if bytes := idl.MemoryBytes(limit); e.limit > 0 && bytes > e.limit {
+func (e *sideEffects) had(task string, bytes int64) {
+	if e.limit > 0 && bytes > e.limit {
 		e.lowered[task] = max(e.lowered[task], bytes)
 	}
 }

@@ -1,18 +1,17 @@
 package admin
 
 import (
-	"slices"
+	"cmp"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
 // History is the attempts of every task in an execution.
 type History struct {
 	Tasks []TaskRun `json:"tasks"`
-	// Worked has the largest size that succeeded, for each container of each task.
-	Worked []WorkedSize `json:"worked"`
 	// GiBHoursLost is the memory that killed attempts held, times how long they ran.
 	GiBHoursLost float64 `json:"gibHoursLost"`
 	// Cached has the runs whose result came from the cache. They have no attempts.
@@ -64,60 +63,24 @@ type Attempt struct {
 	// ResizedFrom is the limit at launch, if Memory was raised in place.
 	ResizedFrom string `json:"resizedFrom,omitempty"`
 
-	ceiling string
+	ceiling memory.Ceiling
 }
 
 // OutcomeOOM is the Outcome of an attempt that ran out of memory.
 const OutcomeOOM = "OOM"
 
-// WorkedSize is a size that a task succeeded with.
-type WorkedSize struct {
-	Task  string `json:"task"`
-	Group string `json:"group,omitempty"`
-	// Container is empty for the primary one.
-	Container string `json:"container,omitempty"`
-	Request   string `json:"request,omitempty"`
-	Limit     string `json:"limit,omitempty"`
-}
-
-func summarise(tasks []TaskRun) History {
-	history := History{Tasks: append([]TaskRun{}, tasks...), Worked: []WorkedSize{}}
+func gibHoursLost(tasks []TaskRun) (lost float64) {
 	for _, task := range tasks {
 		for _, attempt := range task.Attempts {
-			if attempt.Outcome == OutcomeOOM && len(attempt.Containers) == 0 {
-				history.GiBHoursLost += float64(idl.MemoryBytes(attempt.Memory)) / (1 << 30) * attempt.Seconds / 3600
+			if attempt.Outcome != OutcomeOOM {
+				continue
 			}
+			var bytes int64
 			for _, container := range attempt.Containers {
-				switch attempt.Outcome {
-				case OutcomeOOM:
-					gib := float64(container.Bytes()) / (1 << 30) * float64(max(container.Replicas, 1))
-					history.GiBHoursLost += gib * attempt.Seconds / 3600
-				case "SUCCEEDED":
-					if container.Name == "" || task.wasKilled(container) {
-						history.addWorked(task.Task, container)
-					}
-				}
+				bytes += container.Bytes() * int64(max(container.Replicas, 1))
 			}
+			lost += float64(cmp.Or(bytes, idl.MemoryBytes(attempt.Memory))) / (1 << 30) * attempt.Seconds / 3600
 		}
 	}
-	return history
-}
-
-func (t TaskRun) wasKilled(container idl.ContainerReport) bool {
-	return slices.ContainsFunc(t.Attempts, func(attempt Attempt) bool {
-		return slices.ContainsFunc(attempt.Containers, func(c idl.ContainerReport) bool {
-			return c.Evidence != "" && c.Group == container.Group && c.Name == container.Name
-		})
-	})
-}
-
-func (h *History) addWorked(task string, container idl.ContainerReport) {
-	name := container.Name
-	i := slices.IndexFunc(h.Worked, func(w WorkedSize) bool { return w.Task == task && w.Group == container.Group && w.Container == name })
-	if i < 0 {
-		i, h.Worked = len(h.Worked), append(h.Worked, WorkedSize{Task: task, Group: container.Group, Container: name})
-	}
-	worked := &h.Worked[i]
-	worked.Request = idl.FormatMemory(max(idl.MemoryBytes(worked.Request), idl.MemoryBytes(container.Request)))
-	worked.Limit = idl.FormatMemory(max(idl.MemoryBytes(worked.Limit), idl.MemoryBytes(container.Limit)))
+	return lost
 }

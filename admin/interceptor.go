@@ -81,3 +81,7 @@ func (s serverAsClient) GetProjectAttributes(
 ) (*idladmin.ProjectAttributesGetResponse, error) {
 	return s.server.GetProjectAttributes(ctx, in)
 }
+
+func (s serverAsClient) GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest, _ ...grpc.CallOption) (*idladmin.Workflow, error) {
+	return s.server.GetWorkflow(ctx, in)
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
@@ -73,17 +72,14 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 
 // ceilingFor assumes that a ceiling which flyteadmin's API does not show is still what the attempt met.
 func (r *Recovery) ceilingFor(attempt Attempt) (bytes int64, remedy string) {
-	met := idl.MemoryBytes(attempt.ceiling)
-	for _, source := range []memory.CeilingSource{memory.OperatorCeiling, memory.PlatformCeiling} {
-		hidden := memory.Ceiling{Bytes: met, Source: source}
-		if strings.Contains(attempt.Reason, hidden.String()) && (source == memory.OperatorCeiling || r.PlatformLimit == "") {
-			return met, hidden.Remedy()
-		}
+	met := attempt.ceiling
+	if met.Source == memory.OperatorCeiling || (met.Source == memory.PlatformCeiling && r.PlatformLimit == "") {
+		return met.Bytes, met.Remedy()
 	}
 	if r.CeilingSource == string(memory.PlatformCeiling) {
 		return idl.MemoryBytes(r.Ceiling), memory.Ceiling{Source: memory.PlatformCeiling}.Remedy()
 	}
-	return cmp.Or(idl.MemoryBytes(r.Ceiling), met), "give a policy with a higher limit"
+	return cmp.Or(idl.MemoryBytes(r.Ceiling), met.Bytes), "give a policy with a higher limit"
 }
 
 // encodeKills leaves out as many entries as it must to fit the annotation.

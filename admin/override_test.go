@@ -40,6 +40,7 @@ func (s settings) client(t *testing.T) admin.SettingsClient {
 			}
 			return &idladmin.WorkflowAttributesGetResponse{Attributes: &idladmin.WorkflowAttributes{MatchingAttributes: found}}, nil
 		})
+	client.EXPECT().GetWorkflow(gomock.Any(), gomock.Any()).MaxTimes(1).Return(nil, notFound)
 	client.EXPECT().GetProjectAttributes(gomock.Any(), gomock.Any()).MaxTimes(1).Return(
 		&idladmin.ProjectAttributesGetResponse{Attributes: &idladmin.ProjectAttributes{MatchingAttributes: s.project}}, s.err)
 	return client

@@ -88,7 +88,7 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 		effects := sideEffectsOf(ctx, client, settings, policy)
 		for _, run := range history.Tasks {
 			if !run.lineage.Finished && !run.lineage.UnderEager {
-				effects.had(run.Task, run.Attempts[0].ceiling)
+				effects.had(run.Task, run.Attempts[0].ceiling.Bytes)
 			}
 		}
 		effects.skipFinished(history.Tasks)

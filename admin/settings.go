@@ -18,6 +18,7 @@ import (
 // SettingsClient is the part of flyteidl's admin client that tells what an execution inherits.
 type SettingsClient interface {
 	GetLaunchPlan(ctx context.Context, in *idladmin.ObjectGetRequest, opts ...grpc.CallOption) (*idladmin.LaunchPlan, error)
+	GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest, opts ...grpc.CallOption) (*idladmin.Workflow, error)
 	GetWorkflowAttributes(ctx context.Context, in *idladmin.WorkflowAttributesGetRequest, opts ...grpc.CallOption) (*idladmin.WorkflowAttributesGetResponse, error)
 	GetProjectAttributes(ctx context.Context, in *idladmin.ProjectAttributesGetRequest, opts ...grpc.CallOption) (*idladmin.ProjectAttributesGetResponse, error)
 }

@@ -76,6 +76,26 @@ func (mr *MockSettingsClientMockRecorder) GetProjectAttributes(ctx, in interface
 	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "GetProjectAttributes", reflect.TypeOf((*MockSettingsClient)(nil).GetProjectAttributes), varargs...)
 }
 
+// GetWorkflow mocks base method.
+func (m *MockSettingsClient) GetWorkflow(ctx context.Context, in *admin.ObjectGetRequest, opts ...grpc.CallOption) (*admin.Workflow, error) {
+	m.ctrl.T.Helper()
+	varargs := []interface{}{ctx, in}
+	for _, a := range opts {
+		varargs = append(varargs, a)
+	}
+	ret := m.ctrl.Call(m, "GetWorkflow", varargs...)
+	ret0, _ := ret[0].(*admin.Workflow)
+	ret1, _ := ret[1].(error)
+	return ret0, ret1
+}
+
+// GetWorkflow indicates an expected call of GetWorkflow.
+func (mr *MockSettingsClientMockRecorder) GetWorkflow(ctx, in interface{}, opts ...interface{}) *gomock.Call {
+	mr.mock.ctrl.T.Helper()
+	varargs := append([]interface{}{ctx, in}, opts...)
+	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "GetWorkflow", reflect.TypeOf((*MockSettingsClient)(nil).GetWorkflow), varargs...)
+}
+
 // GetWorkflowAttributes mocks base method.
 func (m *MockSettingsClient) GetWorkflowAttributes(ctx context.Context, in *admin.WorkflowAttributesGetRequest, opts ...grpc.CallOption) (*admin.WorkflowAttributesGetResponse, error) {
 	m.ctrl.T.Helper()

@@ -31,6 +31,8 @@ type Report struct {
 	// InstanceClass is "DEFAULT" or "INTERRUPTIBLE". Flyte leaves it out for map elements.
 	InstanceClass string `json:"instanceClass"`
 	Ceiling       string `json:"ceiling"`
+	// CeilingSource is "policy", "operator" or "platform". It is set once the attempt has failed.
+	CeilingSource string `json:"ceilingSource"`
 	// Containers lists those that have a memory request or limit.
 	Containers []ContainerReport `json:"containers"`
 	// Action is "grow", "keep" or "stop", once the attempt has failed.
@@ -95,6 +97,7 @@ func (r *Report) Value() *structpb.Value {
 	out.number("learntFromRuns", float64(r.LearntFromRuns))
 	out.text("instanceClass", r.InstanceClass)
 	out.text("ceiling", r.Ceiling)
+	out.text("ceilingSource", r.CeilingSource)
 	out.text("action", r.Action)
 	out.text("stoppedBy", r.StoppedBy)
 	out.text("reason", r.Reason)

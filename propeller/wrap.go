@@ -139,7 +139,7 @@ var announce sync.Once
 func announcement(cfg *settings.Config) string {
 	applied := cfg.For("", "")
 	return fmt.Sprintf("flyte-oom %s: mode %s, default policy %q, ceiling %s, %d overrides",
-		version.String(), applied.Mode, idl.FormatPolicy(applied.Default), idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
+		version.Number, applied.Mode, idl.FormatPolicy(applied.Default), idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
 }
 
 func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry) (core.KubeClient, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/check"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/idl"
 )
 
@@ -62,7 +63,7 @@ func readPropellerConfig(cmd *cobra.Command, paths []string) (*check.PropellerCo
 	}
 	merged := &check.PropellerConfig{}
 	for _, path := range paths {
-		if _, err := parseFile(cmd, path, func(content []byte) (any, error) { return nil, merged.Add(content) }); err != nil {
+		if _, err := parseFile(cmd, path, input.MostForYAML, func(content []byte) (any, error) { return nil, merged.Add(content) }); err != nil {
 			return nil, err
 		}
 	}

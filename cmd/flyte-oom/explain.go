@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/explain"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
@@ -39,13 +40,13 @@ func explainCommand(out *printer) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		pod, err := parseFile(cmd, podFile, explain.ParsePod)
+		pod, err := parseFile(cmd, podFile, input.MostForYAML, explain.ParsePod)
 		if err != nil {
 			return err
 		}
 		var taskError *core.ExecutionError
 		if errorFile != "" {
-			if taskError, err = parseFile(cmd, errorFile, explain.ParseError); err != nil {
+			if taskError, err = parseFile(cmd, errorFile, input.MostForData, explain.ParseError); err != nil {
 				return err
 			}
 		}

@@ -35,7 +35,7 @@ func (p *policyFlags) read(cmd *cobra.Command) (string, error) {
 	if p.file == "" {
 		return p.text, nil
 	}
-	content, err := input.Read(p.file, cmd.InOrStdin())
+	content, err := input.Read(p.file, cmd.InOrStdin(), input.MostForYAML)
 	return string(input.Text(content)), err
 }
 
@@ -63,8 +63,8 @@ func (p *policyFlags) parseIfGiven(cmd *cobra.Command) (*idl.Policy, error) {
 }
 
 // parseFile names the file in any error from parse.
-func parseFile[T any](cmd *cobra.Command, path string, parse func([]byte) (T, error)) (value T, err error) {
-	content, err := input.Read(path, cmd.InOrStdin())
+func parseFile[T any](cmd *cobra.Command, path string, mostMiB int, parse func([]byte) (T, error)) (value T, err error) {
+	content, err := input.Read(path, cmd.InOrStdin(), mostMiB)
 	if err != nil {
 		return value, err
 	}

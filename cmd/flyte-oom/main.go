@@ -43,7 +43,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		Short:         "Retry Flyte tasks that run out of memory with more",
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		Version:       version.String(),
+		Version:       version.Number,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			if (out.format == formatCSV || out.format == formatHTML) && cmd.Annotations[moreFormats] == "" {
 				return fmt.Errorf("--output must be text or json; only report takes %s", out.format)

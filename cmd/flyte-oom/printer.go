@@ -29,9 +29,7 @@ func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
 	switch strings.ToLower(value) {
-	case "text", "table":
-		*f = formatText
-	case "json", "csv", "html":
+	case "text", "json", "csv", "html":
 		*f = format(strings.ToLower(value))
 	default:
 		return errors.New("must be text or json; report also takes csv and html")

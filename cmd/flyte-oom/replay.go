@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/replay"
 	"github.com/flyte-oom/flyte-oom/idl"
 )
@@ -63,7 +64,7 @@ func replayCommand(out *printer) *cobra.Command {
 		output := replayOutput{Timing: flags.timing, Learn: flags.learn, Peaks: !flags.WithoutPeaks}
 		var all []replay.Scores
 		for _, file := range files {
-			played, err := parseFile(cmd, file, flags.play)
+			played, err := parseFile(cmd, file, input.MostForData, flags.play)
 			if err != nil {
 				return err
 			}

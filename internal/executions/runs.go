@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -150,4 +151,18 @@ func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report
 		From: from, To: slices.MaxFunc([]time.Time{from, closure.GetUpdatedAt().AsTime()}, time.Time.Compare),
 		OutOfMemory: slices.ContainsFunc(report.Containers, func(c idl.ContainerReport) bool { return c.Evidence != "" }),
 	}
+}
+
+// CeilingIn returns the ceiling that an attempt had. Its Source is known only after a failure.
+func CeilingIn(report idl.Report) memory.Ceiling {
+	ceiling := memory.Ceiling{Bytes: idl.MemoryBytes(report.Ceiling), Source: memory.CeilingSource(report.CeilingSource)}
+	// Events from before 0.3.0 have the source only in their reason.
+	for words, source := range map[string]memory.CeilingSource{
+		"the operator's max-memory of ": memory.OperatorCeiling, "the platform's memory limit of ": memory.PlatformCeiling,
+	} {
+		if ceiling.Source == "" && strings.Contains(report.Reason, words) {
+			ceiling.Source = source
+		}
+	}
+	return ceiling
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 )
@@ -65,7 +66,7 @@ func TestMultiplyAlwaysGrowsToWholeMi(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 5000 {
 		bytes, factor := anyBytes(random)/16+1, 1.0000001+9*random.Float32()
-		got := flytek8s.MultiplyBytes(bytes, factor)
+		got := memory.MultiplyBytes(bytes, factor)
 		require.Greater(t, got, bytes)
 		require.Zero(t, got%idl.Mi)
 		require.InDelta(t, float64(bytes)*float64(factor), float64(got), float64(idl.Mi)+float64(got)*1e-6)
@@ -96,26 +97,4 @@ func TestApplyHoldsAnySizesToTheBounds(t *testing.T) {
 		require.True(t, conf.AllowBelowDeclared || (after.Request >= before.Request && after.Limit >= before.Limit))
 		require.Equal(t, after, plugin.SizeOf(flytek8s.ApplyToResources(conf, plugin.ContainerID{}, applied)), "%+v from %+v", conf, before)
 	}
-}
-
-func TestApplyToPodSpec(t *testing.T) {
-	both := func(mebibytes int64) plugin.Size {
-		return plugin.Size{Request: mebibytes << 20, Limit: mebibytes << 20}
-	}
-	spec := func(main, fetch, pod plugin.Size) *v1.PodSpec {
-		podLevel := requirements(pod)
-		return &v1.PodSpec{
-			Resources:      &podLevel,
-			InitContainers: []v1.Container{{Name: "fetch", Resources: requirements(fetch)}},
-			Containers:     []v1.Container{{Name: "proxy", Resources: requirements(both(64))}, {Name: "main", Resources: requirements(main)}},
-		}
-	}
-	conf := plugin.OnOOMConf{Sizes: map[plugin.ContainerID]plugin.Size{
-		{Group: "worker"}:                both(400),
-		{Group: "worker", Name: "fetch"}: both(20),
-		{Group: "master", Name: "proxy"}: both(999),
-	}}
-	got := spec(both(100), both(10), plugin.Size{Request: 200 << 20, Limit: 300 << 20})
-	flytek8s.ApplyToPodSpec(conf, "worker", "main", got)
-	assert.Equal(t, spec(both(400), both(20), plugin.Size{Request: 510 << 20, Limit: 610 << 20}), got)
 }

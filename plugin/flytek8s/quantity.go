@@ -2,8 +2,6 @@
 package flytek8s
 
 import (
-	"math/big"
-
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
@@ -15,11 +13,5 @@ import (
 // both arguments are positive.
 func MultiplyQuantity(amount resource.Quantity, factor float32) resource.Quantity {
 	// Comparing a quantity can change its representation.
-	return memory.Quantity(MultiplyBytes(idl.QuantityBytes(amount.DeepCopy()), factor))
+	return memory.Quantity(memory.MultiplyBytes(idl.QuantityBytes(amount.DeepCopy()), factor))
 }
-
-// MultiplyBytes is MultiplyQuantity for a number of bytes.
-func MultiplyBytes(bytes int64, factor float32) int64 { return memory.MultiplyBytes(bytes, factor) }
-
-// ScaleBytes returns bytes × ratio, rounded up to whole Mi and saturating. Both must be positive.
-func ScaleBytes(bytes int64, ratio *big.Rat) int64 { return memory.ScaleBytes(bytes, ratio) }

@@ -1,22 +1,5 @@
 // Package version says which flyte-oom this is.
 package version
 
-import "runtime/debug"
-
-// released is set by the linker in make image and make release.
-var released string
-
-// String falls back on what Go knows of the module, which may be a dependency of another program.
-func String() string {
-	if released != "" {
-		return released
-	}
-	if info, known := debug.ReadBuildInfo(); known {
-		for _, module := range append(info.Deps, &info.Main) {
-			if module.Path == "github.com/flyte-oom/flyte-oom" && module.Version != "" {
-				return module.Version
-			}
-		}
-	}
-	return "(unknown)"
-}
+// Number is the version of the command, the images, the Python package and the docs.
+const Number = "0.3.0"

@@ -93,6 +93,7 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	}
 	if r.Action != "" {
 		report.Reason = r.News
+		report.CeilingSource = string(r.Round.Ceiling.Source)
 	}
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
 	if phase.IsTerminal() {

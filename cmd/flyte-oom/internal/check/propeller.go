@@ -34,7 +34,8 @@ type PropellerConfig struct {
 func (p *PropellerConfig) Add(content []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
 	for {
-		values, err := nextMapping(decoder)
+		var values map[string]any
+		err := decoder.Decode(&values)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

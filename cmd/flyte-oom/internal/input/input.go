@@ -11,10 +11,15 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxBytes = 16 << 20
+// The most MiB that a file may have. Parsing YAML takes hundreds of times a file's size in memory, and a rendered
+// chart, the largest that users bring, has about 100 KiB.
+const (
+	MostForYAML = 1
+	MostForData = 16
+)
 
-// Read returns a file, or stdin for "-". It refuses more than 16 MiB without reading the rest.
-func Read(path string, stdin io.Reader) ([]byte, error) {
+// Read returns a file, or stdin for "-". It refuses more than mostMiB without reading the rest.
+func Read(path string, stdin io.Reader, mostMiB int) ([]byte, error) {
 	source := stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -24,12 +29,12 @@ func Read(path string, stdin io.Reader) ([]byte, error) {
 		defer func() { _ = file.Close() }()
 		source = file
 	}
-	content, err := io.ReadAll(io.LimitReader(source, maxBytes+1))
+	content, err := io.ReadAll(io.LimitReader(source, int64(mostMiB)<<20+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > maxBytes {
-		return nil, fmt.Errorf("%s is larger than 16 MiB; check that it is the right file", Name(path))
+	if len(content) > mostMiB<<20 {
+		return nil, fmt.Errorf("%s is larger than %d MiB; check that it is the right file", Name(path), mostMiB)
 	}
 	return content, nil
 }

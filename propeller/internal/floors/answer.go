@@ -1,0 +1,60 @@
+package floors
+
+import (
+	"regexp"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+)
+
+var (
+	minimumPattern = regexp.MustCompile(`minimum memory usage per \w+ is ([\w.]*\w)`)
+	ratioPattern   = regexp.MustCompile(`memory max limit to request ratio per \w+ is (\d+(?:\.\d+)?)(m)?`)
+)
+
+// floorInRefusal reads the API server's answer to a pod with a tiny request.
+func floorInRefusal(message string) (floor wall.Floor) {
+	for _, match := range minimumPattern.FindAllStringSubmatch(message, -1) {
+		floor.Bytes = max(floor.Bytes, idl.MemoryBytes(match[1]))
+	}
+	for _, match := range ratioPattern.FindAllStringSubmatch(message, -1) {
+		ratio, _ := strconv.ParseFloat(match[1], 64)
+		if match[2] != "" {
+			ratio /= 1000
+		}
+		if floor.Ratio == 0 || ratio < floor.Ratio {
+			floor.Ratio = ratio
+		}
+	}
+	return floor
+}
+
+// floorInAdmission compares such a pod with what the API server has made of it.
+func floorInAdmission(asked, admitted *v1.Pod) wall.Floor {
+	held := admitted.Spec.SchedulerName == wall.FargateScheduler
+	for _, before := range asked.Spec.Containers {
+		for _, after := range admitted.Spec.Containers {
+			held = held || (before.Name == after.Name && memory.SizeOf(after.Resources).Limit < memory.SizeOf(before.Resources).Limit)
+		}
+	}
+	if held {
+		return wall.Floor{Fixed: "this platform holds a container to its request"}
+	}
+	return wall.Floor{}
+}
+
+// floorOfPod has what the pod itself says.
+func floorOfPod(pod *v1.Pod) wall.Floor {
+	switch {
+	case wall.AsksForDevices(pod):
+		return wall.Floor{Fixed: "it asks for a GPU or another device, which an eviction would waste"}
+	case pod.Spec.Resources != nil:
+		return wall.Floor{Fixed: "its pod has resources of its own"}
+	default:
+		return wall.Floor{}
+	}
+}
