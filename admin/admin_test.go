@@ -57,5 +57,6 @@ func platformLimit(t *testing.T, memory string) *idladmin.MatchingAttributes {
 }
 
 func annotated(t *testing.T, from string) *idladmin.MatchingAttributes {
-	return message(t, &idladmin.MatchingAttributes{}, `workflow_execution_config {annotations {values {key: "from" value: "`+from+`"}}}`)
+	return message(t, &idladmin.MatchingAttributes{},
+		`workflow_execution_config {annotations {values {key: "from" value: "`+from+`"}}}`)
 }

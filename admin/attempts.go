@@ -17,7 +17,8 @@ import (
 
 // ListAttempts follows an execution down into its subworkflows, conditionals, dynamic workflows, map
 // elements, child executions and the executions that its eager tasks launched.
-func ListAttempts(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier) (History, error) {
+func ListAttempts(ctx context.Context, client service.AdminServiceClient,
+	id *core.WorkflowExecutionIdentifier) (History, error) {
 	// Listing the nodes of an execution that does not exist gives no error.
 	execution, err := getExecution(ctx, client, id)
 	if err != nil {
@@ -43,7 +44,8 @@ func ListAttempts(ctx context.Context, client service.AdminServiceClient, id *co
 	return history, nil
 }
 
-func getExecution(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier) (*idladmin.Execution, error) {
+func getExecution(ctx context.Context, client service.AdminServiceClient,
+	id *core.WorkflowExecutionIdentifier) (*idladmin.Execution, error) {
 	execution, err := client.GetExecution(ctx, &idladmin.WorkflowExecutionGetRequest{Id: id})
 	if err != nil {
 		return nil, fmt.Errorf("reading execution %s in %s/%s: %w", id.GetName(), id.GetProject(), id.GetDomain(), err)
@@ -65,7 +67,8 @@ func (d declaredSizes) of(ctx context.Context, run executions.Run) executions.De
 		return executions.Declaration{}
 	}
 	if _, known := d.workflows[run.Execution]; !known {
-		child, _ := getExecution(ctx, d.Client, &core.WorkflowExecutionIdentifier{Project: d.asked.GetProject(), Domain: d.asked.GetDomain(), Name: run.Execution})
+		child, _ := getExecution(ctx, d.Client,
+			&core.WorkflowExecutionIdentifier{Project: d.asked.GetProject(), Domain: d.asked.GetDomain(), Name: run.Execution})
 		d.workflows[run.Execution] = child.GetClosure().GetWorkflowId()
 	}
 	declared, _ := d.Of(ctx, d.workflows[run.Execution], run)
@@ -92,9 +95,10 @@ func gistOf(attempt executions.Attempt) string {
 func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 	declared := declaration.Size(run, 0)
 	converted := TaskRun{
-		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()), Attempts: []Attempt{},
-		DeclaredRequest: idl.FormatMemory(declared.Request), DeclaredLimit: idl.FormatMemory(declared.Limit), Override: declaration.Override,
-		registered: run.Task.GetName(), specNode: run.SpecNode, lineage: run.Lineage,
+		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()),
+		Attempts: []Attempt{}, DeclaredRequest: idl.FormatMemory(declared.Request),
+		DeclaredLimit: idl.FormatMemory(declared.Limit), Override: declaration.Override, registered: run.Task.GetName(),
+		specNode: run.SpecNode, lineage: run.Lineage,
 	}
 	for _, attempt := range run.Attempts {
 		report, outcome := attempt.Report, attempt.Phase.String()
@@ -102,9 +106,10 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 			outcome = OutcomeOOM
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
-			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt), Origin: report.Origin, Seconds: attempt.Seconds,
-			InstanceClass: attempt.InstanceClass, Reason: report.Reason, Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, ceiling: executions.CeilingIn(report),
-			Pod: attempt.Pod, From: attempt.From, To: attempt.To,
+			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt),
+			Origin: report.Origin, Seconds: attempt.Seconds, InstanceClass: attempt.InstanceClass, Reason: report.Reason,
+			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom,
+			ceiling: executions.CeilingIn(report), Pod: attempt.Pod, From: attempt.From, To: attempt.To,
 		})
 	}
 	return converted

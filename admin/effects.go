@@ -28,7 +28,9 @@ type sideEffects struct {
 
 // sideEffectsOf only warns, so it goes without a workflow that cannot be read.
 func sideEffectsOf(ctx context.Context, client SettingsClient, launch inherited, policy *idl.Policy) sideEffects {
-	effects := sideEffects{lowered: map[string]int64{}, repeated: map[string]bool{}, limit: idl.MemoryBytes(policy.GetLimit())}
+	effects := sideEffects{
+		lowered: map[string]int64{}, repeated: map[string]bool{}, limit: idl.MemoryBytes(policy.GetLimit()),
+	}
 	if launch.launchPlan == nil {
 		return effects
 	}
@@ -40,7 +42,8 @@ func sideEffectsOf(ctx context.Context, client SettingsClient, launch inherited,
 		template := task.GetTemplate()
 		templates[template.GetId().GetName()] = template
 		if template.GetMetadata().GetIsEager() {
-			effects.warn("the policy does not reach the executions that the eager task %s launches; put it on their tasks", template.GetId().GetName())
+			effects.warn("the policy does not reach the executions that the eager task %s launches; put it on their tasks",
+				template.GetId().GetName())
 		}
 	}
 	for _, node := range executions.Nodes(closure) {
@@ -62,7 +65,8 @@ func (e *sideEffects) checkTask(node *core.Node, template *core.TaskTemplate, po
 	open := settings.Settings{AllowUserPolicy: true}
 	before, _ := open.Resolve(layers)
 	e.had(task, idl.MemoryBytes(before.Policy.GetLimit()))
-	if policy == nil || node.GetMetadata().GetRetries().GetRetries() > 0 || template.GetMetadata().GetRetries().GetRetries() > 0 {
+	if policy == nil || node.GetMetadata().GetRetries().GetRetries() > 0 ||
+		template.GetMetadata().GetRetries().GetRetries() > 0 {
 		return
 	}
 	layers.Execution = executionLayer(policy)
@@ -87,7 +91,8 @@ func (e *sideEffects) skipFinished(runs []TaskRun) {
 func (e *sideEffects) checkChild(ctx context.Context, client SettingsClient, id *core.Identifier) {
 	child, _ := client.GetLaunchPlan(ctx, &idladmin.ObjectGetRequest{Id: id})
 	if annotations := child.GetSpec().GetAnnotations().GetValues(); len(annotations) > 0 {
-		e.warn("Flyte gives a child execution its parent's annotations, so the launch plan %s loses its own (%s); add any that it needs to this execution",
+		e.warn("Flyte gives a child execution its parent's annotations, so the launch plan %s loses its own (%s); add any "+
+			"that it needs to this execution",
 			id.GetName(), strings.Join(slices.Sorted(maps.Keys(annotations)), ", "))
 	}
 }
@@ -111,7 +116,8 @@ func (e *sideEffects) all() []string {
 		tasks = append(tasks, task+" (from "+idl.FormatMemory(e.lowered[task])+")")
 	}
 	if len(tasks) > 0 {
-		e.warn("limit=%s applies to every task of the execution, and so lowers the limit of %s", idl.FormatMemory(e.limit), strings.Join(tasks, ", "))
+		e.warn("limit=%s applies to every task of the execution, and so lowers the limit of %s", idl.FormatMemory(e.limit),
+			strings.Join(tasks, ", "))
 	}
 	if len(e.repeated) > 0 {
 		e.warn("the policy applies to every task of the execution, so these may now run twice after an OOM: %s; "+

@@ -23,7 +23,8 @@ const (
 
 // storedInputs returns what an execution ran with. flyteadmin answers with no inputs and no error if they are
 // large or its read has failed, and a recovery with none would run with the defaults.
-func storedInputs(ctx context.Context, client service.AdminServiceClient, execution *idladmin.Execution, launchPlan *idladmin.LaunchPlan) (*core.LiteralMap, error) {
+func storedInputs(ctx context.Context, client service.AdminServiceClient, execution *idladmin.Execution,
+	launchPlan *idladmin.LaunchPlan) (*core.LiteralMap, error) {
 	name := execution.GetId().GetName()
 	data, err := client.GetExecutionData(ctx, &idladmin.WorkflowExecutionGetDataRequest{Id: execution.GetId()})
 	if err != nil {
@@ -45,14 +46,16 @@ func storedInputs(ctx context.Context, client service.AdminServiceClient, execut
 		return data.GetFullInputs(), nil
 	}
 	cause := "it gives no signed URL for them"
-	if address := data.GetInputs().GetUrl(); strings.HasPrefix(address, "http") { //nolint:staticcheck // It is the only way to large inputs.
+	//nolint:staticcheck // It is the only way to large inputs.
+	if address := data.GetInputs().GetUrl(); strings.HasPrefix(address, "http") {
 		inputs, err := download(ctx, address)
 		if err == nil {
 			return inputs, nil
 		}
 		cause = "their download failed: " + err.Error()
 	}
-	return nil, fmt.Errorf("flyteadmin did not return the inputs of %s, and %s; try again, or ask an operator to check its log and its storage limits", name, cause)
+	return nil, fmt.Errorf("flyteadmin did not return the inputs of %s, and %s; try again, or ask an operator to check "+
+		"its log and its storage limits", name, cause)
 }
 
 func download(ctx context.Context, address string) (*core.LiteralMap, error) {

@@ -24,7 +24,8 @@ const (
 // in response headers.
 //
 // flyteadmin's middleware slot replaces its own checks, so chain this after them.
-func UnaryServerInterceptor(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func UnaryServerInterceptor(ctx context.Context, request any, info *grpc.UnaryServerInfo,
+	handler grpc.UnaryHandler) (any, error) {
 	if err := Carry(request); err != nil {
 		return nil, err
 	}
@@ -66,7 +67,8 @@ func reportOverride(ctx context.Context, client SettingsClient, request *idladmi
 // serverAsClient asks flyteadmin from inside its own process.
 type serverAsClient struct{ server service.AdminServiceServer }
 
-func (s serverAsClient) GetLaunchPlan(ctx context.Context, in *idladmin.ObjectGetRequest, _ ...grpc.CallOption) (*idladmin.LaunchPlan, error) {
+func (s serverAsClient) GetLaunchPlan(ctx context.Context, in *idladmin.ObjectGetRequest,
+	_ ...grpc.CallOption) (*idladmin.LaunchPlan, error) {
 	return s.server.GetLaunchPlan(ctx, in)
 }
 
@@ -82,6 +84,7 @@ func (s serverAsClient) GetProjectAttributes(
 	return s.server.GetProjectAttributes(ctx, in)
 }
 
-func (s serverAsClient) GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest, _ ...grpc.CallOption) (*idladmin.Workflow, error) {
+func (s serverAsClient) GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest,
+	_ ...grpc.CallOption) (*idladmin.Workflow, error) {
 	return s.server.GetWorkflow(ctx, in)
 }

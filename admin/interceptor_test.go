@@ -70,17 +70,32 @@ func TestBadPoliciesAreRefusedWithTheirPath(t *testing.T) {
 		request    proto.Message
 		path, want string
 	}{
-		{task(t, "config "+bad), "spec.template.config" + key, "did you mean 16Gi"},
-		{task(t, "metadata {metadata {annotations "+bad+"}}"), "spec.template.metadata.metadata.annotations" + key, "did you mean 16Gi"},
-		{nativeTask, "spec.template.metadata.retries.on_oom", "did you mean 16Gi"},
+		{request: task(t, "config "+bad), path: "spec.template.config" + key, want: "did you mean 16Gi"},
 		{
-			workflow(t, `sub_workflows {nodes {} nodes {branch_node {if_else {other {then_node {task_node {} metadata {name: "a [oom: factor=1]"}}}}}}}`),
-			"spec.sub_workflows[0].nodes[1].branch_node.if_else.other[0].then_node.metadata.name", "above 1",
+			request: task(t, "metadata {metadata {annotations "+bad+"}}"),
+			path:    "spec.template.metadata.metadata.annotations" + key, want: "did you mean 16Gi",
 		},
-		{workflow(t, `template {nodes {workflow_node {} metadata {name: "a [oom: factor=2]"}}}`), "spec.template.nodes[0].metadata.name", "only a task node"},
-		{nativeElement, "spec.template.nodes[0].array_node.node.metadata.retries.on_oom", "put it on the mapped task"},
-		{message(t, &idladmin.LaunchPlanCreateRequest{}, "spec {annotations {values "+bad+"}}"), "spec.annotations.values" + key, "did you mean 16Gi"},
-		{executionRequest("e", map[string]string{idl.PolicyKey: "limit=16GB"}), "spec.annotations.values" + key, "did you mean 16Gi"},
+		{request: nativeTask, path: "spec.template.metadata.retries.on_oom", want: "did you mean 16Gi"},
+		{
+			request: workflow(t, `sub_workflows {nodes {} nodes {branch_node {if_else {other {then_node {task_node {} metadata {name: "a [oom: factor=1]"}}}}}}}`),
+			path:    "spec.sub_workflows[0].nodes[1].branch_node.if_else.other[0].then_node.metadata.name", want: "above 1",
+		},
+		{
+			request: workflow(t, `template {nodes {workflow_node {} metadata {name: "a [oom: factor=2]"}}}`),
+			path:    "spec.template.nodes[0].metadata.name", want: "only a task node",
+		},
+		{
+			request: nativeElement, path: "spec.template.nodes[0].array_node.node.metadata.retries.on_oom",
+			want: "put it on the mapped task",
+		},
+		{
+			request: message(t, &idladmin.LaunchPlanCreateRequest{}, "spec {annotations {values "+bad+"}}"),
+			path:    "spec.annotations.values" + key, want: "did you mean 16Gi",
+		},
+		{
+			request: executionRequest("e", map[string]string{idl.PolicyKey: "limit=16GB"}),
+			path:    "spec.annotations.values" + key, want: "did you mean 16Gi",
+		},
 	} {
 		_, err := intercepted(t, c.request)
 		refusal := status.Convert(err)
@@ -125,10 +140,12 @@ func TestANativePolicyIsCarriedOnATask(t *testing.T) {
 
 func TestANativePolicyIsCarriedOnNestedNodes(t *testing.T) {
 	const node = `{task_node {} metadata {name: "align [oom: factor=3]"}}`
-	request := workflow(t, `template {failure_node `+node+` nodes {branch_node {if_else {case {then_node `+node+`} else_node `+node+`}}}} sub_workflows {nodes `+node+`}`)
+	request := workflow(t, `template {failure_node `+node+` nodes {branch_node {if_else {case {then_node `+node+
+		`} else_node `+node+`}}}} sub_workflows {nodes `+node+`}`)
 	nodes := func(spec *idladmin.WorkflowSpec) []*core.Node {
 		branch := spec.GetTemplate().GetNodes()[0].GetBranchNode().GetIfElse()
-		return []*core.Node{spec.GetTemplate().GetFailureNode(), branch.GetCase().GetThenNode(), branch.GetElseNode(), spec.GetSubWorkflows()[0].GetNodes()[0]}
+		return []*core.Node{spec.GetTemplate().GetFailureNode(), branch.GetCase().GetThenNode(), branch.GetElseNode(),
+			spec.GetSubWorkflows()[0].GetNodes()[0]}
 	}
 	for _, node := range nodes(request.GetSpec()) {
 		node.Metadata.Retries = native(t, policy(t, "limit=8Gi"))
@@ -147,7 +164,8 @@ func TestTheInterceptorReportsAnExecutionsCeiling(t *testing.T) {
 		idladmin.MatchableResource_WORKFLOW_EXECUTION_CONFIG: annotated(t, "domain"),
 	}
 	var header metadata.MD
-	_, err := client.CreateExecution(t.Context(), executionRequest("e", map[string]string{idl.PolicyKey: "limit=64Gi"}), grpc.Header(&header))
+	_, err := client.CreateExecution(t.Context(), executionRequest("e", map[string]string{idl.PolicyKey: "limit=64Gi"}),
+		grpc.Header(&header))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"8Gi"}, header.Get(admin.CeilingHeader))
 	require.Len(t, header.Get(admin.WarningHeader), 2)

@@ -25,11 +25,13 @@ func (r *Recovery) addKills(annotations map[string]string, died []TaskRun) error
 	}
 	for _, run := range died {
 		if run.lineage.UnderEager {
-			r.warn("%s ran in %s, which an eager task launched, and nothing of this recovery reaches that; change the task's own policy", run.Task, run.Execution)
+			r.warn("%s ran in %s, which an eager task launched, and nothing of this recovery reaches that; change the task's "+
+				"own policy", run.Task, run.Execution)
 			continue
 		}
 		if run.lineage.InChild {
-			r.warn("Flyte starts the child execution %s afresh, so its tasks that succeeded run again; they get this policy and these sizes", run.Execution)
+			r.warn("Flyte starts the child execution %s afresh, so its tasks that succeeded run again; they get this policy "+
+				"and these sizes", run.Execution)
 		}
 		for _, attempt := range run.Attempts {
 			if attempt.Outcome == OutcomeOOM {
@@ -63,7 +65,8 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		if ceiling == 0 || size < ceiling {
 			continue
 		}
-		r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; %s", run.Task, idl.FormatMemory(size), idl.FormatMemory(ceiling), remedy)
+		r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; %s", run.Task, idl.FormatMemory(size),
+			idl.FormatMemory(ceiling), remedy)
 		if attempt.Number == run.Attempts[len(run.Attempts)-1].Number && !slices.Contains(r.NoRoom, run.Task) {
 			r.NoRoom = append(r.NoRoom, run.Task)
 		}

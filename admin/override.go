@@ -32,7 +32,8 @@ type Override struct {
 //
 // A request's annotations replace those of its launch plan and project, so one that has none gets a
 // copy of those first. On an error the request is unchanged.
-func SetOverride(ctx context.Context, client SettingsClient, request *idladmin.ExecutionCreateRequest, policy *idl.Policy) (Override, error) {
+func SetOverride(ctx context.Context, client SettingsClient, request *idladmin.ExecutionCreateRequest,
+	policy *idl.Policy) (Override, error) {
 	if request.GetSpec().GetLaunchPlan() == nil {
 		return Override{}, errors.New("the request names no launch plan")
 	}
@@ -63,7 +64,8 @@ func setOverride(request *idladmin.ExecutionCreateRequest, policy *idl.Policy, s
 
 	override := describeOverride(merged, settings.platformLimit)
 	if unreadable != nil {
-		override.Warnings = append(override.Warnings, "the execution's earlier policy is invalid and was replaced: "+unreadable.Error())
+		override.Warnings = append(override.Warnings,
+			"the execution's earlier policy is invalid and was replaced: "+unreadable.Error())
 	}
 	return override, nil
 }

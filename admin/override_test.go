@@ -30,7 +30,8 @@ func (s settings) client(t *testing.T) admin.SettingsClient {
 	client.EXPECT().GetLaunchPlan(gomock.Any(), gomock.Any()).Return(
 		&idladmin.LaunchPlan{Spec: &idladmin.LaunchPlanSpec{Annotations: &idladmin.Annotations{Values: s.launchPlan}}}, nil)
 	client.EXPECT().GetWorkflowAttributes(gomock.Any(), gomock.Any()).AnyTimes().DoAndReturn(
-		func(_ context.Context, in *idladmin.WorkflowAttributesGetRequest, _ ...grpc.CallOption) (*idladmin.WorkflowAttributesGetResponse, error) {
+		func(_ context.Context, in *idladmin.WorkflowAttributesGetRequest,
+			_ ...grpc.CallOption) (*idladmin.WorkflowAttributesGetResponse, error) {
 			found := s.domain
 			if in.GetResourceType() == idladmin.MatchableResource_TASK_RESOURCE {
 				found = s.resources
@@ -38,7 +39,8 @@ func (s settings) client(t *testing.T) admin.SettingsClient {
 			if found == nil {
 				return nil, notFound
 			}
-			return &idladmin.WorkflowAttributesGetResponse{Attributes: &idladmin.WorkflowAttributes{MatchingAttributes: found}}, nil
+			return &idladmin.WorkflowAttributesGetResponse{Attributes: &idladmin.WorkflowAttributes{MatchingAttributes: found}},
+				nil
 		})
 	client.EXPECT().GetWorkflow(gomock.Any(), gomock.Any()).MaxTimes(1).Return(nil, notFound)
 	client.EXPECT().GetProjectAttributes(gomock.Any(), gomock.Any()).MaxTimes(1).Return(
@@ -47,17 +49,27 @@ func (s settings) client(t *testing.T) admin.SettingsClient {
 }
 
 func TestAnOverrideKeepsTheAnnotationsThatWouldHaveApplied(t *testing.T) {
-	plan, domain, project := map[string]string{"from": "plan", idl.PolicyKey: "factor=3,limit=1Gi"}, annotated(t, "domain"), annotated(t, "project")
+	plan, domain, project := map[string]string{"from": "plan", idl.PolicyKey: "factor=3,limit=1Gi"},
+		annotated(t, "domain"), annotated(t, "project")
 	for _, c := range []struct {
 		own      map[string]string
 		settings settings
 		want     map[string]string
 	}{
-		{map[string]string{"from": "request"}, settings{launchPlan: plan}, map[string]string{"from": "request", idl.PolicyKey: "limit=64Gi"}},
-		{nil, settings{launchPlan: plan, domain: domain}, map[string]string{"from": "plan", idl.PolicyKey: "factor=3,limit=64Gi"}},
-		{nil, settings{domain: domain, project: project}, map[string]string{"from": "domain", idl.PolicyKey: "limit=64Gi"}},
-		{nil, settings{project: project}, map[string]string{"from": "project", idl.PolicyKey: "limit=64Gi"}},
-		{nil, settings{}, map[string]string{idl.PolicyKey: "limit=64Gi"}},
+		{
+			own: map[string]string{"from": "request"}, settings: settings{launchPlan: plan},
+			want: map[string]string{"from": "request", idl.PolicyKey: "limit=64Gi"},
+		},
+		{
+			settings: settings{launchPlan: plan, domain: domain},
+			want:     map[string]string{"from": "plan", idl.PolicyKey: "factor=3,limit=64Gi"},
+		},
+		{
+			settings: settings{domain: domain, project: project},
+			want:     map[string]string{"from": "domain", idl.PolicyKey: "limit=64Gi"},
+		},
+		{settings: settings{project: project}, want: map[string]string{"from": "project", idl.PolicyKey: "limit=64Gi"}},
+		{settings: settings{}, want: map[string]string{idl.PolicyKey: "limit=64Gi"}},
 	} {
 		request := executionRequest("e", c.own)
 		_, err := admin.SetOverride(t.Context(), c.settings.client(t), request, policy(t, "limit=64Gi"))
@@ -80,7 +92,8 @@ func TestAnOverrideReportsItsCeiling(t *testing.T) {
 
 func TestAnOverrideThatFailsChangesNothing(t *testing.T) {
 	request := executionRequest("e", nil)
-	_, err := admin.SetOverride(t.Context(), settings{err: status.Error(codes.PermissionDenied, "no")}.client(t), request, policy(t, "limit=64Gi"))
+	_, err := admin.SetOverride(t.Context(), settings{err: status.Error(codes.PermissionDenied, "no")}.client(t), request,
+		policy(t, "limit=64Gi"))
 	require.ErrorContains(t, err, "reading the attributes of project p")
 	_, err = admin.SetOverride(t.Context(), settings{}.client(t), request, &idl.Policy{Factor: proto.Float32(1)})
 	require.ErrorContains(t, err, "above 1")

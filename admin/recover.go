@@ -32,7 +32,8 @@ type Recovery struct {
 // Recover creates an execution that skips the nodes which succeeded in an earlier one. Each task that died
 // starts above the last size that killed it. policy is merged over the execution layer, and may be nil.
 // An empty name gets a random one.
-func Recover(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
+func Recover(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
+	policy *idl.Policy, name string) (Recovery, error) {
 	recovery, err := PlanRecovery(ctx, client, id, policy, name)
 	if err == nil {
 		err = recovery.Start(ctx, client)
@@ -53,7 +54,8 @@ func (r *Recovery) Start(ctx context.Context, client service.AdminServiceClient)
 }
 
 // PlanRecovery is Recover, but creates nothing.
-func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, policy *idl.Policy, name string) (Recovery, error) {
+func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
+	policy *idl.Policy, name string) (Recovery, error) {
 	request, settings, err := recoveryRequest(ctx, client, id)
 	if err != nil {
 		return Recovery{}, err
@@ -65,7 +67,8 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 		return Recovery{}, err
 	}
 	died := slices.DeleteFunc(slices.Clone(history.Tasks), func(run TaskRun) bool {
-		return run.lineage.Finished || !slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return a.Outcome == OutcomeOOM })
+		return run.lineage.Finished ||
+			!slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return a.Outcome == OutcomeOOM })
 	})
 	// The plugin leaves alone a task that has no policy, whatever killed it.
 	if policy == nil && slices.ContainsFunc(died, func(run TaskRun) bool { return run.Attempts[0].Origin == "" }) {

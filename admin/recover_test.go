@@ -35,8 +35,13 @@ func TestRecover(t *testing.T) {
 	require.NoError(t, err)
 
 	killed, worked := fakeadmin.Killed, fakeadmin.Worked
-	worker := idl.Report{Action: "stop", Containers: []idl.ContainerReport{{Group: "master", Limit: "1Gi"}, {Group: "worker", Limit: "8Gi", Evidence: "oom-killed"}}}
-	server.Seed("child", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "inner", Attempts: []idl.Report{killed("1Gi")}})
+	worker := idl.Report{
+		Action: "stop", Containers: []idl.ContainerReport{
+			{Group: "master", Limit: "1Gi"}, {Group: "worker", Limit: "8Gi", Evidence: "oom-killed"},
+		},
+	}
+	server.Seed("child", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "inner", Attempts: []idl.Report{killed("1Gi")}})
 	server.Seed("old", core.WorkflowExecution_FAILED,
 		fakeadmin.Node{ID: "n0", Task: "done", Attempts: []idl.Report{killed("1Gi"), worked("3Gi")}},
 		fakeadmin.Node{ID: "n1", Task: "stuck", Attempts: []idl.Report{killed("1Gi"), killed("3Gi"), killed("4Gi")}},
@@ -93,7 +98,9 @@ func TestRecoverNeedsAnExecutionThatFailed(t *testing.T) {
 
 func TestRecoverNeverRunsWithoutItsInputs(t *testing.T) {
 	server, client := serve(t)
-	server.LaunchPlans = map[string]*idladmin.LaunchPlan{"plan": message(t, &idladmin.LaunchPlan{}, `closure {expected_inputs {parameters {key: "given"}}}`)}
+	server.LaunchPlans = map[string]*idladmin.LaunchPlan{
+		"plan": message(t, &idladmin.LaunchPlan{}, `closure {expected_inputs {parameters {key: "given"}}}`),
+	}
 	_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
 	require.NoError(t, err)
 	server.Seed("old", core.WorkflowExecution_FAILED)
@@ -118,7 +125,9 @@ func TestRecoverNeverRunsWithoutItsInputs(t *testing.T) {
 
 func TestRecoverWarnsOfWhatElseItsPolicyChanges(t *testing.T) {
 	server, client := serve(t)
-	server.LaunchPlans = map[string]*idladmin.LaunchPlan{"child": message(t, &idladmin.LaunchPlan{}, `spec {annotations {values {key: "team"}}}`)}
+	server.LaunchPlans = map[string]*idladmin.LaunchPlan{
+		"child": message(t, &idladmin.LaunchPlan{}, `spec {annotations {values {key: "team"}}}`),
+	}
 	server.Register("plan", message(t, &core.CompiledWorkflowClosure{}, `
 		primary {template {
 			nodes {task_node {reference_id {name: "large"}}}
@@ -141,19 +150,25 @@ func TestRecoverWarnsOfWhatElseItsPolicyChanges(t *testing.T) {
 
 func TestRecoverNamesTheTasksThatWouldRunTwice(t *testing.T) {
 	mapped := "mail.map_send_" + strings.Repeat("0f", 16) + "-arraynode"
-	for text, want := range map[string]string{"retries=2": ": mail.send;", "retries=2,enabled=true": ": charge, mail.send;", "limit=8Gi": ""} {
+	for text, want := range map[string]string{
+		"retries=2": ": mail.send;", "retries=2,enabled=true": ": charge, mail.send;", "limit=8Gi": "",
+	} {
 		server, client := serve(t)
 		closure := &core.CompiledWorkflowClosure{Primary: &core.CompiledWorkflow{Template: &core.WorkflowTemplate{}}}
 		for name, rest := range map[string]string{
-			mapped: "", "done": "", "retried": "metadata {retries {retries: 1}}", "charge": `config {key: "flyte-oom/policy" value: "enabled=false"}`,
+			mapped: "", "done": "", "retried": "metadata {retries {retries: 1}}",
+			"charge": `config {key: "flyte-oom/policy" value: "enabled=false"}`,
 		} {
-			closure.Tasks = append(closure.Tasks, message(t, &core.CompiledTask{}, fmt.Sprintf("template {id {name: %q} %s}", name, rest)))
-			closure.Primary.Template.Nodes = append(closure.Primary.Template.Nodes, message(t, &core.Node{}, fmt.Sprintf("task_node {reference_id {name: %q}}", name)))
+			closure.Tasks = append(closure.Tasks,
+				message(t, &core.CompiledTask{}, fmt.Sprintf("template {id {name: %q} %s}", name, rest)))
+			closure.Primary.Template.Nodes = append(closure.Primary.Template.Nodes,
+				message(t, &core.Node{}, fmt.Sprintf("task_node {reference_id {name: %q}}", name)))
 		}
 		server.Register("plan", closure)
 		_, err := client.CreateExecution(t.Context(), executionRequest("old", nil))
 		require.NoError(t, err)
-		server.Seed("old", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "done", Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
+		server.Seed("old", core.WorkflowExecution_FAILED,
+			fakeadmin.Node{ID: "n0", Task: "done", Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
 
 		recovery, err := admin.Recover(t.Context(), client, old, policy(t, text), "new")
 		require.NoError(t, err)

@@ -17,10 +17,13 @@ import (
 
 // SettingsClient is the part of flyteidl's admin client that tells what an execution inherits.
 type SettingsClient interface {
-	GetLaunchPlan(ctx context.Context, in *idladmin.ObjectGetRequest, opts ...grpc.CallOption) (*idladmin.LaunchPlan, error)
+	GetLaunchPlan(ctx context.Context, in *idladmin.ObjectGetRequest,
+		opts ...grpc.CallOption) (*idladmin.LaunchPlan, error)
 	GetWorkflow(ctx context.Context, in *idladmin.ObjectGetRequest, opts ...grpc.CallOption) (*idladmin.Workflow, error)
-	GetWorkflowAttributes(ctx context.Context, in *idladmin.WorkflowAttributesGetRequest, opts ...grpc.CallOption) (*idladmin.WorkflowAttributesGetResponse, error)
-	GetProjectAttributes(ctx context.Context, in *idladmin.ProjectAttributesGetRequest, opts ...grpc.CallOption) (*idladmin.ProjectAttributesGetResponse, error)
+	GetWorkflowAttributes(ctx context.Context, in *idladmin.WorkflowAttributesGetRequest,
+		opts ...grpc.CallOption) (*idladmin.WorkflowAttributesGetResponse, error)
+	GetProjectAttributes(ctx context.Context, in *idladmin.ProjectAttributesGetRequest,
+		opts ...grpc.CallOption) (*idladmin.ProjectAttributesGetResponse, error)
 }
 
 // inherited is what an execution gets from flyteadmin when its request says nothing.
@@ -36,7 +39,9 @@ func lookUp(ctx context.Context, client SettingsClient, request *idladmin.Execut
 	var found inherited
 	target := request.GetSpec().GetLaunchPlan()
 	// flyteadmin runs a single task in a workflow of this name.
-	workflow := &core.Identifier{Project: target.GetProject(), Domain: target.GetDomain(), Name: ".flytegen." + target.GetName()}
+	workflow := &core.Identifier{
+		Project: target.GetProject(), Domain: target.GetDomain(), Name: ".flytegen." + target.GetName(),
+	}
 	if target.GetResourceType() != core.ResourceType_TASK {
 		var err error
 		if found.launchPlan, err = client.GetLaunchPlan(ctx, &idladmin.ObjectGetRequest{Id: target}); err != nil {
@@ -45,7 +50,8 @@ func lookUp(ctx context.Context, client SettingsClient, request *idladmin.Execut
 		workflow = found.launchPlan.GetSpec().GetWorkflowId()
 	}
 
-	resources, err := attributes(ctx, client, workflow.GetProject(), workflow.GetDomain(), workflow.GetName(), idladmin.MatchableResource_TASK_RESOURCE)
+	resources, err := attributes(ctx, client, workflow.GetProject(), workflow.GetDomain(), workflow.GetName(),
+		idladmin.MatchableResource_TASK_RESOURCE)
 	if err != nil {
 		return found, err
 	}
@@ -56,7 +62,8 @@ func lookUp(ctx context.Context, client SettingsClient, request *idladmin.Execut
 
 // inheritedAnnotations follows flyteadmin: the first place that has any annotations gives them all.
 func inheritedAnnotations(
-	ctx context.Context, client SettingsClient, request *idladmin.ExecutionCreateRequest, launchPlan *idladmin.LaunchPlan, workflow string,
+	ctx context.Context, client SettingsClient, request *idladmin.ExecutionCreateRequest, launchPlan *idladmin.LaunchPlan,
+	workflow string,
 ) (map[string]string, error) {
 	if values := launchPlan.GetSpec().GetAnnotations().GetValues(); len(values) > 0 {
 		return values, nil
@@ -67,7 +74,8 @@ func inheritedAnnotations(
 		return values, err
 	}
 	// This answer includes the defaults in flyteadmin's configuration.
-	project, err := client.GetProjectAttributes(ctx, &idladmin.ProjectAttributesGetRequest{Project: request.GetProject(), ResourceType: kind})
+	project, err := client.GetProjectAttributes(ctx,
+		&idladmin.ProjectAttributesGetRequest{Project: request.GetProject(), ResourceType: kind})
 	if err != nil && status.Code(err) != codes.NotFound {
 		return nil, fmt.Errorf("reading the attributes of project %s: %w", request.GetProject(), err)
 	}

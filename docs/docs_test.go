@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/version"
 )
 
 func read(t *testing.T, path string) string {
@@ -25,7 +27,8 @@ func filesUnder(t *testing.T, root, extension string) (paths []string) {
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-		case entry.IsDir() && path != root && (entry.Name()[0] == '.' || slices.Contains([]string{"dist", "testaid"}, entry.Name())):
+		case entry.IsDir() && path != root &&
+			(entry.Name()[0] == '.' || slices.Contains([]string{"dist", "testaid"}, entry.Name())):
 			return fs.SkipDir
 		case strings.HasSuffix(path, extension) && !strings.HasSuffix(path, "_test.go"):
 			paths = append(paths, path)
@@ -87,13 +90,16 @@ func TestTheReferenceLacksNothing(t *testing.T) {
 		page, pattern string
 		sources       []string
 	}{
-		{"reference/policy.md", `\b(?:plain|list|bool|delay)Key\("([a-z-]+)"`, []string{"../idl"}},
-		{"reference/settings.md", `"([a-z-]+)"(?:, |\})`, []string{"../internal/settings/keys.go"}},
-		{"reference/metrics.md", `(?:counter|CounterVec)\("(\w+)"`, []string{"../propeller"}},
-		{"reference/metrics.md", `(?:Fault|ResizeResult) = "([a-z-]+)"`, []string{"../propeller"}},
-		{"reference/evidence.md", `Evidence = "([a-z-]+)"`, []string{"../plugin"}},
-		{"reference/events.md", `json:"(\w+)`, []string{"../idl/report.go"}},
-		{"troubleshooting.md", `Code(?::| +=) "([A-Z][\w:]+)"`, []string{"../propeller", "../internal", "../plugin"}},
+		{page: "reference/policy.md", pattern: `\b(?:plain|list|bool|delay)Key\("([a-z-]+)"`, sources: []string{"../idl"}},
+		{page: "reference/settings.md", pattern: `"([a-z-]+)"(?:, |\})`, sources: []string{"../internal/settings/keys.go"}},
+		{page: "reference/metrics.md", pattern: `(?:counter|CounterVec)\("(\w+)"`, sources: []string{"../propeller"}},
+		{page: "reference/metrics.md", pattern: `(?:Fault|ResizeResult) = "([a-z-]+)"`, sources: []string{"../propeller"}},
+		{page: "reference/evidence.md", pattern: `Evidence = "([a-z-]+)"`, sources: []string{"../plugin"}},
+		{page: "reference/events.md", pattern: `json:"(\w+)`, sources: []string{"../idl/report.go"}},
+		{
+			page: "troubleshooting.md", pattern: `Code(?::| +=) "([A-Z][\w:]+)"`,
+			sources: []string{"../propeller", "../internal", "../plugin"},
+		},
 	} {
 		var names []string
 		for _, source := range c.sources {
@@ -105,6 +111,33 @@ func TestTheReferenceLacksNothing(t *testing.T) {
 		page := read(t, c.page)
 		for _, name := range names {
 			assert.True(t, regexp.MustCompile("[`.]"+name+"`").MatchString(page), "%s lacks `%s`", c.page, name)
+		}
+	}
+}
+
+// Python snippets are run by python/tests/test_docs.py.
+func TestEachGoSnippetIsFromAFileThatCompiles(t *testing.T) {
+	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	var source string
+	for _, file := range append(filesUnder(t, "..", ".go"), "api_test.go") {
+		source += squeeze(read(t, file))
+	}
+	count := 0
+	for _, page := range filesUnder(t, "..", ".md") {
+		for _, snippet := range matches("(?s)```go\n(.*?)```", read(t, page)) {
+			count++
+			assert.True(t, strings.Contains(source, squeeze(snippet)), "%s has a snippet from no file:\n%s", page, snippet)
+		}
+	}
+	assert.Positive(t, count)
+}
+
+func TestThereIsOneVersion(t *testing.T) {
+	assert.Equal(t, []string{version.Number}, matches(`(?m)^version = "(.*)"`, read(t, "../python/pyproject.toml")))
+	assert.Equal(t, version.Number, matches(`(?m)^## (.*)`, read(t, "../CHANGELOG.md"))[0])
+	for _, file := range append(filesUnder(t, "..", ".md"), filesUnder(t, "../deploy", ".yaml")...) {
+		for _, named := range matches(`(?:tag: |oom:|flyte_oom-|flyte-oom )"?(0\.\d+\.\d+)`, read(t, file)) {
+			assert.Equal(t, version.Number, named, file)
 		}
 	}
 }

@@ -48,7 +48,8 @@ func (s site) limitPodsTo(t *testing.T, name v1.ResourceName, hard string) {
 	emptying.Go(func() {
 		patch := fmt.Appendf(nil, `{"status":{"used":{%q:"0"}}}`, name)
 		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			_, _ = s.Kube.CoreV1().ResourceQuotas(s.Namespace).Patch(t.Context(), "memory", types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+			_, _ = s.Kube.CoreV1().ResourceQuotas(s.Namespace).Patch(t.Context(), "memory", types.MergePatchType, patch,
+				metav1.PatchOptions{}, "status")
 		}
 	})
 }
@@ -56,19 +57,25 @@ func (s site) limitPodsTo(t *testing.T, name v1.ResourceName, hard string) {
 // denyPodsAbove refuses them as an admission webhook would, in words that name no size.
 func (s site) denyPodsAbove(t *testing.T, size string, reason metav1.StatusReason) {
 	admission, name := s.Kube.AdmissionregistrationV1(), metav1.ObjectMeta{Name: s.Namespace}
-	_, err := admission.ValidatingAdmissionPolicies().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{
-			NamespaceSelector: s.selector(), ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: podCreation}},
-		},
-		Validations: []admissionv1.Validation{{
-			Expression: fmt.Sprintf("!quantity(object.spec.containers[0].resources.limits.memory).isGreaterThan(quantity('%s'))", size),
-			Message:    "not in our house", Reason: &reason,
-		}},
-	}}, metav1.CreateOptions{})
+	_, err := admission.ValidatingAdmissionPolicies().Create(t.Context(),
+		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			MatchConstraints: &admissionv1.MatchResources{
+				NamespaceSelector: s.selector(),
+				ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: podCreation}},
+			},
+			Validations: []admissionv1.Validation{{
+				Expression: fmt.Sprintf("!quantity(object.spec.containers[0].resources.limits.memory).isGreaterThan(quantity('%s'))",
+					size),
+				Message: "not in our house", Reason: &reason,
+			}},
+		}}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	_, err = admission.ValidatingAdmissionPolicyBindings().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{
-		ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
-	}, metav1.CreateOptions{})
+	_, err = admission.ValidatingAdmissionPolicyBindings().Create(t.Context(),
+		&admissionv1.ValidatingAdmissionPolicyBinding{
+			ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+				PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+			},
+		}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	s.awaitRefusal(t)
 }
@@ -83,8 +90,12 @@ func (s site) selector() *metav1.LabelSelector {
 }
 
 func (s site) dryRun(t *testing.T, size string) (*v1.Pod, error) {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "c", Image: "c", Resources: memoryOf(size)}}}}
-	return s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "probe"},
+		Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "c", Image: "c", Resources: memoryOf(size)}}},
+	}
+	return s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), pod,
+		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
 // awaitRefusal waits until the API server's admission has seen a new bound.

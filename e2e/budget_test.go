@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +17,8 @@ import (
 
 const operatorBudget = `plugins: {oom: {default: retries=3, overrides: [{task: "billing.*", default: retries=0}]}}`
 
-// Flyte gives all attempts together twice the timeout, which four long runs exceed. One leaves a busy host time to spare.
+// Flyte gives all attempts together twice the timeout, which four long runs exceed. One leaves a busy host time to
+// spare.
 const (
 	longRun         = 7 * time.Second
 	fourRunsTimeout = 13 * time.Second
@@ -45,7 +47,10 @@ func TestTheOperatorsBudgetRescuesUneditedTasks(t *testing.T) {
 		"a conditional": flow.Sequence(flow.If(plain.Step())), "a map": shapes["element"](plain),
 	} {
 		t.Run("in "+kind, func(t *testing.T) {
-			e := s.launch(t, cluster.Run{Workflow: workflow, Script: inTurn(kubelet.OOMKilled, s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE), kubelet.Succeeded)})
+			e := s.launch(t, cluster.Run{
+				Workflow: workflow, Script: inTurn(kubelet.OOMKilled, s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE),
+					kubelet.Succeeded),
+			})
 			assert.Equal(t, grown, e.succeeds().sizes())
 
 			e = s.launch(t, cluster.Run{Workflow: workflow, Script: inTurn(kubelet.OOMKilled, flaky, kubelet.Succeeded)})
@@ -56,16 +61,22 @@ func TestTheOperatorsBudgetRescuesUneditedTasks(t *testing.T) {
 	t.Run("as a dynamic parent and as its child", func(t *testing.T) {
 		child := flow.Task{Name: "child"}.Workflow()
 		parent := inTurn(kubelet.OOMKilled, func(pod *v1.Pod) *v1.PodStatus {
-			s.writeOutput(pod, "futures.pb", &core.DynamicJobSpec{Nodes: child.Template.GetNodes(), Tasks: child.Tasks, MinSuccesses: 1})
+			s.writeOutput(pod, "futures.pb",
+				&core.DynamicJobSpec{Nodes: child.Template.GetNodes(), Tasks: child.Tasks, MinSuccesses: 1})
 			return kubelet.Succeeded(pod)
 		})
-		e := s.launch(t, cluster.Run{Workflow: plain.Workflow(), Script: byNode(map[string]kubelet.Script{"n0": parent, "n0-1-n0": kubelet.Needs("400Mi")})})
+		e := s.launch(t, cluster.Run{
+			Workflow: plain.Workflow(),
+			Script:   byNode(map[string]kubelet.Script{"n0": parent, "n0-1-n0": kubelet.Needs("400Mi")}),
+		})
 		assert.Equal(t, map[string][]string{"n0": grown[:2], "n0-1-n0": grown}, e.succeeds().sizesByNode())
 	})
 	t.Run("beside a node's own retries", func(t *testing.T) {
 		step := flow.Task{Retries: 5}.Step()
 		step.Node.Metadata.Retries = &core.RetryStrategy{Retries: 1}
-		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: inTurn(kubelet.OOMKilled, flaky, kubelet.OOMKilled, flaky, kubelet.Succeeded)})
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Sequence(step), Script: inTurn(kubelet.OOMKilled, flaky, kubelet.OOMKilled, flaky, kubelet.Succeeded),
+		})
 		e.fails()
 		assert.Equal(t, []string{"100Mi", "200Mi", "200Mi", "400Mi"}, e.sizes())
 
@@ -79,11 +90,15 @@ func TestTheOperatorsBudgetRescuesUneditedTasks(t *testing.T) {
 		assert.Len(t, e.pods(), 1)
 	})
 	t.Run("with time of its own", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: fourRunsTimeout}.Workflow(), Script: s.runsFor(t, longRun, kubelet.Needs("800Mi"))})
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Task{Timeout: fourRunsTimeout}.Workflow(), Script: s.runsFor(t, longRun, kubelet.Needs("800Mi")),
+		})
 		assert.Len(t, e.succeeds().pods(), 4)
 	})
 	t.Run("and a grown attempt still times out", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Task{Timeout: 8 * time.Second}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Running)})
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Task{Timeout: 8 * time.Second}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Running),
+		})
 		assert.Equal(t, "RetriesExhausted|TimeoutExpired", e.fails().GetCode())
 		assert.Equal(t, grown[:2], e.sizes())
 	})
@@ -115,7 +130,10 @@ func TestStockFinishesARunOnTheBudgetAfterARollBack(t *testing.T) {
 	s := newSite(t, operatorBudget)
 	var runs []execution
 	for _, workflow := range shapes {
-		e := s.launch(t, cluster.Run{Workflow: workflow(flow.Task{Timeout: time.Hour}), Script: inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Running)})
+		e := s.launch(t, cluster.Run{
+			Workflow: workflow(flow.Task{Timeout: time.Hour}),
+			Script:   inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Running),
+		})
 		e.pod(2)
 		runs = append(runs, e)
 	}
@@ -129,7 +147,7 @@ func TestStockFinishesARunOnTheBudgetAfterARollBack(t *testing.T) {
 func TestAnElementNeverOverflowsItsCounter(t *testing.T) {
 	t.Parallel()
 	for config, wantPods := range map[string]map[uint32]int{
-		"{}": {0: 8, 3: 8, 4: 16},
+		"{}": {0: 14, 3: 17, 4: 18},
 		"propeller: {node-config: {ignore-retry-cause: true}}": {0: 1, 3: 8},
 	} {
 		s := newSite(t, config)
@@ -141,8 +159,29 @@ func TestAnElementNeverOverflowsItsCounter(t *testing.T) {
 			})
 			assert.Contains(t, e.fails().GetMessage(), "currentAttempt done")
 			assert.Len(t, e.pods(), want, "retries=%d with %s", retries, config)
-			assert.Contains(t, e.comparable(e.Admin.TaskEvents(e.name)), "of the policy's retries=10 can be used, since Flyte's attempt counter")
+			isNarrow := strings.Contains(e.comparable(e.Admin.TaskEvents(e.name)), "of the policy's retries=10 can be used")
+			assert.Equal(t, config != "{}", isNarrow)
 		}
 		assert.NotContains(t, s.Propeller.Log(), "is too big")
 	}
+}
+
+func TestAMapIsWideInsideOtherNodes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	inner := shapes["element"](flow.Task{Name: "inner", Policy: "retries=10,factor=1.1"})
+	dynamic := func(pod *v1.Pod) *v1.PodStatus {
+		if limit(pod.Spec.Containers[0]) != "50Mi" {
+			return kubelet.OOMKilled(pod)
+		}
+		spec := &core.DynamicJobSpec{Nodes: inner.Template.GetNodes(), Tasks: inner.Tasks, MinSuccesses: 1}
+		s.writeOutput(pod, "futures.pb", spec)
+		return kubelet.Succeeded(pod)
+	}
+	inSubworkflow := s.launch(t, cluster.Run{Workflow: flow.Sequence(inner.Step()), Script: kubelet.OOMKilled})
+	inDynamic := s.launch(t, cluster.Run{Workflow: flow.Task{Name: "outer", Memory: "50Mi"}.Workflow(), Script: dynamic})
+	inSubworkflow.fails()
+	assert.Len(t, inSubworkflow.pods(), 11)
+	inDynamic.fails()
+	assert.Len(t, inDynamic.pods(), 1+11)
 }

@@ -44,7 +44,8 @@ func TestAWithdrawnGuessKeepsTheCheckpoint(t *testing.T) {
 				task := flow.Task{Memory: "1Gi", Request: "100Mi", Timeout: 15 * time.Second}
 				e := s.launch(t, cluster.Run{Workflow: shape(task), Plugin: plugin, Script: script})
 				end := e.end()
-				assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%.200s", end.GetError().GetMessage())
+				assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%.200s",
+					end.GetError().GetMessage())
 			})
 		}
 	}
@@ -88,7 +89,8 @@ func TestAFlytekitTaskThatReadsItsCheckpointSurvives(t *testing.T) {
 		assert.Equal(t, map[string]any{"o0": int64(1)}, resumedAt)
 	})
 	t.Run("a failed start below the declared size", func(t *testing.T) {
-		s.writeHistory(t, "resuming.train", 300*idl.Mi, slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: 300 * idl.Mi, Peak: 20 * idl.Mi}}, 9)...)
+		s.writeHistory(t, "resuming.train", 300*idl.Mi,
+			slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: 300 * idl.Mi, Peak: 20 * idl.Mi}}, 9)...)
 		resumedAt, sizes := run(t, "learn=fit", 130, 1)
 		require.Len(t, sizes, 2)
 		assert.Equal(t, "300Mi", sizes[1])

@@ -19,7 +19,8 @@ import (
 func (s site) cli(t testing.TB, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
-	cmd := exec.Command(s.Binary("flyte-oom"), append(args, "--endpoint", s.Admin.Address(), "--insecure", "-p", "examples", "-d", "development")...)
+	cmd := exec.Command(s.Binary("flyte-oom"),
+		append(args, "--endpoint", s.Admin.Address(), "--insecure", "-p", "examples", "-d", "development")...)
 	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, &stderr
 	output, err := cmd.Output()
 	require.NoError(t, err, stderr.String())
@@ -38,25 +39,38 @@ func TestRecoverStartsAboveTheOldLimit(t *testing.T) {
 		want    []string
 		wantRow string
 	}{
-		"a task":                {limited.Step(), "n1", []string{"800Mi"}, `n1 +limited +3 +400Mi +grown +OOM`},
-		"a subworkflow's task":  {limited.Workflow().Step(), "n1-0-n0", []string{"800Mi"}, `n1-0-n0 +limited +3 +400Mi +grown +OOM`},
-		"a map element":         {flow.Map(limited, 1), "n1-0-n0", []string{"800Mi"}, `n1\[0\] +limited +3 +400Mi +grown +OOM`},
-		"a task with no policy": {flow.Task{Memory: "400Mi"}.Step(), "n1", []string{"800Mi"}, `n1 +task +1 +400Mi +- +OOM`},
+		"a task": {
+			step: limited.Step(), node: "n1", want: []string{"800Mi"}, wantRow: `n1 +limited +3 +400Mi +grown +OOM`,
+		},
+		"a subworkflow's task": {
+			step: limited.Workflow().Step(), node: "n1-0-n0", want: []string{"800Mi"},
+			wantRow: `n1-0-n0 +limited +3 +400Mi +grown +OOM`,
+		},
+		"a map element": {
+			step: flow.Map(limited, 1), node: "n1-0-n0", want: []string{"800Mi"},
+			wantRow: `n1\[0\] +limited +3 +400Mi +grown +OOM`,
+		},
+		"a task with no policy": {
+			step: flow.Task{Memory: "400Mi"}.Step(), node: "n1", want: []string{"800Mi"}, wantRow: `n1 +task +1 +400Mi +- +OOM`,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			first := s.launch(t, cluster.Run{
-				Workflow: flow.Sequence(flow.Task{Name: "upstream"}.Step(), c.step), Script: byNode(map[string]kubelet.Script{c.node: needs}),
+				Workflow:    flow.Sequence(flow.Task{Name: "upstream"}.Step(), c.step),
+				Script:      byNode(map[string]kubelet.Script{c.node: needs}),
 				Annotations: map[string]string{"team": "genomics"},
 			})
 			first.fails()
 			assert.Regexp(t, c.wantRow, s.cli(t, "attempts", first.name))
 
 			var recovery admin.Recovery
-			require.NoError(t, json.Unmarshal([]byte(s.cli(t, "recover", first.name, "--policy", "limit=2Gi", "-o", "json")), &recovery))
+			require.NoError(t, json.Unmarshal([]byte(s.cli(t, "recover", first.name, "--policy", "limit=2Gi", "-o", "json")),
+				&recovery))
 			second := execution{s, t, recovery.Execution}.succeeds()
 			assert.Equal(t, map[string][]string{c.node: c.want}, second.sizesByNode())
 			assert.Equal(t, "genomics", second.pod(0).Annotations["team"])
-			assert.Contains(t, s.cli(t, "attempts", second.name), `requests=Resources(mem="800Mi"), limits=Resources(mem="800Mi")`)
+			assert.Contains(t, s.cli(t, "attempts", second.name),
+				`requests=Resources(mem="800Mi"), limits=Resources(mem="800Mi")`)
 		})
 	}
 }
@@ -64,7 +78,10 @@ func TestRecoverStartsAboveTheOldLimit(t *testing.T) {
 func TestAttemptsListsElementsThatAreNodes(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "propeller: {array-node-config: {event-version: 1}}")
-	e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(growing, 2)), Script: byNode(map[string]kubelet.Script{"n0-0-n1": kubelet.Needs("200Mi")})})
+	e := s.launch(t, cluster.Run{
+		Workflow: flow.Sequence(flow.Map(growing, 2)),
+		Script:   byNode(map[string]kubelet.Script{"n0-0-n1": kubelet.Needs("200Mi")}),
+	})
 	assert.Regexp(t, `n0\[0\] +task +1 +100Mi +declared +SUCCEEDED.*\nn0\[1\] +task +1 +100Mi +declared +OOM.*\nn0\[1\] +task +2 +200Mi +grown +SUCCEEDED`,
 		s.cli(t, "attempts", e.succeeds().name))
 }

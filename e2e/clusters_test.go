@@ -42,8 +42,9 @@ const clusterPlugins = `{tasks: {task-plugins: {enabled-plugins: [oom-ray, oom-d
 var clusterClient = sync.OnceValues(func() (client.Client, error) {
 	options := envtest.CRDInstallOptions{ErrorIfPathMissing: true, MaxTime: patience}
 	for module, paths := range map[string][]string{
-		"github.com/ray-project/kuberay/ray-operator": {"config/crd/bases/ray.io_rayjobs.yaml", "config/crd/bases/ray.io_rayclusters.yaml"},
-		"github.com/dask/dask-kubernetes/v2023":       {"dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds/daskjob.yaml"},
+		"github.com/ray-project/kuberay/ray-operator": {"config/crd/bases/ray.io_rayjobs.yaml",
+			"config/crd/bases/ray.io_rayclusters.yaml"},
+		"github.com/dask/dask-kubernetes/v2023": {"dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds/daskjob.yaml"},
 	} {
 		dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 		if err != nil {
@@ -123,7 +124,8 @@ func (e execution) limits() (all []string) {
 // leaveError writes an attempt's error file, as flytekit does before it exits 0.
 func (e execution) leaveError(pod *v1.Pod, message string) {
 	e.writeOutput(pod, "error.pb", &core.ErrorDocument{Error: &core.ContainerError{
-		Code: "USER:RuntimeError", Kind: core.ContainerError_NON_RECOVERABLE, Origin: core.ExecutionError_USER, Message: message,
+		Code: "USER:RuntimeError", Kind: core.ContainerError_NON_RECOVERABLE, Origin: core.ExecutionError_USER,
+		Message: message,
 	}})
 }
 

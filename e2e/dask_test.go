@@ -29,7 +29,8 @@ func daskSite(t *testing.T, configs ...string) site {
 }
 
 func daskTask(t *testing.T, workers int) flow.Task {
-	return clusterTask(t, "dask", map[string]any{"workers": map[string]any{"numberOfWorkers": workers}, "scheduler": map[string]any{}})
+	return clusterTask(t, "dask",
+		map[string]any{"workers": map[string]any{"numberOfWorkers": workers}, "scheduler": map[string]any{}})
 }
 
 type daskRun struct{ execution }
@@ -65,35 +66,40 @@ const daskAsDeclared = "job-runner=1Gi scheduler=1Gi worker=1Gi"
 func TestDaskGrowsTheGroupThatRanOut(t *testing.T) {
 	t.Parallel()
 	s := daskSite(t)
-	const valueError = "Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    ValueError: no\n\nMessage:\n\n    ValueError: no"
+	const valueError = "Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    " +
+		"ValueError: no\n\nMessage:\n\n    ValueError: no"
 	for name, c := range map[string]struct {
 		edit   func(*flow.Task)
 		happen func(daskRun)
 		grown  string
 	}{
-		"the nanny's kills": {nil, func(d daskRun) { d.finish(0, recorded(d.t, "dask", "killed-worker"), kubelet.Succeeded) }, "worker"},
-		"a worker's container is killed, and then the task fails": {nil, func(d daskRun) {
+		"the nanny's kills": {happen: func(d daskRun) {
+			d.finish(0, recorded(d.t, "dask", "killed-worker"), kubelet.Succeeded)
+		}, grown: "worker"},
+		"a worker's container is killed, and then the task fails": {happen: func(d daskRun) {
 			d.restartWorker(&d.running(0, "worker", 2)[0], 1)
 			d.finish(0, valueError, kubelet.Succeeded)
-		}, "worker"},
-		"the scheduler is killed": {nil, func(d daskRun) {
+		}, grown: "worker"},
+		"the scheduler is killed": {happen: func(d daskRun) {
 			d.restartWorker(&d.running(0, "scheduler", 1)[0], 1)
 			d.finish(0, valueError, kubelet.Succeeded)
-		}, "scheduler"},
-		"the runner is killed": {nil, func(d daskRun) { d.finish(0, "", kubelet.OOMKilled) }, "job-runner"},
-		"the task's own code raises": {nil, func(d daskRun) {
+		}, grown: "scheduler"},
+		"the runner is killed": {happen: func(d daskRun) { d.finish(0, "", kubelet.OOMKilled) }, grown: "job-runner"},
+		"the task's own code raises": {happen: func(d daskRun) {
 			d.finish(0, strings.ReplaceAll(valueError, "ValueError", "MemoryError"), kubelet.Succeeded)
-		}, "job-runner"},
-		"a worker is preempted": {func(task *flow.Task) { task.Retries = 1 }, func(d daskRun) {
+		}, grown: "job-runner"},
+		"a worker is preempted": {edit: func(task *flow.Task) { task.Retries = 1 }, happen: func(d daskRun) {
 			workers := d.running(0, "worker", 2)
 			runner := d.running(0, "job-runner", 1)[0]
 			d.report(&workers[0], kubelet.Preempted)
 			d.report(&runner, kubelet.Crashed)
-		}, "none"},
-		"a worker was killed at the ceiling, and Flyte would retry": {func(task *flow.Task) { task.Retries, task.Policy = 1, "limit=1Gi" }, func(d daskRun) {
+		}, grown: "none"},
+		"a worker was killed at the ceiling, and Flyte would retry": {edit: func(task *flow.Task) {
+			task.Retries, task.Policy = 1, "limit=1Gi"
+		}, happen: func(d daskRun) {
 			d.restartWorker(&d.running(0, "worker", 2)[0], 1)
 			d.finish(0, "", kubelet.Crashed)
-		}, "none"},
+		}, grown: "none"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -105,8 +111,10 @@ func TestDaskGrowsTheGroupThatRanOut(t *testing.T) {
 			c.happen(d)
 			arguments := strings.Join(d.running(1, "worker", 2)[0].Spec.Containers[0].Args, " ")
 			d.finish(1, "", kubelet.Succeeded)
-			assert.Equal(t, []string{daskAsDeclared, strings.Replace(daskAsDeclared, c.grown+"=1Gi", c.grown+"=2Gi", 1)}, d.succeeds().limits())
-			assert.True(t, strings.HasSuffix(arguments, map[bool]string{true: "--memory-limit 2147483648", false: "--memory-limit 1Gi"}[c.grown == "worker"]), arguments)
+			assert.Equal(t, []string{daskAsDeclared, strings.Replace(daskAsDeclared, c.grown+"=1Gi", c.grown+"=2Gi", 1)},
+				d.succeeds().limits())
+			assert.True(t, strings.HasSuffix(arguments,
+				map[bool]string{true: "--memory-limit 2147483648", false: "--memory-limit 1Gi"}[c.grown == "worker"]), arguments)
 		})
 	}
 }

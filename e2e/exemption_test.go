@@ -34,7 +34,9 @@ mapped = map_task(send_mail)
 	names := strings.Fields(string(output))
 
 	s := newSite(t, `plugins: {oom: {default: retries=3, overrides: [{task: ["billing.*", "*.send_mail"], default: "retries=0,learn=off"}]}}`)
-	for name, workflow := range map[string]flow.Workflow{names[0]: flow.Task{Name: names[0]}.Workflow(), names[1]: shapes["element"](flow.Task{Name: names[1]})} {
+	for name, workflow := range map[string]flow.Workflow{
+		names[0]: flow.Task{Name: names[0]}.Workflow(), names[1]: shapes["element"](flow.Task{Name: names[1]}),
+	} {
 		e := s.launch(t, cluster.Run{Workflow: workflow, Script: kubelet.OOMKilled})
 		e.fails()
 		assert.Equal(t, []string{"100Mi"}, e.sizes(), name)

@@ -55,7 +55,8 @@ func rejectStatusWrites(t *testing.T) (config string, rejected *atomic.Int32) {
 		server.Close()
 	})
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	kubeconfig := "{current-context: proxy, contexts: [{name: proxy, context: {cluster: proxy}}], clusters: [{name: proxy, cluster: {server: %q}}]}"
+	kubeconfig := "{current-context: proxy, contexts: [{name: proxy, context: {cluster: proxy}}], clusters: [{name: " +
+		"proxy, cluster: {server: %q}}]}"
 	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, kubeconfig, server.URL), 0o600))
 	return fmt.Sprintf("propeller: {kube-config: %q}", path), rejected
 }
@@ -74,7 +75,8 @@ func (s site) breakStore(t *testing.T, pod *v1.Pod) (mend func()) {
 		return cmp.Or(err, os.MkdirAll(filepath.Join(broken, path), 0o700))
 	}))
 	for _, name := range []string{"futures.pb", "flyte-oom.json"} {
-		require.NoError(t, os.MkdirAll(filepath.Join(broken, strings.TrimPrefix(argument(pod, outputPrefix), "file://flyte"), name), 0o700))
+		require.NoError(t, os.MkdirAll(filepath.Join(broken, strings.TrimPrefix(argument(pod, outputPrefix), "file://flyte"),
+			name), 0o700))
 	}
 	pointAt := func(dir string) {
 		require.NoError(t, cmp.Or(os.Symlink(dir, root+".next"), os.Rename(root+".next", root)))
@@ -107,7 +109,9 @@ func attemptOf(pod *v1.Pod) int {
 }
 
 func runFaultSequence(t *testing.T, workflow flow.Workflow, fault string) {
-	configs := []string{"propeller: {max-workflow-retries: 1000, queue: {queue: {type: maxof, base-delay: 10ms, max-delay: 200ms}}}"}
+	configs := []string{
+		"propeller: {max-workflow-retries: 1000, queue: {queue: {type: maxof, base-delay: 10ms, max-delay: 200ms}}}",
+	}
 	if fault == "rejected status writes" {
 		config, rejected := rejectStatusWrites(t)
 		configs = append(configs, config)
@@ -119,13 +123,13 @@ func runFaultSequence(t *testing.T, workflow flow.Workflow, fault string) {
 		script      kubelet.Script
 		size, count string
 	}{
-		{kubelet.OOMKilled, "100Mi", "0"},
-		timeout: {kubelet.Running, "200Mi", "1"},
-		{s.raises("ValueError: try again", core.ContainerError_RECOVERABLE), "200Mi", "1"},
-		deletion: {kubelet.Pending, "200Mi", "1"},
-		{kubelet.Preempted, "200Mi", "1"},
-		{kubelet.OOMKilled, "200Mi", "1"},
-		{kubelet.Succeeded, "400Mi", "2"},
+		{script: kubelet.OOMKilled, size: "100Mi", count: "0"},
+		timeout: {script: kubelet.Running, size: "200Mi", count: "1"},
+		{script: s.raises("ValueError: try again", core.ContainerError_RECOVERABLE), size: "200Mi", count: "1"},
+		deletion: {script: kubelet.Pending, size: "200Mi", count: "1"},
+		{script: kubelet.Preempted, size: "200Mi", count: "1"},
+		{script: kubelet.OOMKilled, size: "200Mi", count: "1"},
+		{script: kubelet.Succeeded, size: "400Mi", count: "2"},
 	}
 
 	// A pod waits until the test has set up the fault. A repeated round may create it a second time.
@@ -143,7 +147,9 @@ func runFaultSequence(t *testing.T, workflow flow.Workflow, fault string) {
 		return status
 	}})
 	for attempt := range attempts {
-		s.await(t, fmt.Sprintf("attempt %d", attempt), func() bool { return int(ready.Load()) > attempt || s.Admin.End(e.name) != nil })
+		s.await(t, fmt.Sprintf("attempt %d", attempt), func() bool {
+			return int(ready.Load()) > attempt || s.Admin.End(e.name) != nil
+		})
 		current := configs
 		if attempt == timeout {
 			current = append(current, "propeller: {node-config: {default-deadlines: {node-execution-deadline: 5s}}}")
@@ -183,9 +189,13 @@ func TestAnElementWaitsForItsRecord(t *testing.T) {
 	t.Parallel()
 	// With so few retries of the workflow, an error from the plugin would end it.
 	s := newSite(t, "propeller: {max-workflow-retries: 1}")
-	for name, death := range map[string]kubelet.Script{"kill": kubelet.OOMKilled, "exception": s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE)} {
+	for name, death := range map[string]kubelet.Script{
+		"kill": kubelet.OOMKilled, "exception": s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE),
+	} {
 		t.Run(name, func(t *testing.T) {
-			e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(growing, 1)), Script: inTurn(kubelet.Pending, kubelet.Succeeded)})
+			e := s.launch(t, cluster.Run{
+				Workflow: flow.Sequence(flow.Map(growing, 1)), Script: inTurn(kubelet.Pending, kubelet.Succeeded),
+			})
 			waits := func() int { return strings.Count(s.Propeller.Log(), "waiting for the metadata store") }
 			before, obstacle := waits(), s.recordPath(e.pod(0))
 			require.NoError(t, os.MkdirAll(obstacle, 0o700))
@@ -203,14 +213,22 @@ func TestEditedRecords(t *testing.T) {
 	for name, c := range map[string]struct {
 		record, platformLimit, wantSize, wantNote string
 	}{
-		"above the operator's ceiling": {record: `{"v":1,"ooms":1,"sizes":[{"request":"7Ei","limit":"7Ei"}]}`, wantSize: "1Gi"},
-		"above the platform's ceiling": {record: `{"v":1,"ooms":1,"sizes":[{"request":"9Gi"}]}`, platformLimit: "500Mi", wantSize: "500Mi"},
-		"below the declared size":      {record: `{"v":1,"ooms":1,"sizes":[{"request":"1Mi","limit":"1Mi"}]}`, wantSize: "100Mi"},
-		"unreadable":                   {record: "\x1b[2J{", wantSize: "100Mi", wantNote: "the OOM record is unreadable"},
-		"newer":                        {record: `{"v":2,"sizes":7}`, wantSize: "100Mi", wantNote: "from a newer flyte-oom"},
+		"above the operator's ceiling": {
+			record: `{"v":1,"ooms":1,"sizes":[{"request":"7Ei","limit":"7Ei"}]}`, wantSize: "1Gi",
+		},
+		"above the platform's ceiling": {
+			record: `{"v":1,"ooms":1,"sizes":[{"request":"9Gi"}]}`, platformLimit: "500Mi", wantSize: "500Mi",
+		},
+		"below the declared size": {
+			record: `{"v":1,"ooms":1,"sizes":[{"request":"1Mi","limit":"1Mi"}]}`, wantSize: "100Mi",
+		},
+		"unreadable": {record: "\x1b[2J{", wantSize: "100Mi", wantNote: "the OOM record is unreadable"},
+		"newer":      {record: `{"v":2,"sizes":7}`, wantSize: "100Mi", wantNote: "from a newer flyte-oom"},
 	} {
 		run := func(t *testing.T, workflow flow.Workflow, edit func(execution)) {
-			e := s.launch(t, cluster.Run{Workflow: workflow, PlatformLimit: c.platformLimit, Script: inTurn(kubelet.Pending, kubelet.Succeeded)})
+			e := s.launch(t, cluster.Run{
+				Workflow: workflow, PlatformLimit: c.platformLimit, Script: inTurn(kubelet.Pending, kubelet.Succeeded),
+			})
 			e.pod(0)
 			edit(e)
 			e.report(e.pod(0), kubelet.Preempted)
@@ -232,7 +250,8 @@ func TestEditedRecords(t *testing.T) {
 				quoted, err := json.Marshal(c.record)
 				require.NoError(t, err)
 				patch := fmt.Appendf(nil, `{"status":{"nodeStatus":{"n0":{"branchStatus":{"phase":1,"finalNodeId":%s}}}}}`, quoted)
-				_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Patch(t.Context(), e.name, types.MergePatchType, patch, metav1.PatchOptions{})
+				_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Patch(t.Context(), e.name,
+					types.MergePatchType, patch, metav1.PatchOptions{})
 				require.NoError(t, err)
 			})
 		})
@@ -257,7 +276,11 @@ func TestSwitchingToStockAndBack(t *testing.T) {
 	for attempt, step := range []struct {
 		plugins string
 		script  kubelet.Script
-	}{{"{}", kubelet.OOMKilled}, {stockOnly, kubelet.Preempted}, {"{}", kubelet.Preempted}, {"{}", kubelet.OOMKilled}, {stockOnly, kubelet.Succeeded}} {
+	}{
+		{plugins: "{}", script: kubelet.OOMKilled}, {plugins: stockOnly, script: kubelet.Preempted},
+		{plugins: "{}", script: kubelet.Preempted}, {plugins: "{}", script: kubelet.OOMKilled},
+		{plugins: stockOnly, script: kubelet.Succeeded},
+	} {
 		for _, e := range runs {
 			e.pod(attempt)
 		}

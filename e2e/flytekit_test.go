@@ -40,7 +40,8 @@ func pythonEnv(t *testing.T) []string {
 // packageExamples runs pyflyte package, and returns the workflows by name.
 func packageExamples(t *testing.T, module string) map[string]flow.Workflow {
 	archive := filepath.Join(t.TempDir(), "package.tgz")
-	pyflyte := exec.Command("env", "pyflyte", "--pkgs", module, "package", "--image", "example/task:1", "--output", archive)
+	pyflyte := exec.Command("env", "pyflyte", "--pkgs", module, "package", "--image", "example/task:1",
+		"--output", archive)
 	pyflyte.Dir, pyflyte.Env = "../examples", append(pythonEnv(t), "HOME="+t.TempDir())
 	output, err := pyflyte.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -110,12 +111,16 @@ func TestFlytekitTasksGrow(t *testing.T) {
 		assert.Contains(t, e.reasons(), "Out-of-memory exception at 300Mi; retrying with 600Mi")
 	})
 	t.Run("in the large elements of a map", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: workflows["growing.mapped"], Inputs: literals(map[string]any{"sizes": []any{10, 300, 20}})})
+		e := s.launch(t, cluster.Run{
+			Workflow: workflows["growing.mapped"], Inputs: literals(map[string]any{"sizes": []any{10, 300, 20}}),
+		})
 		assert.Equal(t, map[string]any{"o0": []any{int64(10), int64(300), int64(20)}}, e.outputs())
 		assert.Equal(t, map[string][]string{"n0-0-n0": {"300Mi"}, "n0-0-n1": grown, "n0-0-n2": {"300Mi"}}, e.sizesByNode())
 	})
 	t.Run("in a dynamic workflow", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: workflows["growing.fan_out"], Inputs: literals(map[string]any{"sizes": []any{10, 300}})})
+		e := s.launch(t, cluster.Run{
+			Workflow: workflows["growing.fan_out"], Inputs: literals(map[string]any{"sizes": []any{10, 300}}),
+		})
 		// Flyte cannot copy files in a local store, which the dynamic node's last step needs.
 		e.end()
 		assert.Len(t, e.events(core.TaskExecution_SUCCEEDED), 3)

@@ -34,17 +34,23 @@ func TestEachLayerTakesEffect(t *testing.T) {
 		want                           string
 		wantReason                     string
 	}{
-		"task":                     {task: "factor=3", want: "300Mi", wantReason: "OOMKilled at 100Mi; retrying with 300Mi"},
-		"operator":                 {project: "defaulted", want: "400Mi"},
-		"execution":                {execution: "factor=5", want: "500Mi"},
-		"node":                     {node: "align [oom: factor=6]", want: "600Mi"},
-		"task over operator":       {project: "defaulted", task: "factor=3", want: "300Mi"},
-		"node over task":           {task: "factor=3", node: "align [oom: factor=6]", want: "600Mi"},
-		"execution over node":      {node: "align [oom: factor=6]", execution: "factor=5", want: "500Mi"},
-		"keys merge":               {project: "defaulted", execution: "limit=350Mi", want: "350Mi"},
-		"switched off":             {project: "defaulted", task: "enabled=false", want: "100Mi", wantReason: "task submitted to K8s"},
-		"users locked out":         {project: "locked", task: "factor=3", want: "400Mi", wantReason: "allow-user-policy is false"},
-		"locked out of everything": {project: "closed", task: "factor=3", want: "100Mi", wantReason: "allow-user-policy is false"},
+		"task":                {task: "factor=3", want: "300Mi", wantReason: "OOMKilled at 100Mi; retrying with 300Mi"},
+		"operator":            {project: "defaulted", want: "400Mi"},
+		"execution":           {execution: "factor=5", want: "500Mi"},
+		"node":                {node: "align [oom: factor=6]", want: "600Mi"},
+		"task over operator":  {project: "defaulted", task: "factor=3", want: "300Mi"},
+		"node over task":      {task: "factor=3", node: "align [oom: factor=6]", want: "600Mi"},
+		"execution over node": {node: "align [oom: factor=6]", execution: "factor=5", want: "500Mi"},
+		"keys merge":          {project: "defaulted", execution: "limit=350Mi", want: "350Mi"},
+		"switched off": {
+			project: "defaulted", task: "enabled=false", want: "100Mi", wantReason: "task submitted to K8s",
+		},
+		"users locked out": {
+			project: "locked", task: "factor=3", want: "400Mi", wantReason: "allow-user-policy is false",
+		},
+		"locked out of everything": {
+			project: "closed", task: "factor=3", want: "100Mi", wantReason: "allow-user-policy is false",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			step := flow.Task{Retries: 1, Policy: c.task}.Step()
@@ -66,9 +72,16 @@ func TestEachCeilingGetsOneRunAndIsNamed(t *testing.T) {
 		project, platform, limit string
 		want                     []string
 	}{
-		"policy":   {limit: "300Mi", want: []string{"the policy's limit of 300Mi", "raise limit in the OOM policy of the execution"}},
-		"operator": {project: "capped", limit: "1Ti", want: []string{"the operator's max-memory of 300Mi", "plugins.oom.max-memory"}},
-		"platform": {platform: "300Mi", limit: "1Ti", want: []string{"the platform's memory limit of 300Mi", "task_resources.limits.memory"}},
+		"policy": {
+			limit: "300Mi", want: []string{"the policy's limit of 300Mi", "raise limit in the OOM policy of the execution"},
+		},
+		"operator": {
+			project: "capped", limit: "1Ti", want: []string{"the operator's max-memory of 300Mi", "plugins.oom.max-memory"},
+		},
+		"platform": {
+			platform: "300Mi", limit: "1Ti",
+			want: []string{"the platform's memory limit of 300Mi", "task_resources.limits.memory"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// Every user layer asks for the limit.
@@ -103,7 +116,8 @@ func TestGrowthIsVisible(t *testing.T) {
 
 	t.Run("in the node status", func(t *testing.T) {
 		e := s.launch(t, cluster.Run{
-			Workflow: flow.Task{Retries: 3, Policy: "factor=2"}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Pending),
+			Workflow: flow.Task{Retries: 3, Policy: "factor=2"}.Workflow(),
+			Script:   inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Pending),
 		})
 		last := e.pod(2)
 		assert.JSONEq(t, `{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi","200Mi"]}`, e.record())
@@ -127,7 +141,9 @@ func TestGrowthIsVisible(t *testing.T) {
 	})
 
 	t.Run("in every event", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Task{Memory: "2Gi", Retries: 3, Policy: "factor=2"}.Workflow(), Script: kubelet.Needs("8Gi")}).succeeds()
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Task{Memory: "2Gi", Retries: 3, Policy: "factor=2"}.Workflow(), Script: kubelet.Needs("8Gi"),
+		}).succeeds()
 		for _, ev := range e.Admin.TaskEvents(e.name) {
 			if ev.GetPhase() == core.TaskExecution_ABORTED {
 				continue // Flyte makes these without the plugin.
@@ -148,7 +164,9 @@ func TestGrowthIsVisible(t *testing.T) {
 	})
 
 	t.Run("when retries run out", func(t *testing.T) {
-		failure := s.launch(t, cluster.Run{Workflow: flow.Task{Retries: 1, Policy: "factor=2"}.Workflow(), Script: kubelet.OOMKilled}).fails()
+		failure := s.launch(t, cluster.Run{
+			Workflow: flow.Task{Retries: 1, Policy: "factor=2"}.Workflow(), Script: kubelet.OOMKilled,
+		}).fails()
 		assert.Equal(t, "RetriesExhausted|OOMKilled", failure.GetCode())
 		assert.Contains(t, failure.GetMessage(), "More retries would have grown further, next to 400Mi")
 	})
@@ -156,7 +174,8 @@ func TestGrowthIsVisible(t *testing.T) {
 	t.Run("on a regular node after preemptions", func(t *testing.T) {
 		e := s.launch(t, cluster.Run{
 			Workflow: flow.Task{Retries: 2, Policy: "factor=2"}.Workflow(), Interruptible: true,
-			Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded),
+			Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled,
+				kubelet.Succeeded),
 		}).succeeds()
 		var classes []event.TaskExecutionMetadata_InstanceClass
 		for _, ev := range append(e.events(core.TaskExecution_FAILED), e.events(core.TaskExecution_SUCCEEDED)...) {
@@ -201,7 +220,8 @@ func TestBadConfigStopsPropeller(t *testing.T) {
 
 func TestGrowthWithObjectEventsAndFinalizers(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "plugins: {k8s: {send-object-events: true, inject-finalizer: true, delete-resource-on-finalize: true}}")
+	s := newSite(t, "plugins: {k8s: {send-object-events: true, inject-finalizer: true, "+
+		"delete-resource-on-finalize: true}}")
 	e := s.launch(t, cluster.Run{Workflow: growing.Workflow(), Script: kubelet.Needs("200Mi")}).succeeds()
 	assert.Equal(t, []string{"100Mi", "200Mi"}, e.sizes())
 	assert.Contains(t, e.reasons(), "OOMKilled at 100Mi; retrying with 200Mi")

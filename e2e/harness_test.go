@@ -123,7 +123,8 @@ func (s site) raises(exception string, kind core.ContainerError_Kind) kubelet.Sc
 	return func(pod *v1.Pod) *v1.PodStatus {
 		s.writeOutput(pod, "error.pb", &core.ErrorDocument{Error: &core.ContainerError{
 			Code: "USER:RuntimeError", Kind: kind, Origin: core.ExecutionError_USER, Worker: pod.Name,
-			Message: fmt.Sprintf("Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    %[1]s\n\nMessage:\n\n    %[1]s", exception),
+			Message: fmt.Sprintf("Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    "+
+				"%[1]s\n\nMessage:\n\n    %[1]s", exception),
 		}})
 		return kubelet.Succeeded(pod)
 	}
@@ -176,7 +177,9 @@ func (e execution) pods() []kubelet.Sighting { return e.Node.Pods(e.name) }
 // pod waits for the pod with the given position in order of creation.
 func (e execution) pod(position int) *v1.Pod {
 	e.t.Helper()
-	e.await(e.t, fmt.Sprintf("pod %d", position), func() bool { return len(e.pods()) > position || e.Admin.End(e.name) != nil })
+	e.await(e.t, fmt.Sprintf("pod %d", position), func() bool {
+		return len(e.pods()) > position || e.Admin.End(e.name) != nil
+	})
 	require.Greater(e.t, len(e.pods()), position, "the execution ended: %v", e.Admin.End(e.name))
 	return e.pods()[position].Pod
 }
@@ -220,7 +223,9 @@ func nodeOf(pod *v1.Pod) string {
 
 // events returns the task events in a phase.
 func (e execution) events(phase core.TaskExecution_Phase) []*event.TaskExecutionEvent {
-	return slices.DeleteFunc(slices.Clone(e.Admin.TaskEvents(e.name)), func(ev *event.TaskExecutionEvent) bool { return ev.GetPhase() != phase })
+	return slices.DeleteFunc(slices.Clone(e.Admin.TaskEvents(e.name)), func(ev *event.TaskExecutionEvent) bool {
+		return ev.GetPhase() != phase
+	})
 }
 
 func reportIn(ev interface{ GetCustomInfo() *structpb.Struct }) idl.Report {
@@ -241,7 +246,8 @@ func (e execution) reasons() string {
 
 func (e execution) workflow() *v1alpha1.FlyteWorkflow {
 	e.t.Helper()
-	workflow, err := e.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(e.Namespace).Get(e.t.Context(), e.name, metav1.GetOptions{})
+	workflow, err := e.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(e.Namespace).Get(e.t.Context(), e.name,
+		metav1.GetOptions{})
 	require.NoError(e.t, err)
 	return workflow
 }

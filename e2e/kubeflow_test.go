@@ -35,19 +35,22 @@ type jobKind struct {
 	taskType, resource, leader string
 }
 
-var jobKinds = []jobKind{{"pytorch", "pytorchjobs", "master"}, {"tensorflow", "tfjobs", "chief"}, {"mpi", "mpijobs", "launcher"}}
+var jobKinds = []jobKind{{"pytorch", "pytorchjobs", "master"}, {"tensorflow", "tfjobs", "chief"},
+	{"mpi", "mpijobs", "launcher"}}
 
 var installTrainingOperator = sync.OnceValue(func() error {
 	if err := goBuild("trainingoperator", "."); err != nil {
 		return err
 	}
-	dir, err := exec.Command("go", "list", "-C", "trainingoperator", "-m", "-f", "{{.Dir}}", "github.com/kubeflow/training-operator").Output()
+	dir, err := exec.Command("go", "list", "-C", "trainingoperator", "-m", "-f", "{{.Dir}}",
+		"github.com/kubeflow/training-operator").Output()
 	if err != nil {
 		return err
 	}
 	options := envtest.CRDInstallOptions{ErrorIfPathMissing: true, MaxTime: patience}
 	for _, kind := range jobKinds {
-		options.Paths = append(options.Paths, filepath.Join(strings.TrimSpace(string(dir)), "manifests/base/crds/kubeflow.org_"+kind.resource+".yaml"))
+		options.Paths = append(options.Paths,
+			filepath.Join(strings.TrimSpace(string(dir)), "manifests/base/crds/kubeflow.org_"+kind.resource+".yaml"))
 	}
 	_, err = envtest.InstallCRDs(local.Config, options)
 	return err
@@ -57,7 +60,8 @@ var installTrainingOperator = sync.OnceValue(func() error {
 func trainingSite(t *testing.T, plugins string) site {
 	require.NoError(t, installTrainingOperator())
 	s := newSite(t, plugins)
-	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig", s.Kubeconfig, "-namespace", s.Namespace)
+	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig",
+		s.Kubeconfig, "-namespace", s.Namespace)
 	require.NoError(t, err)
 	t.Cleanup(operator.Kill)
 	return s
@@ -67,13 +71,16 @@ func trainingSite(t *testing.T, plugins string) site {
 func (k jobKind) task(t *testing.T, policy, restart string) flow.Task {
 	custom, err := structpb.NewStruct(map[string]any{
 		k.leader + "Replicas": map[string]any{"common": map[string]any{"replicas": 1}},
-		"workerReplicas":      map[string]any{"common": map[string]any{"replicas": 2, "restartPolicy": "RESTART_POLICY_" + restart}},
+		"workerReplicas": map[string]any{
+			"common": map[string]any{"replicas": 2, "restartPolicy": "RESTART_POLICY_" + restart},
+		},
 	})
 	require.NoError(t, err)
 	return flow.Task{Type: k.taskType, Retries: 3, Policy: policy, Edit: func(template *core.TaskTemplate) {
 		template.TaskTypeVersion, template.Custom = 1, custom
 		resources := template.GetContainer().GetResources()
-		resources.Limits = append(slices.Clone(resources.GetLimits()), &core.Resources_ResourceEntry{Name: core.Resources_GPU, Value: "1"})
+		resources.Limits = append(slices.Clone(resources.GetLimits()),
+			&core.Resources_ResourceEntry{Name: core.Resources_GPU, Value: "1"})
 	}}
 }
 
@@ -103,7 +110,8 @@ func runsUntil(attempt int) kubelet.Script {
 func (e execution) member(attempt int, group string) (member *v1.Pod) {
 	e.t.Helper()
 	e.await(e.t, fmt.Sprintf("the pods of attempt %d", attempt), func() bool {
-		pods, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.t.Context(), metav1.ListOptions{LabelSelector: "execution-id=" + e.name})
+		pods, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.t.Context(),
+			metav1.ListOptions{LabelSelector: "execution-id=" + e.name})
 		require.NoError(e.t, err)
 		running := 0
 		for _, pod := range pods.Items {
@@ -132,7 +140,8 @@ func (e execution) groupSizes() (sizes []map[string]string) {
 
 func cudaError(pod *v1.Pod) *v1.PodStatus {
 	status := kubelet.Crashed(pod)
-	status.ContainerStatuses[0].State.Terminated.Message = "Traceback (most recent call last):\n  File \"t.py\", line 1, in t\ntorch.OutOfMemoryError: CUDA out of memory.\n"
+	status.ContainerStatuses[0].State.Terminated.Message = "Traceback (most recent call last):\n  File \"t.py\", line " +
+		"1, in t\ntorch.OutOfMemoryError: CUDA out of memory.\n"
 	return status
 }
 
@@ -161,14 +170,16 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 		death                  kubelet.Script
 		wantLeader, wantWorker string
 	}{
-		"a worker's OOM":   {"worker", kubelet.OOMKilled, "100Mi", "200Mi"},
-		"the leader's OOM": {kind.leader, kubelet.OOMKilled, "200Mi", "100Mi"},
-		"a preemption":     {"worker", kubelet.Preempted, "100Mi", "100Mi"},
-		"a CUDA error":     {"worker", cudaError, "100Mi", "100Mi"},
+		"a worker's OOM":   {group: "worker", death: kubelet.OOMKilled, wantLeader: "100Mi", wantWorker: "200Mi"},
+		"the leader's OOM": {group: kind.leader, death: kubelet.OOMKilled, wantLeader: "200Mi", wantWorker: "100Mi"},
+		"a preemption":     {group: "worker", death: kubelet.Preempted, wantLeader: "100Mi", wantWorker: "100Mi"},
+		"a CUDA error":     {group: "worker", death: cudaError, wantLeader: "100Mi", wantWorker: "100Mi"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			e := s.launch(t, cluster.Run{Workflow: kind.task(t, "sigkill=true,learn=raise", "NEVER").Workflow(), Script: runsUntil(1)})
+			e := s.launch(t, cluster.Run{
+				Workflow: kind.task(t, "sigkill=true,learn=raise", "NEVER").Workflow(), Script: runsUntil(1),
+			})
 			fail(e, 0, c.group, c.death)
 			assert.Equal(t, []map[string]string{
 				{kind.leader: "100Mi", "worker": "100Mi"}, {kind.leader: c.wantLeader, "worker": c.wantWorker},
@@ -179,7 +190,8 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 				assert.Equal(t, "1", others.Name("nvidia.com/gpu", resource.DecimalSI).String())
 			}
 			assert.Contains(t, e.reasons(), "learn does not apply to tasks of the plugin oom-"+kind.taskType)
-			assert.Contains(t, s.cli(t, "attempts", e.name), fmt.Sprintf("%s 1x%s, worker 2x%s", kind.leader, c.wantLeader, c.wantWorker))
+			assert.Contains(t, s.cli(t, "attempts", e.name),
+				fmt.Sprintf("%s 1x%s, worker 2x%s", kind.leader, c.wantLeader, c.wantWorker))
 		})
 	}
 
@@ -191,7 +203,8 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 		fail(e, 1, "worker", kubelet.OOMKilled)
 		failure := e.fails()
 		assert.Equal(t, "OOMKilled", failure.GetCode())
-		assert.Contains(t, failure.GetMessage(), "worker: OOMKilled at 150Mi; the policy's limit of 150Mi leaves no room to grow (tried 100Mi, 150Mi)")
+		assert.Contains(t, failure.GetMessage(),
+			"worker: OOMKilled at 150Mi; the policy's limit of 150Mi leaves no room to grow (tried 100Mi, 150Mi)")
 	})
 }
 
@@ -203,8 +216,12 @@ func TestAGrownJobMeetsWalls(t *testing.T) {
 		// tried is the workers' size in each attempt.
 		tried []string
 	}{
-		"LimitRange":       {func(t *testing.T, s site) { s.limitContainersTo(t, "300Mi") }, []string{"100Mi", "300Mi"}},
-		"not in our house": {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden) }, []string{"100Mi"}},
+		"LimitRange": {build: func(t *testing.T, s site) {
+			s.limitContainersTo(t, "300Mi")
+		}, tried: []string{"100Mi", "300Mi"}},
+		"not in our house": {build: func(t *testing.T, s site) {
+			s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden)
+		}, tried: []string{"100Mi"}},
 	} {
 		t.Run(wall, func(t *testing.T) {
 			s := trainingSite(t, oomJobPlugins)
@@ -281,7 +298,9 @@ func TestWithNoPolicyEachJobEqualsStock(t *testing.T) {
 		s := newSite(t, plugins)
 		for _, kind := range jobKinds {
 			e := s.launch(t, cluster.Run{Name: kind.taskType, Workflow: kind.task(t, "", "NEVER").Workflow()})
-			jobs := client.Resource(schema.GroupVersionResource{Group: "kubeflow.org", Version: "v1", Resource: kind.resource}).Namespace(s.Namespace)
+			jobs := client.Resource(schema.GroupVersionResource{
+				Group: "kubeflow.org", Version: "v1", Resource: kind.resource,
+			}).Namespace(s.Namespace)
 			s.await(t, "the job", func() bool {
 				job, err := jobs.Get(t.Context(), e.name+"-n0-0", metav1.GetOptions{})
 				if err == nil {

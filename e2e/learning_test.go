@@ -27,7 +27,9 @@ const historyDir = "file://flyte/metadata/propeller/flyte-oom/history"
 func (s site) writeHistory(t *testing.T, task string, declared int64, history ...learn.Observation) {
 	var observations []map[string]any
 	for i, seen := range history {
-		observations = append(observations, map[string]any{"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak})
+		observations = append(observations, map[string]any{
+			"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak,
+		})
 	}
 	content, err := json.Marshal(map[string]any{"version": 1, "observations": observations})
 	require.NoError(t, err)
@@ -101,7 +103,9 @@ func TestLaterElementsLearnFromEarlierOnes(t *testing.T) {
 	step := flow.Map(flow.Task{Retries: 3, Policy: "learn=raise"}, 3)
 	step.Node.GetArrayNode().ParallelismOption = &core.ArrayNode_Parallelism{Parallelism: 1}
 	e := newSite(t).launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: kubelet.Needs("300Mi")}).succeeds()
-	assert.Equal(t, map[string][]string{"n0-0-n0": {"100Mi", "200Mi", "400Mi"}, "n0-0-n1": {"400Mi"}, "n0-0-n2": {"400Mi"}}, e.sizesByNode())
+	assert.Equal(t, map[string][]string{
+		"n0-0-n0": {"100Mi", "200Mi", "400Mi"}, "n0-0-n1": {"400Mi"}, "n0-0-n2": {"400Mi"},
+	}, e.sizesByNode())
 }
 
 func TestLearningDoesNotFailATask(t *testing.T) {
@@ -121,15 +125,26 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 		failure kubelet.Script
 		want    []string
 	}{
-		"one try below the declared size":  {1, "", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
-		"only an OOM budget":               {0, "retries=1,factor=4", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
-		"any error gets the declared size": {3, "only-oom=true", s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE), []string{"341Mi", "2Gi"}},
-		"so does exit 1":                   {3, "only-oom=true", kubelet.Crashed, []string{"341Mi", "2Gi"}},
-		"no retry to spare":                {0, "", kubelet.OOMKilled, []string{"2Gi"}},
-		"a ceiling below the declared":     {5, "limit=500Mi", kubelet.OOMKilled, []string{"341Mi", "2Gi"}},
+		"one try below the declared size": {retries: 1, failure: kubelet.OOMKilled, want: []string{"341Mi", "2Gi"}},
+		"only an OOM budget": {
+			retries: 0, policy: "retries=1,factor=4", failure: kubelet.OOMKilled, want: []string{"341Mi", "2Gi"},
+		},
+		"any error gets the declared size": {
+			retries: 3, policy: "only-oom=true", failure: s.raises("ValueError: no", core.ContainerError_NON_RECOVERABLE),
+			want: []string{"341Mi", "2Gi"},
+		},
+		"so does exit 1": {
+			retries: 3, policy: "only-oom=true", failure: kubelet.Crashed, want: []string{"341Mi", "2Gi"},
+		},
+		"no retry to spare": {retries: 0, failure: kubelet.OOMKilled, want: []string{"2Gi"}},
+		"a ceiling below the declared": {
+			retries: 5, policy: "limit=500Mi", failure: kubelet.OOMKilled, want: []string{"341Mi", "2Gi"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			task := flow.Task{Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy}
+			task := flow.Task{
+				Name: strings.ReplaceAll(name, " ", "-"), Memory: "2Gi", Retries: c.retries, Policy: "learn=fit," + c.policy,
+			}
 			s.teach(t, task, peaksAt300Mi)
 			assert.Equal(t, c.want, s.sizesOf(t, task, brokenBelow2Gi(c.failure)))
 		})
@@ -145,7 +160,8 @@ func TestLearningDoesNotFailATask(t *testing.T) {
 	t.Run("a learnt size that the cluster cannot hold", func(t *testing.T) {
 		s.restart(t, impatient)
 		task := flow.Task{Name: "large", Policy: "learn=raise"}
-		s.writeHistory(t, task.Name, 100*idl.Mi, learn.Observation{Outcome: learn.Killed, Size: 100 * idl.Mi}, learn.Observation{Outcome: learn.Succeeded, Size: 1000 * idl.Mi})
+		s.writeHistory(t, task.Name, 100*idl.Mi, learn.Observation{Outcome: learn.Killed, Size: 100 * idl.Mi},
+			learn.Observation{Outcome: learn.Succeeded, Size: 1000 * idl.Mi})
 		assert.Equal(t, []string{"1000Mi", "100Mi"}, s.sizesOf(t, task, inTurn(unschedulable, kubelet.Succeeded)))
 
 		s.restart(t)

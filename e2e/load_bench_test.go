@@ -29,7 +29,8 @@ func BenchmarkRetryLatency(b *testing.B) {
 	s := newSite(b, bothPlugins, periodicPass)
 	// Each pod runs for a moment, so that no round that follows its launch happens to see the kill.
 	script := func(pod *v1.Pod) *v1.PodStatus {
-		if time.Sleep(100*time.Millisecond + time.Duration(crc32.ChecksumIEEE([]byte(pod.Name))%50)*time.Millisecond); attemptOf(pod) < kills {
+		if time.Sleep(100*time.Millisecond +
+			time.Duration(crc32.ChecksumIEEE([]byte(pod.Name))%50)*time.Millisecond); attemptOf(pod) < kills {
 			return kubelet.OOMKilled(pod)
 		}
 		return kubelet.Succeeded(pod)
@@ -37,7 +38,9 @@ func BenchmarkRetryLatency(b *testing.B) {
 	latencies := map[string][]float64{}
 	for range runs {
 		for _, plugin := range []string{"oom-pod", "container"} {
-			run := cluster.Run{Plugin: plugin, Workflow: flow.Task{Retries: kills, Policy: "factor=1.5"}.Workflow(), Script: script}
+			run := cluster.Run{
+				Plugin: plugin, Workflow: flow.Task{Retries: kills, Policy: "factor=1.5"}.Workflow(), Script: script,
+			}
 			pods := s.launch(b, run).succeeds().pods()
 			require.Len(b, pods, kills+1)
 			for i := range kills {
@@ -59,7 +62,10 @@ func BenchmarkLoad(b *testing.B) {
 	for _, c := range []struct {
 		shape       string
 		size, pairs int
-	}{{"workflows", 200, 9}, {"workflows", 2000, 3}, {"elements", 200, 25}, {"elements", 2000, 3}} {
+	}{
+		{shape: "workflows", size: 200, pairs: 9}, {shape: "workflows", size: 2000, pairs: 3},
+		{shape: "elements", size: 200, pairs: 25}, {shape: "elements", size: 2000, pairs: 3},
+	} {
 		b.Run(fmt.Sprintf("%d-%s", c.size, c.shape), func(b *testing.B) {
 			samples := map[string][]float64{}
 			for pair := range min(c.pairs, *mostPairs) {
@@ -72,7 +78,8 @@ func BenchmarkLoad(b *testing.B) {
 				for unit, value := range map[string]float64{
 					"wall-ratio": ours.seconds / stock.seconds, "memory-ratio": ours.peakMiB / stock.peakMiB,
 					"added-cpu-ms/task": (ours.cpuSeconds - stock.cpuSeconds) * 1000 / float64(c.size),
-					"stock-s":           stock.seconds, "stock-MiB": stock.peakMiB, "stock-cpu-ms/task": stock.cpuSeconds * 1000 / float64(c.size),
+					"stock-s":           stock.seconds, "stock-MiB": stock.peakMiB,
+					"stock-cpu-ms/task": stock.cpuSeconds * 1000 / float64(c.size),
 				} {
 					samples[unit] = append(samples[unit], value)
 				}
@@ -112,12 +119,13 @@ func runLoad(b *testing.B, shape string, size int, ours bool) cost {
 	}
 	require.NoError(b, s.StartPropeller(ctx, plugins, periodicPass))
 
-	run := cluster.Run{Name: "map", Workflow: flow.Sequence(flow.Map(growing, size)), Script: func(pod *v1.Pod) *v1.PodStatus {
-		if unlucky(pod) && attemptOf(pod) < 2 {
-			return kubelet.OOMKilled(pod)
-		}
-		return kubelet.Succeeded(pod)
-	}}
+	run := cluster.Run{Name: "map", Workflow: flow.Sequence(flow.Map(growing, size)),
+		Script: func(pod *v1.Pod) *v1.PodStatus {
+			if unlucky(pod) && attemptOf(pod) < 2 {
+				return kubelet.OOMKilled(pod)
+			}
+			return kubelet.Succeeded(pod)
+		}}
 	names, start := []string{run.Name}, time.Now()
 	if shape == "elements" {
 		require.NoError(b, s.Launch(ctx, run))

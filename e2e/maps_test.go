@@ -26,14 +26,15 @@ func TestAMapThatToleratesAFailureEnds(t *testing.T) {
 			t.Run(kind+"/"+plugin, func(t *testing.T) {
 				step := flow.Map(flow.Task{}, 4)
 				step.Node.GetArrayNode().SuccessCriteria = &core.ArrayNode_MinSuccessRatio{MinSuccessRatio: 0.75}
-				e := s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Plugin: plugin, Script: byNode(map[string]kubelet.Script{
-					"n0-0-n3": func(pod *v1.Pod) *v1.PodStatus {
-						if limit(pod.Spec.Containers[0]) == "100Mi" {
-							return kubelet.OOMKilled(pod)
-						}
-						return waitsFor(v1.PodReasonUnschedulable, message)(pod)
-					},
-				})})
+				e := s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Plugin: plugin,
+					Script: byNode(map[string]kubelet.Script{
+						"n0-0-n3": func(pod *v1.Pod) *v1.PodStatus {
+							if limit(pod.Spec.Containers[0]) == "100Mi" {
+								return kubelet.OOMKilled(pod)
+							}
+							return waitsFor(v1.PodReasonUnschedulable, message)(pod)
+						},
+					})})
 				e.succeeds()
 			})
 		}
@@ -41,10 +42,13 @@ func TestAMapThatToleratesAFailureEnds(t *testing.T) {
 }
 
 // A map keeps each element's start, counted from its own, in as many bits as array-node-config.max-delta-timestamp
-// needs: 72.8 hours by default, and 15 seconds here. A later start panics propeller's round, as one attempt too many does.
+// needs: 72.8 hours by default, and 15 seconds here. A later start panics propeller's round, as one attempt too many
+// does.
 func TestALateExtraAttemptDoesNotPanicTheMap(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, bothPlugins, "propeller: {array-node-config: {max-delta-timestamp: 15s}, max-workflow-retries: 5, queue: {queue: {type: maxof, base-delay: 10ms, max-delay: 200ms}}}")
+	s := newSite(t, bothPlugins,
+		"propeller: {array-node-config: {max-delta-timestamp: 15s}, max-workflow-retries: 5, queue: {queue: {type: maxof, "+
+			"base-delay: 10ms, max-delay: 200ms}}}")
 	fit := flow.Task{Name: "fit", Memory: "2Gi", Retries: 4, Policy: "learn=fit"}
 	s.teach(t, fit, peaksAt300Mi)
 	tolerant := func() flow.Step {
@@ -56,7 +60,9 @@ func TestALateExtraAttemptDoesNotPanicTheMap(t *testing.T) {
 	for _, plugin := range []string{"container", "oom-pod"} {
 		for name, run := range map[string]cluster.Run{
 			"free tries": {Workflow: shapes["element"](fit), Script: s.runsFor(t, 17*time.Second, kubelet.Needs("1500Mi"))},
-			"delays":     {Workflow: flow.Sequence(tolerant()), Script: byNode(map[string]kubelet.Script{"n0-0-n3": kubelet.Needs("300Mi")})},
+			"delays": {
+				Workflow: flow.Sequence(tolerant()), Script: byNode(map[string]kubelet.Script{"n0-0-n3": kubelet.Needs("300Mi")}),
+			},
 		} {
 			run.Plugin = plugin
 			runs[name+"/"+plugin] = s.launch(t, run)
@@ -64,9 +70,12 @@ func TestALateExtraAttemptDoesNotPanicTheMap(t *testing.T) {
 	}
 	// The retry's timeout counts from its real start.
 	slow := flow.Task{Policy: "retries=1", Timeout: 25 * time.Second}
-	runs["in a subworkflow"] = s.launch(t, cluster.Run{Workflow: flow.Sequence(shapes["element"](slow).Step()), Script: s.runsFor(t, 20*time.Second, kubelet.Needs("200Mi"))})
+	runs["in a subworkflow"] = s.launch(t, cluster.Run{
+		Workflow: flow.Sequence(shapes["element"](slow).Step()), Script: s.runsFor(t, 20*time.Second, kubelet.Needs("200Mi")),
+	})
 	for name, e := range runs {
 		end := e.end()
-		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s: %.190s", name, end.GetError().GetMessage())
+		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s: %.190s", name,
+			end.GetError().GetMessage())
 	}
 }

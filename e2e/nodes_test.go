@@ -45,7 +45,9 @@ func TestEveryKindOfNodeGrows(t *testing.T) {
 	needs := kubelet.Needs("300Mi")
 
 	t.Run("after a finished node, which does not run again", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(growing.Step(), growing.Step()), Script: byNode(map[string]kubelet.Script{"n1": needs})})
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Sequence(growing.Step(), growing.Step()), Script: byNode(map[string]kubelet.Script{"n1": needs}),
+		})
 		assert.Equal(t, map[string][]string{"n0": once, "n1": twice}, e.succeeds().sizesByNode())
 	})
 	t.Run("in a subworkflow", func(t *testing.T) {
@@ -60,21 +62,27 @@ func TestEveryKindOfNodeGrows(t *testing.T) {
 		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(growing, 3)), Script: byNode(map[string]kubelet.Script{
 			"n0-0-n1": needs, "n0-0-n2": inTurn(s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE), kubelet.Succeeded),
 		})})
-		assert.Equal(t, map[string][]string{"n0-0-n0": once, "n0-0-n1": twice, "n0-0-n2": {"100Mi", "200Mi"}}, e.succeeds().sizesByNode())
+		assert.Equal(t, map[string][]string{"n0-0-n0": once, "n0-0-n1": twice, "n0-0-n2": {"100Mi", "200Mi"}},
+			e.succeeds().sizesByNode())
 	})
 	t.Run("as a dynamic parent and as its child", func(t *testing.T) {
 		child := flow.Task{Name: "child", Retries: 3, Policy: "factor=3"}.Workflow()
 		parent := inTurn(kubelet.OOMKilled, func(pod *v1.Pod) *v1.PodStatus {
-			s.writeOutput(pod, "futures.pb", &core.DynamicJobSpec{Nodes: child.Template.GetNodes(), Tasks: child.Tasks, MinSuccesses: 1})
+			s.writeOutput(pod, "futures.pb",
+				&core.DynamicJobSpec{Nodes: child.Template.GetNodes(), Tasks: child.Tasks, MinSuccesses: 1})
 			return kubelet.Succeeded(pod)
 		})
-		e := s.launch(t, cluster.Run{Workflow: growing.Workflow(), Script: byNode(map[string]kubelet.Script{"n0": parent, "n0-1-n0": needs})})
-		assert.Equal(t, map[string][]string{"n0": {"100Mi", "200Mi"}, "n0-1-n0": {"100Mi", "300Mi"}}, e.succeeds().sizesByNode())
+		e := s.launch(t, cluster.Run{
+			Workflow: growing.Workflow(), Script: byNode(map[string]kubelet.Script{"n0": parent, "n0-1-n0": needs}),
+		})
+		assert.Equal(t, map[string][]string{"n0": {"100Mi", "200Mi"}, "n0-1-n0": {"100Mi", "300Mi"}},
+			e.succeeds().sizesByNode())
 	})
 	t.Run("from a resource override", func(t *testing.T) {
 		step := growing.Step()
 		step.Node.GetTaskNode().Overrides = &core.TaskNodeOverrides{Resources: flow.Resources("250Mi")}
-		assert.Equal(t, []string{"250Mi", "500Mi"}, s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: needs}).succeeds().sizes())
+		assert.Equal(t, []string{"250Mi", "500Mi"},
+			s.launch(t, cluster.Run{Workflow: flow.Sequence(step), Script: needs}).succeeds().sizes())
 	})
 	t.Run("when cached, and then another policy hits the cache", func(t *testing.T) {
 		cached := flow.Task{Name: "cached", Retries: 3, Policy: "factor=2", Edit: func(template *core.TaskTemplate) {
@@ -113,7 +121,8 @@ func withSidecar(t *testing.T, policy string, edit func(*v1.PodSpec)) flow.Task 
 
 func limits(pod *v1.Pod) map[string]string {
 	sizes := map[string]string{}
-	for _, container := range append(pod.Spec.InitContainers[:len(pod.Spec.InitContainers):len(pod.Spec.InitContainers)], pod.Spec.Containers...) {
+	for _, container := range append(pod.Spec.InitContainers[:len(pod.Spec.InitContainers):len(pod.Spec.InitContainers)],
+		pod.Spec.Containers...) {
 		sizes[container.Name] = limit(container)
 	}
 	return sizes
@@ -136,9 +145,17 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 		shared := resource.MustParse("32Mi")
 		task := withSidecar(t, "factor=2", func(spec *v1.PodSpec) {
 			spec.Resources = &v1.ResourceRequirements{Limits: memoryOf("200Mi").Limits}
-			spec.Volumes = []v1.Volume{{Name: "shm", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory, SizeLimit: &shared}}}}
+			spec.Volumes = []v1.Volume{
+				{
+					Name: "shm", VolumeSource: v1.VolumeSource{
+						EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory, SizeLimit: &shared},
+					},
+				},
+			}
 		})
-		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(killed("cache"), killed("primary"), kubelet.Succeeded)}).succeeds()
+		e := s.launch(t, cluster.Run{
+			Workflow: task.Workflow(), Script: inTurn(killed("cache"), killed("primary"), kubelet.Succeeded),
+		}).succeeds()
 		assert.Equal(t, map[string]string{"cache": "128Mi", "primary": "100Mi"}, limits(e.pod(1)))
 		assert.Equal(t, map[string]string{"cache": "128Mi", "primary": "200Mi"}, limits(e.pod(2)))
 		assert.Equal(t, "364Mi", e.pod(2).Spec.Resources.Limits.Memory().String())
@@ -146,7 +163,9 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 	})
 
 	task := withSidecar(t, "limit=200Mi", func(*v1.PodSpec) {})
-	for name, workflow := range map[string]flow.Workflow{"a task": task.Workflow(), "a map element": flow.Sequence(flow.Map(task, 1))} {
+	for name, workflow := range map[string]flow.Workflow{
+		"a task": task.Workflow(), "a map element": flow.Sequence(flow.Map(task, 1)),
+	} {
 		t.Run("and no pod is left when the sidecar of "+name+" lives on", func(t *testing.T) {
 			e := s.launch(t, cluster.Run{Workflow: workflow, Script: sidecarLivesOn})
 			assert.Contains(t, e.fails().GetMessage(), "the policy's limit of 200Mi")
@@ -164,7 +183,9 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 			template.GetContainer().DataConfig = &core.DataLoadingConfig{Enabled: true, InputPath: "/inputs"}
 		}}
 		const downloader = "flyte-copilot-downloader"
-		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(raw, 1)), Script: inTurn(killed(downloader), kubelet.OOMKilled, kubelet.Succeeded)}).succeeds()
+		e := s.launch(t, cluster.Run{
+			Workflow: flow.Sequence(flow.Map(raw, 1)), Script: inTurn(killed(downloader), kubelet.OOMKilled, kubelet.Succeeded),
+		}).succeeds()
 		assert.Equal(t, []string{"100Mi", "100Mi", "200Mi"}, e.sizes())
 		var sizes []string
 		for _, pod := range e.pods() {
@@ -187,13 +208,17 @@ func TestWhatARealNodeDoes(t *testing.T) {
 	t.Run("a pod's own limit grows, and a pod template gets the log tail that a policy asks for", func(t *testing.T) {
 		task := withSidecar(t, "factor=2,messages=no room", func(spec *v1.PodSpec) {
 			spec.Resources = &v1.ResourceRequirements{Limits: memoryOf("200Mi").Limits}
-			spec.Containers[0].Resources, spec.Containers[0].TerminationMessagePolicy = v1.ResourceRequirements{}, v1.TerminationMessageReadFile
+			spec.Containers[0].Resources, spec.Containers[0].TerminationMessagePolicy = v1.ResourceRequirements{},
+				v1.TerminationMessageReadFile
 		})
-		e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(killed("cache"), kubelet.Succeeded)}).succeeds()
+		e := s.launch(t, cluster.Run{
+			Workflow: task.Workflow(), Script: inTurn(killed("cache"), kubelet.Succeeded),
+		}).succeeds()
 		grown := e.pod(1).Spec
 		assert.Equal(t, "400Mi", grown.Resources.Limits.Memory().String())
 		assert.Equal(t, map[string]string{"cache": "0", "primary": "100Mi"}, limits(e.pod(1)))
-		assert.Equal(t, v1.TerminationMessageReadFile, grown.Containers[0].TerminationMessagePolicy, "the user's choice stands")
+		assert.Equal(t, v1.TerminationMessageReadFile, grown.Containers[0].TerminationMessagePolicy,
+			"the user's choice stands")
 		assert.Equal(t, v1.TerminationMessageFallbackToLogsOnError, grown.Containers[1].TerminationMessagePolicy)
 	})
 	for shape, workflow := range shapes {

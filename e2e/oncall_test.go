@@ -28,7 +28,8 @@ func TestTheOnCallKit(t *testing.T) {
 	kubelets, err := s.StartPrometheus(patient(t))
 	require.NoError(t, err)
 	t.Cleanup(kubelets.Kill)
-	s.restart(t, fmt.Sprintf("plugins: {oom: {max-memory: 1Gi, prometheus: {address: %q, interval: 1s, shortest-run: 1s}}}", kubelets.URL))
+	s.restart(t, fmt.Sprintf("plugins: {oom: {max-memory: 1Gi, prometheus: {address: %q, interval: 1s, "+
+		"shortest-run: 1s}}}", kubelets.URL))
 	rules, err := filepath.Abs("../deploy/alerts.yaml")
 	require.NoError(t, err)
 	monitor, err := s.Monitor(patient(t), rules)
@@ -45,12 +46,18 @@ func TestTheOnCallKit(t *testing.T) {
 		s.await(t, alert, func() bool { return ask(fmt.Sprintf(`ALERTS{alertname=%q,alertstate="firing"}`, alert)) != "" })
 	}
 
-	s.await(t, "faults at zero", func() bool { return strings.HasPrefix(ask("count(flyte_oom:faults_total == 0)"), "{} => 6 ") })
-	s.launch(t, cluster.Run{Workflow: flow.Task{Policy: "retries=3"}.Workflow(), Script: afterAMinute(kubelet.Needs("200Mi"))}).succeeds()
+	s.await(t, "faults at zero", func() bool {
+		return strings.HasPrefix(ask("count(flyte_oom:faults_total == 0)"), "{} => 6 ")
+	})
+	s.launch(t, cluster.Run{
+		Workflow: flow.Task{Policy: "retries=3"}.Workflow(), Script: afterAMinute(kubelet.Needs("200Mi")),
+	}).succeeds()
 	s.await(t, "stops at zero", func() bool { return ask(`flyte_oom:stops_total{ceiling="operator"} == 0`) != "" })
 	assert.Empty(t, ask("ALERTS"))
 
-	s.launch(t, cluster.Run{Workflow: flow.Task{Memory: "1Gi", Policy: "retries=3"}.Workflow(), Script: kubelet.OOMKilled}).fails()
+	s.launch(t, cluster.Run{
+		Workflow: flow.Task{Memory: "1Gi", Policy: "retries=3"}.Workflow(), Script: kubelet.OOMKilled,
+	}).fails()
 	fires("FlyteOOMTasksStopAtACeiling")
 	s.launch(t, cluster.Run{Workflow: flow.Task{Policy: "resize=true"}.Workflow(), Script: kubelet.Running})
 	fires("FlyteOOMPrometheusHasNoSeries")
@@ -63,7 +70,8 @@ func TestTheOnCallKit(t *testing.T) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	require.NoError(t, json.Unmarshal(content, &dashboard))
-	variables, queries := strings.NewReplacer("$project", ".*", "$domain", ".*", "$__rate_interval", "5m", "$__range", "5m"), 0
+	variables, queries := strings.NewReplacer("$project", ".*", "$domain", ".*", "$__rate_interval", "5m",
+		"$__range", "5m"), 0
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			assert.NotEmpty(t, ask(variables.Replace(target.Expr)), target.Expr)

@@ -57,7 +57,8 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				// These have tests of their own.
 				draw.Cluster.NarrowMaps = false
 				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed, draw.LateHistory = 0, false, false, false
-				if shapes[string(draw.Task.Place)] == nil || slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
+				if shapes[string(draw.Task.Place)] == nil ||
+					slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
 					continue
 				}
 				want, err := promise.Play(draw, draw.Policy+","+draw.Learn, nil)
@@ -114,18 +115,19 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 
 	var mu sync.Mutex
 	world := promise.World{Draw: draw}
-	e := s.launch(t, cluster.Run{Workflow: shapes[string(draw.Task.Place)](task), PlatformLimit: idl.FormatMemory(draw.Cluster.PlatformLimit), Script: func(pod *v1.Pod) *v1.PodStatus {
-		mu.Lock()
-		defer mu.Unlock()
-		if wait, _ := world.Pending(pod); wait > 0 {
-			return unschedulable(pod)
-		}
-		ending := world.Run(pod, time.Now(), promise.Folders{})
-		if ending.Raised != nil {
-			s.writeOutput(pod, "error.pb", &core.ErrorDocument{Error: ending.Raised})
-		}
-		return &ending.Status
-	}})
+	e := s.launch(t, cluster.Run{Workflow: shapes[string(draw.Task.Place)](task),
+		PlatformLimit: idl.FormatMemory(draw.Cluster.PlatformLimit), Script: func(pod *v1.Pod) *v1.PodStatus {
+			mu.Lock()
+			defer mu.Unlock()
+			if wait, _ := world.Pending(pod); wait > 0 {
+				return unschedulable(pod)
+			}
+			ending := world.Run(pod, time.Now(), promise.Folders{})
+			if ending.Raised != nil {
+				s.writeOutput(pod, "error.pb", &core.ErrorDocument{Error: ending.Raised})
+			}
+			return &ending.Status
+		}})
 	return func(t *testing.T) {
 		e.t = t
 		var wantSizes, sizes []string

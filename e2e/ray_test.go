@@ -31,7 +31,8 @@ func raySite(t *testing.T, configs ...string) site {
 	require.NoError(t, err)
 	require.NoError(t, buildKubeRay())
 	s := newSite(t, append([]string{clusterPlugins}, configs...)...)
-	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("kuberay"), "-kubeconfig", s.Kubeconfig, "-namespace", s.Namespace)
+	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("kuberay"), "-kubeconfig", s.Kubeconfig,
+		"-namespace", s.Namespace)
 	require.NoError(t, err)
 	t.Cleanup(operator.Kill)
 	return s
@@ -40,7 +41,9 @@ func raySite(t *testing.T, configs ...string) site {
 // rayTask has a head, two workers in the group big and one in small.
 func rayTask(t *testing.T) flow.Task {
 	return clusterTask(t, "ray", map[string]any{"rayCluster": map[string]any{"workerGroupSpec": []any{
-		map[string]any{"groupName": "big", "replicas": 2, "rayStartParams": map[string]any{"object-store-memory": fmt.Sprint(256 << 20)}},
+		map[string]any{
+			"groupName": "big", "replicas": 2, "rayStartParams": map[string]any{"object-store-memory": fmt.Sprint(256 << 20)},
+		},
 		map[string]any{"groupName": "small", "replicas": 1},
 	}}})
 }
@@ -63,7 +66,8 @@ func (r rayRun) submitter(attempt int) *batchv1.Job {
 	job := &batchv1.Job{}
 	r.await(r.t, "the submitter", func() bool {
 		require.Nil(r.t, r.Admin.End(r.name))
-		return r.kube.Get(r.t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: fmt.Sprint(r.name, "-n0-", attempt)}, job) == nil
+		return r.kube.Get(r.t.Context(),
+			client.ObjectKey{Namespace: r.Namespace, Name: fmt.Sprint(r.name, "-n0-", attempt)}, job) == nil
 	})
 	return job
 }
@@ -74,14 +78,17 @@ func (r rayRun) finish(attempt int, status rayv1.JobStatus, message string) {
 	job := r.submitter(attempt)
 	var rayJob rayv1.RayJob
 	require.NoError(r.t, r.kube.Get(r.t.Context(), client.ObjectKeyFromObject(job), &rayJob))
-	rayCluster := &rayv1.RayCluster{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: rayJob.Status.RayClusterName}}
+	rayCluster := &rayv1.RayCluster{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: rayJob.Status.RayClusterName},
+	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"job-status":%q,"job-message":%q}}}`, status, message)
 	require.NoError(r.t, r.kube.Patch(r.t.Context(), rayCluster, client.RawPatch(types.MergePatchType, patch)))
 
 	now := metav1.Now()
 	job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now}
 	for _, condition := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete} {
-		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: condition, Status: v1.ConditionTrue, LastTransitionTime: now})
+		job.Status.Conditions = append(job.Status.Conditions,
+			batchv1.JobCondition{Type: condition, Status: v1.ConditionTrue, LastTransitionTime: now})
 	}
 	require.NoError(r.t, r.kube.Status().Update(r.t.Context(), job))
 }
@@ -121,31 +128,36 @@ func TestRayGrowsTheGroupThatRanOut(t *testing.T) {
 		happen func(rayRun)
 		grown  string
 	}{
-		"the head is killed": {"", func(r rayRun) {
+		"the head is killed": {happen: func(r rayRun) {
 			r.submitter(0)
 			r.report(&r.running(0, "headgroup", 1)[0], kubelet.OOMKilled)
 			r.finish(0, rayv1.JobStatusFailed, "")
-		}, "headgroup"},
-		"a worker is killed and replaced, and then the task fails": {"", func(r rayRun) {
+		}, grown: "headgroup"},
+		"a worker is killed and replaced, and then the task fails": {happen: func(r rayRun) {
 			r.lose(kubelet.OOMKilled)
 			r.raise(recorded(r.t, "ray", "worker-crashed"))
-		}, "big"},
-		"the memory monitor": {"", func(r rayRun) { monitor(r, "memory-monitor", r.running(0, "small", 1)[0].Status.PodIP) }, "small"},
-		"the memory monitor, on a pod that is gone": {"", func(r rayRun) {
+		}, grown: "big"},
+		"the memory monitor": {happen: func(r rayRun) {
+			monitor(r, "memory-monitor", r.running(0, "small", 1)[0].Status.PodIP)
+		}, grown: "small"},
+		"the memory monitor, on a pod that is gone": {happen: func(r rayRun) {
 			monitor(r, "memory-monitor-nested", r.lose(kubelet.Crashed).Status.PodIP)
-		}, "big"},
-		"the memory monitor, on no pod of ours": {"", func(r rayRun) { monitor(r, "memory-monitor-actor", "192.0.2.1") }, "headgroup"},
-		"the driver is killed": {"sigkill=true", func(r rayRun) {
-			r.finish(0, rayv1.JobStatusFailed, "Job entrypoint command failed with exit code 137, last available logs (truncated to 20,000 chars):")
-		}, "headgroup"},
-		"a worker is preempted": {"", func(r rayRun) {
+		}, grown: "big"},
+		"the memory monitor, on no pod of ours": {happen: func(r rayRun) {
+			monitor(r, "memory-monitor-actor", "192.0.2.1")
+		}, grown: "headgroup"},
+		"the driver is killed": {policy: "sigkill=true", happen: func(r rayRun) {
+			r.finish(0, rayv1.JobStatusFailed,
+				"Job entrypoint command failed with exit code 137, last available logs (truncated to 20,000 chars):")
+		}, grown: "headgroup"},
+		"a worker is preempted": {happen: func(r rayRun) {
 			r.lose(kubelet.Preempted)
 			r.finish(0, rayv1.JobStatusFailed, "")
-		}, "none"},
-		"a worker was killed at the ceiling, and Flyte would retry": {"limit=1Gi", func(r rayRun) {
+		}, grown: "none"},
+		"a worker was killed at the ceiling, and Flyte would retry": {policy: "limit=1Gi", happen: func(r rayRun) {
 			r.lose(kubelet.OOMKilled)
 			r.finish(0, rayv1.JobStatusFailed, "")
-		}, "none"},
+		}, grown: "none"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -153,9 +165,11 @@ func TestRayGrowsTheGroupThatRanOut(t *testing.T) {
 			c.happen(r)
 			worker := r.running(1, "big", 2)[0]
 			r.finish(1, rayv1.JobStatusSucceeded, "")
-			assert.Equal(t, []string{rayAsDeclared, strings.Replace(rayAsDeclared, c.grown+"=1Gi", c.grown+"=2Gi", 1)}, r.succeeds().limits())
+			assert.Equal(t, []string{rayAsDeclared, strings.Replace(rayAsDeclared, c.grown+"=1Gi", c.grown+"=2Gi", 1)},
+				r.succeeds().limits())
 			if c.grown == "big" {
-				assert.Regexp(t, fmt.Sprintf("--memory=%d .*--object-store-memory=%d ", 2<<30, 512<<20), worker.Spec.Containers[0].Args[0])
+				assert.Regexp(t, fmt.Sprintf("--memory=%d .*--object-store-memory=%d ", 2<<30, 512<<20),
+					worker.Spec.Containers[0].Args[0])
 				assert.Contains(t, s.cli(t, "attempts", r.name), "headgroup 1x1Gi, big 2x2Gi, small 1x1Gi")
 			}
 		})
@@ -170,7 +184,8 @@ func TestARayJobThatKeepsLosingWorkersSaysSoAndRunsOn(t *testing.T) {
 		r.lose(kubelet.OOMKilled)
 	}
 	s.await(t, "the event", func() bool {
-		return strings.Contains(r.reasons(), "The job runs on, but its pods run out of memory: big at 1Gi, 6 times. Any retry gives big 2Gi")
+		return strings.Contains(r.reasons(),
+			"The job runs on, but its pods run out of memory: big at 1Gi, 6 times. Any retry gives big 2Gi")
 	})
 	assert.Len(t, r.limits(), 1)
 
@@ -195,7 +210,8 @@ func TestARayJobMeetsAQuota(t *testing.T) {
 			r := s.launchRay(t, "")
 			r.submitter(0)
 			s.setQuota(t, v1.ResourceLimitsMemory, hard, "0")
-			r.raise(strings.ReplaceAll(recorded(t, "ray", "memory-monitor"), "127.0.0.1", r.running(0, "big", 2)[0].Status.PodIP))
+			r.raise(strings.ReplaceAll(recorded(t, "ray", "memory-monitor"), "127.0.0.1",
+				r.running(0, "big", 2)[0].Status.PodIP))
 			failure := r.fails()
 			assert.Equal(t, "OOMKilled", failure.GetCode())
 			assert.Contains(t, failure.GetMessage(), want)

@@ -70,7 +70,8 @@ func install(t *testing.T) installation {
 	require.NoError(t, err)
 	_, err = s.Kube.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{
 		Verbs: []string{"*"}, APIGroups: []string{"*"},
-		Resources: []string{"pods", "events", "podtemplates", "secrets", "flyteworkflows", "flyteworkflows/finalizers", "mutatingwebhookconfigurations"},
+		Resources: []string{"pods", "events", "podtemplates", "secrets", "flyteworkflows", "flyteworkflows/finalizers",
+			"mutatingwebhookconfigurations"},
 	}}}, create)
 	require.NoError(t, err)
 	_, err = s.Kube.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
@@ -87,10 +88,18 @@ func (s installation) start(t *testing.T, name string, commands ...string) {
 	var containers []v1.Container
 	for i, command := range commands {
 		containers = append(containers, v1.Container{
-			Name: fmt.Sprint("step", i), Image: s.image, ImagePullPolicy: v1.PullNever, Command: append(strings.Fields(command), "--config", "/etc/flyte/*.yaml"),
-			Env:       []v1.EnvVar{{Name: "POD_NAME", Value: name}, {Name: "POD_NAMESPACE", Value: s.Namespace}, {Name: "AWS_EC2_METADATA_DISABLED", Value: "true"}},
-			Resources: shell("", "200Mi", "").Resources, SecurityContext: &v1.SecurityContext{RunAsNonRoot: ptr.To(true), ReadOnlyRootFilesystem: ptr.To(true)},
-			VolumeMounts: []v1.VolumeMount{{Name: "config", MountPath: "/etc/flyte"}, {Name: "token", MountPath: "/var/run/account"}, {Name: "tmp", MountPath: "/tmp"}},
+			Name: fmt.Sprint("step", i), Image: s.image, ImagePullPolicy: v1.PullNever,
+			Command: append(strings.Fields(command), "--config", "/etc/flyte/*.yaml"),
+			Env: []v1.EnvVar{
+				{Name: "POD_NAME", Value: name}, {Name: "POD_NAMESPACE", Value: s.Namespace},
+				{Name: "AWS_EC2_METADATA_DISABLED", Value: "true"},
+			},
+			Resources:       shell("", "200Mi", "").Resources,
+			SecurityContext: &v1.SecurityContext{RunAsNonRoot: ptr.To(true), ReadOnlyRootFilesystem: ptr.To(true)},
+			VolumeMounts: []v1.VolumeMount{
+				{Name: "config", MountPath: "/etc/flyte"}, {Name: "token", MountPath: "/var/run/account"},
+				{Name: "tmp", MountPath: "/tmp"},
+			},
 		})
 	}
 	last := len(containers) - 1
@@ -98,10 +107,19 @@ func (s installation) start(t *testing.T, name string, commands ...string) {
 	token := v1.VolumeProjection{ServiceAccountToken: &v1.ServiceAccountTokenProjection{Path: "token"}}
 	pods := s.Kube.CoreV1().Pods(s.Namespace)
 	_, err := pods.Create(t.Context(), &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PodSpec{
-		ServiceAccountName: "flytepropeller", HostNetwork: true, RestartPolicy: v1.RestartPolicyNever, InitContainers: containers[:last], Containers: containers[last:],
+		ServiceAccountName: "flytepropeller", HostNetwork: true, RestartPolicy: v1.RestartPolicyNever,
+		InitContainers: containers[:last], Containers: containers[last:],
 		Volumes: []v1.Volume{
-			{Name: "config", VolumeSource: v1.VolumeSource{ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: v1.LocalObjectReference{Name: "flytepropeller"}}}},
-			{Name: "token", VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{Sources: []v1.VolumeProjection{token}}}},
+			{
+				Name: "config", VolumeSource: v1.VolumeSource{
+					ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: v1.LocalObjectReference{Name: "flytepropeller"}},
+				},
+			},
+			{
+				Name: "token", VolumeSource: v1.VolumeSource{
+					Projected: &v1.ProjectedVolumeSource{Sources: []v1.VolumeProjection{token}},
+				},
+			},
 			{Name: "tmp"},
 		},
 	}}, metav1.CreateOptions{})
@@ -126,13 +144,14 @@ func (s installation) start(t *testing.T, name string, commands ...string) {
 
 // until fails if the pod ends first.
 func (s installation) until(t *testing.T, name string, done func() bool) {
-	require.NoError(t, wait.PollUntilContextTimeout(t.Context(), time.Second, 3*patience, true, func(ctx context.Context) (bool, error) {
-		pod, err := s.Kube.CoreV1().Pods(s.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if err == nil && (pod.Status.Phase == v1.PodFailed || pod.Status.Phase == v1.PodSucceeded) {
-			err = fmt.Errorf("%s has ended", name)
-		}
-		return done(), err
-	}))
+	require.NoError(t, wait.PollUntilContextTimeout(t.Context(), time.Second, 3*patience, true,
+		func(ctx context.Context) (bool, error) {
+			pod, err := s.Kube.CoreV1().Pods(s.Namespace).Get(ctx, name, metav1.GetOptions{})
+			if err == nil && (pod.Status.Phase == v1.PodFailed || pod.Status.Phase == v1.PodSucceeded) {
+				err = fmt.Errorf("%s has ended", name)
+			}
+			return done(), err
+		}))
 }
 
 func TestOnARealNodeTheImageRuns(t *testing.T) {
@@ -156,7 +175,9 @@ func TestOnARealNodeTheImageRuns(t *testing.T) {
 	t.Run("the manager creates a shard", func(t *testing.T) {
 		shard := only(shell("primary", "", "true"))
 		shard.NodeSelector = map[string]string{"never": "runs"}
-		_, err := s.Kube.CoreV1().PodTemplates(s.Namespace).Create(t.Context(), &v1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Name: "shard"}, Template: v1.PodTemplateSpec{Spec: shard}}, metav1.CreateOptions{})
+		_, err := s.Kube.CoreV1().PodTemplates(s.Namespace).Create(t.Context(), &v1.PodTemplate{
+			ObjectMeta: metav1.ObjectMeta{Name: "shard"}, Template: v1.PodTemplateSpec{Spec: shard},
+		}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		s.start(t, "manager", "flytepropeller-manager")
 		s.until(t, "manager", func() bool {

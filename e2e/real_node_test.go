@@ -93,24 +93,35 @@ func TestOnARealNodeWhatDiedGrows(t *testing.T) {
 		spec v1.PodSpec
 		want map[string]string
 	}{
-		"a child process": {only(shell("primary", "100Mi", "hog 150; exit $?")), map[string]string{"primary": "200Mi"}},
+		"a child process": {
+			spec: only(shell("primary", "100Mi", "hog 150; exit $?")), want: map[string]string{"primary": "200Mi"},
+		},
 		"an init container": {
-			v1.PodSpec{InitContainers: []v1.Container{shell("fetch", "64Mi", "hog 100")}, Containers: []v1.Container{shell("primary", "100Mi", "true")}},
-			map[string]string{"fetch": "128Mi", "primary": "100Mi"},
+			spec: v1.PodSpec{
+				InitContainers: []v1.Container{shell("fetch", "64Mi", "hog 100")},
+				Containers:     []v1.Container{shell("primary", "100Mi", "true")},
+			},
+			want: map[string]string{"fetch": "128Mi", "primary": "100Mi"},
 		},
 		"a sidecar": {
-			v1.PodSpec{Containers: []v1.Container{shell("helper", "64Mi", "hog 100"), shell("primary", "100Mi", "sleep 10")}},
-			map[string]string{"helper": "128Mi", "primary": "100Mi"},
+			spec: v1.PodSpec{
+				Containers: []v1.Container{shell("helper", "64Mi", "hog 100"), shell("primary", "100Mi", "sleep 10")},
+			},
+			want: map[string]string{"helper": "128Mi", "primary": "100Mi"},
 		},
 		"a native sidecar, whose kill the kubelet erases": {
-			v1.PodSpec{InitContainers: []v1.Container{native}, Containers: []v1.Container{shell("primary", "100Mi", firstAttempt+"{ sleep 15; exit 1; }")}},
-			map[string]string{"helper": "128Mi", "primary": "100Mi"},
+			spec: v1.PodSpec{
+				InitContainers: []v1.Container{native},
+				Containers:     []v1.Container{shell("primary", "100Mi", firstAttempt+"{ sleep 15; exit 1; }")},
+			},
+			want: map[string]string{"helper": "128Mi", "primary": "100Mi"},
 		},
 		"a memory-backed volume": {
-			v1.PodSpec{Containers: []v1.Container{filler}, Volumes: []v1.Volume{{Name: "scratch", VolumeSource: v1.VolumeSource{
-				EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory, SizeLimit: ptr.To(resource.MustParse("1Gi"))},
-			}}}},
-			map[string]string{"primary": "200Mi"},
+			spec: v1.PodSpec{Containers: []v1.Container{filler},
+				Volumes: []v1.Volume{{Name: "scratch", VolumeSource: v1.VolumeSource{
+					EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory, SizeLimit: ptr.To(resource.MustParse("1Gi"))},
+				}}}},
+			want: map[string]string{"primary": "200Mi"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -149,7 +160,8 @@ func TestOnARealNodeOtherEndsDoNotGrow(t *testing.T) {
 	t.Run("a preemption, even with sigkill=true", func(t *testing.T) {
 		e := s.run(t, podTask(t, "retries=3,sigkill=true", only(shell("primary", "400Mi", firstAttempt+"exec hog 10 600"))))
 		s.await(t, "the task to run", func() bool { return len(e.events(core.TaskExecution_RUNNING)) > 0 })
-		_, err := s.Kube.SchedulingV1().PriorityClasses().Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 1000}, metav1.CreateOptions{})
+		_, err := s.Kube.SchedulingV1().PriorityClasses().Create(t.Context(),
+			&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 1000}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		urgent := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Spec: only(shell("urgent", "1500Mi", "true"))}
 		urgent.Spec.PriorityClassName, urgent.Spec.RestartPolicy = "urgent", v1.RestartPolicyNever
@@ -161,16 +173,18 @@ func TestOnARealNodeOtherEndsDoNotGrow(t *testing.T) {
 	})
 	t.Run("a liveness kill", func(t *testing.T) {
 		probed := shell("primary", "100Mi", firstAttempt+"exec hog 10 600")
-		probed.LivenessProbe = &v1.Probe{PeriodSeconds: 2, FailureThreshold: 1, TimeoutSeconds: 30, ProbeHandler: v1.ProbeHandler{
-			Exec: &v1.ExecAction{Command: []string{"sh", "-c", firstAttempt + "false"}},
-		}}
+		probed.LivenessProbe = &v1.Probe{PeriodSeconds: 2, FailureThreshold: 1, TimeoutSeconds: 30,
+			ProbeHandler: v1.ProbeHandler{
+				Exec: &v1.ExecAction{Command: []string{"sh", "-c", firstAttempt + "false"}},
+			}}
 		e := s.run(t, podTask(t, "retries=3", only(probed))).succeeds()
 		assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes())
 		assert.Contains(t, e.reasons(), "does not prove an OOM")
 	})
 	t.Run("a grown pod that the scheduler cannot place", func(t *testing.T) {
 		e := s.run(t, flow.Task{Memory: "200Mi", Policy: "retries=3,factor=10", Command: []string{"hog", "250"}})
-		assert.Regexp(t, "OOMKilled at 200Mi; the retry needs 2000Mi, but no node could hold that size for 20s.*Insufficient memory", e.fails().GetMessage())
+		assert.Regexp(t, "OOMKilled at 200Mi; the retry needs 2000Mi, but no node could hold that size for "+
+			"20s.*Insufficient memory", e.fails().GetMessage())
 	})
 	t.Run("a limit too small for the sandbox", func(t *testing.T) {
 		e := s.run(t, flow.Task{Memory: "1Mi", Policy: "retries=3", Command: []string{"true"}})
@@ -180,7 +194,10 @@ func TestOnARealNodeOtherEndsDoNotGrow(t *testing.T) {
 
 // inGuest makes a packaged workflow's tasks run in the guest's Python image.
 func (s realSite) inGuest(t *testing.T, workflow flow.Workflow) flow.Workflow {
-	template := &v1.PodTemplate{ObjectMeta: metav1.ObjectMeta{GenerateName: "python-"}, Template: v1.PodTemplateSpec{Spec: s.guest.PythonPod(s.Site, "default")}}
+	template := &v1.PodTemplate{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "python-"},
+		Template:   v1.PodTemplateSpec{Spec: s.guest.PythonPod(s.Site, "default")},
+	}
 	template, err := s.Kube.CoreV1().PodTemplates(s.Namespace).Create(t.Context(), template, metav1.CreateOptions{})
 	require.NoError(t, err)
 	for _, task := range workflow.Tasks {

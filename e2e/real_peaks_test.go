@@ -52,24 +52,32 @@ func TestOnARealNodePeaksAreWhatCannotBeReclaimed(t *testing.T) {
 		mebibytes float64
 		e         execution
 	}{
-		{name: "page cache", mebibytes: 100, work: `held = b"x" * (100 << 20); fill("/scratch/f", 150); [sum(map(len, iter(lambda f=open("/scratch/f", "rb"): f.read(2**20), b""))) for _ in range(3)]`},
+		{
+			name: "page cache", mebibytes: 100, work: `held = b"x" * (100 << 20); fill("/scratch/f", 150); [sum(map(len, iter(lambda f=open("/scratch/f", "rb"): f.read(2**20), b""))) for _ in range(3)]`,
+		},
 		{name: "/dev/shm", mebibytes: 150, work: `fill("/dev/shm/f", 150)`},
-		{name: "eight forks", mebibytes: 150, work: `held = b"x" * (150 << 20); [os.fork() or (time.sleep(40), os._exit(0)) for _ in range(8)]`},
+		{
+			name: "eight forks", mebibytes: 150, work: `held = b"x" * (150 << 20); [os.fork() or (time.sleep(40), os._exit(0)) for _ in range(8)]`,
+		},
 	}
 	began := time.Now()
 	for i, c := range cases {
 		spec := s.guest.PythonPod(s.Site, "primary")
 		primary := &spec.Containers[0]
-		primary.Command, primary.Resources = []string{"python", "-c", strings.Replace(measured, "WORK", c.work, 1)}, shell("", "400Mi", "").Resources
-		primary.VolumeMounts = append(primary.VolumeMounts, v1.VolumeMount{Name: "shm", MountPath: "/dev/shm"}, v1.VolumeMount{Name: "scratch", MountPath: "/scratch"})
+		primary.Command, primary.Resources = []string{"python", "-c", strings.Replace(measured, "WORK", c.work, 1)},
+			shell("", "400Mi", "").Resources
+		primary.VolumeMounts = append(primary.VolumeMounts, v1.VolumeMount{Name: "shm", MountPath: "/dev/shm"},
+			v1.VolumeMount{Name: "scratch", MountPath: "/scratch"})
 		spec.Volumes = append(spec.Volumes, v1.Volume{Name: "scratch"},
-			v1.Volume{Name: "shm", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory}}})
+			v1.Volume{
+				Name: "shm", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: v1.StorageMediumMemory}},
+			})
 		cases[i].e = s.run(t, podTask(t, "learn=raise", spec))
 	}
 	for _, c := range cases {
 		reported := idl.MemoryBytes(reportIn(c.e.succeeds().events(core.TaskExecution_SUCCEEDED)[0]).Peak) / idl.Mi
 		container := usage.Container{Namespace: s.Namespace, Pod: c.e.pod(0).Name, Name: "primary"}
-		peaks, err := client.Peaks(t.Context(), []usage.Pod{{Name: container.Pod, From: began, To: time.Now()}})
+		peaks, err := client.Peaks(t.Context(), []usage.PodPeriod{{Name: container.Pod, From: began, To: time.Now()}})
 		require.NoError(t, err)
 		sampled := peaks[container].Bytes / idl.Mi
 		t.Logf("%s: holds %vMi; Python reports %dMi, and Prometheus %dMi", c.name, c.mebibytes, reported, sampled)

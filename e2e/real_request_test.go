@@ -60,8 +60,10 @@ func TestOnARealNodeRequestsAreLearnt(t *testing.T) {
 		s.await(t, "the neighbour", func() bool { return len(neighbour.events(core.TaskExecution_RUNNING)) > 0 })
 		e := s.run(t, s.knows(t, task("evicted", "learn=request", "750Mi", firstAttempt+"exec hog 720 300 20"), 50))
 		e.pod(1)
-		require.NoError(t, s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Delete(t.Context(), neighbour.name, metav1.DeleteOptions{}))
-		_ = s.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), neighbour.pod(0).Name, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](1)})
+		require.NoError(t, s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Delete(t.Context(), neighbour.name,
+			metav1.DeleteOptions{}))
+		_ = s.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), neighbour.pod(0).Name,
+			metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](1)})
 		assert.Equal(t, []string{"66Mi/750Mi", "750Mi/750Mi"}, e.succeeds().requests()[:2])
 		assert.Contains(t, e.reasons(), "retrying with a request of 750Mi, at no cost to the task's retries")
 		require.NoError(t, s.guest.AwaitCondition(patient(t), v1.NodeMemoryPressure, v1.ConditionFalse))

@@ -15,15 +15,18 @@ func TestOnARealNodeAPodGrowsInPlace(t *testing.T) {
 	s.restart(t, fmt.Sprintf("plugins: {oom: {prometheus: {address: %q, interval: 2s}}}", s.prometheus(t)))
 	run := func(policy string, container v1.Container) running {
 		spec := only(container)
-		spec.Containers[0].VolumeMounts, spec.Volumes = []v1.VolumeMount{{Name: "scratch", MountPath: "/scratch"}}, []v1.Volume{{Name: "scratch"}}
+		spec.Containers[0].VolumeMounts, spec.Volumes = []v1.VolumeMount{{Name: "scratch", MountPath: "/scratch"}},
+			[]v1.Volume{{Name: "scratch"}}
 		return running{s.run(t, podTask(t, policy, spec))}
 	}
 	// The kubelet samples about every 15 seconds, so this takes 45 over the last 15% of each limit.
 	const climb = "hog 170 600 & hog 30 600 1500 & sleep 50; hog 140 600 & hog 60 600 750 & sleep 50; hog 200 2"
 
-	climbs, withoutKey := run("resize=true", shell("primary", "200Mi", climb)), run("factor=2", shell("primary", "200Mi", climb))
+	climbs, withoutKey := run("resize=true", shell("primary", "200Mi", climb)),
+		run("factor=2", shell("primary", "200Mi", climb))
 	readsFiles := run("resize=true", shell("primary", "200Mi",
-		"dd if=/dev/zero of=/scratch/f bs=1M count=185 conv=fsync; for i in 1 2 3; do cat /scratch/f >/dev/null; done; sleep 45"))
+		"dd if=/dev/zero of=/scratch/f bs=1M count=185 conv=fsync; for i in 1 2 3; do cat /scratch/f >/dev/null; done; "+
+			"sleep 45"))
 	jumps := run("resize=true,retries=1", shell("primary", "100Mi", "hog 150"))
 
 	assert.Equal(t, []string{"100Mi", "200Mi"}, jumps.succeeds().sizes())
@@ -61,6 +64,7 @@ func TestOnARealNodeATaskSeesItsNewLimit(t *testing.T) {
 	s := newRealSite(t)
 	s.restart(t, fmt.Sprintf("plugins: {oom: {prometheus: {address: %q, interval: 2s}}}", s.prometheus(t)))
 	spec := s.guest.PythonPod(s.Site, "primary")
-	spec.Containers[0].Command, spec.Containers[0].Resources = []string{"python", "-c", followsItsLimit}, shell("", "400Mi", "").Resources
+	spec.Containers[0].Command, spec.Containers[0].Resources = []string{"python", "-c", followsItsLimit},
+		shell("", "400Mi", "").Resources
 	assert.Len(t, s.run(t, podTask(t, "resize=true", spec)).succeeds().pods(), 1)
 }

@@ -33,14 +33,17 @@ func (e execution) requests() (all []string) {
 }
 
 func (e execution) podsNow() []v1.Pod {
-	list, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.t.Context(), metav1.ListOptions{LabelSelector: "execution-id=" + e.name})
+	list, err := e.Kube.CoreV1().Pods(e.Namespace).List(e.t.Context(),
+		metav1.ListOptions{LabelSelector: "execution-id=" + e.name})
 	require.NoError(e.t, err)
 	return list.Items
 }
 
 func (s site) knows(t *testing.T, task flow.Task, peak int64) flow.Task {
 	declared := idl.MemoryBytes(task.Memory)
-	s.writeHistory(t, task.Name, declared, slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: declared, Peak: peak * idl.Mi}}, learn.MaxObservations)...)
+	s.writeHistory(t, task.Name, declared,
+		slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: declared, Peak: peak * idl.Mi}},
+			learn.MaxObservations)...)
 	return task
 }
 
@@ -52,8 +55,10 @@ func TestALoweredRequestLosesNoRun(t *testing.T) {
 		}
 		const lowered, declared = "216Mi/2Gi", "2Gi/2Gi"
 
-		e := launch("evicted", "retries=1", inTurn(evicted, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded), nil)
-		assert.Equal(t, []string{lowered, declared, declared, declared, declared, "4Gi/4Gi"}, e.succeeds().requests(), "it keeps all its retries")
+		e := launch("evicted", "retries=1",
+			inTurn(evicted, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled, kubelet.Succeeded), nil)
+		assert.Equal(t, []string{lowered, declared, declared, declared, declared, "4Gi/4Gi"}, e.succeeds().requests(),
+			"it keeps all its retries")
 
 		e = launch("killed", "retries=1,limit=2Gi", inTurn(kubelet.OOMKilled, kubelet.Succeeded), nil)
 		assert.Equal(t, []string{lowered, declared}, e.succeeds().requests(), "the node's kill looks like one at the limit")
@@ -69,9 +74,13 @@ func TestALoweredRequestLosesNoRun(t *testing.T) {
 		})
 		assert.Equal(t, []string{declared}, e.succeeds().requests())
 
-		ratio := v1.LimitRangeItem{Type: v1.LimitTypeContainer, MaxLimitRequestRatio: v1.ResourceList{v1.ResourceMemory: resource.MustParse("2.5")}}
+		ratio := v1.LimitRangeItem{
+			Type: v1.LimitTypeContainer, MaxLimitRequestRatio: v1.ResourceList{v1.ResourceMemory: resource.MustParse("2.5")},
+		}
 		_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(),
-			&v1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "ratio"}, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{ratio}}}, metav1.CreateOptions{})
+			&v1.LimitRange{
+				ObjectMeta: metav1.ObjectMeta{Name: "ratio"}, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{ratio}},
+			}, metav1.CreateOptions{})
 		require.NoError(t, err)
 		s.restart(t)
 		assert.Equal(t, []string{"820Mi/2Gi"}, launch("ratio", "retries=1", kubelet.Succeeded, nil).succeeds().requests())
@@ -88,7 +97,8 @@ func TestEventsTellOfALearntRequest(t *testing.T) {
 	const told = "Starting with a request of 216Mi and a limit of 2Gi, learnt from 100 runs, for a typical peak of 200Mi"
 	for name, want := range map[string]string{"enforced": told, "observed": "If enforced: " + told} {
 		task := s.knows(t, flow.Task{Name: name, Memory: "2Gi", Policy: "learn=request,retries=1"}, 200)
-		assert.Contains(t, s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Succeeded}).succeeds().reasons(), want)
+		assert.Contains(t, s.launch(t,
+			cluster.Run{Workflow: task.Workflow(), Script: kubelet.Succeeded}).succeeds().reasons(), want)
 	}
 }
 

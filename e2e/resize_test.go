@@ -114,9 +114,14 @@ func TestResizeInPlace(t *testing.T) {
 		r := s.start(t, task.Workflow())
 		r.holds(180, 0)
 		r.await(t, "the resize", func() bool { return r.asks() == "400Mi" })
-		for _, c := range []struct{ reason, told, asks string }{{v1.PodReasonDeferred, "deferred", "400Mi"}, {v1.PodReasonInfeasible, "taken back", "200Mi"}} {
+		for _, c := range []struct{ reason, told, asks string }{
+			{reason: v1.PodReasonDeferred, told: "deferred", asks: "400Mi"},
+			{reason: v1.PodReasonInfeasible, told: "taken back", asks: "200Mi"},
+		} {
 			status := kubelet.Running(r.pod(0))
-			status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: c.reason, ObservedGeneration: 2}}
+			status.Conditions = []v1.PodCondition{
+				{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: c.reason, ObservedGeneration: 2},
+			}
 			require.NoError(t, s.Node.SetStatus(t.Context(), r.now(), status))
 			r.isTold(c.told)
 			r.staysAt(c.asks)
@@ -186,7 +191,8 @@ func TestResizeSaysWhatItDoesNotDo(t *testing.T) {
 	r = s.start(t, workflow)
 	r.isTold("Prometheus does not answer")
 	r.report(r.now(), kubelet.Succeeded)
-	assert.Contains(t, reportIn(r.succeeds().events(core.TaskExecution_SUCCEEDED)[0]).Notes[0], "Prometheus does not answer")
+	assert.Contains(t, reportIn(r.succeeds().events(core.TaskExecution_SUCCEEDED)[0]).Notes[0],
+		"Prometheus does not answer")
 }
 
 func TestTheManifestLetsPropellerResize(t *testing.T) {
@@ -198,10 +204,13 @@ func TestTheManifestLetsPropellerResize(t *testing.T) {
 	require.NoError(t, yaml.UnmarshalStrict([]byte(roleText), role))
 	require.NoError(t, yaml.UnmarshalStrict([]byte(bindingText), binding))
 	mayResize := func() bool {
-		review, err := local.Kube.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:flyte:flytepropeller",
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: "any", Verb: "patch", Resource: "pods", Subresource: "resize"},
-		}}, metav1.CreateOptions{})
+		review, err := local.Kube.AuthorizationV1().SubjectAccessReviews().Create(t.Context(),
+			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: "system:serviceaccount:flyte:flytepropeller",
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Namespace: "any", Verb: "patch", Resource: "pods", Subresource: "resize",
+				},
+			}}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed
 	}
 	require.False(t, mayResize())

@@ -34,13 +34,16 @@ func TestExceptionsAndOnlyOOM(t *testing.T) {
 			memoryError(pod)
 			return kubelet.Crashed(pod)
 		}
-		assert.Equal(t, []string{"100Mi", "200Mi"}, s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(exits1, kubelet.Succeeded)}).succeeds().sizes())
+		assert.Equal(t, []string{"100Mi", "200Mi"},
+			s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(exits1, kubelet.Succeeded)}).succeeds().sizes())
 	})
 	for name, failure := range map[string]kubelet.Script{
 		"exit 1": kubelet.Crashed, "a recoverable error": s.raises("ValueError: no", core.ContainerError_RECOVERABLE),
 	} {
 		t.Run("only-oom does not retry "+name, func(t *testing.T) {
-			e := s.launch(t, cluster.Run{Workflow: flow.Task{Retries: 3, Policy: "only-oom=true"}.Workflow(), Script: inTurn(kubelet.OOMKilled, failure)})
+			e := s.launch(t, cluster.Run{
+				Workflow: flow.Task{Retries: 3, Policy: "only-oom=true"}.Workflow(), Script: inTurn(kubelet.OOMKilled, failure),
+			})
 			assert.Contains(t, e.fails().GetMessage(), "only-oom=true")
 			assert.Equal(t, []string{"100Mi", "200Mi"}, e.sizes())
 		})
@@ -67,7 +70,10 @@ func TestDelayDoublesAndWakesTheWorkflow(t *testing.T) {
 func TestOperatorsCanRescueTasksWithNoRetries(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "propeller: {node-config: {default-max-attempts: 3, ignore-retry-cause: true}}")
-	e := s.launch(t, cluster.Run{Workflow: flow.Task{Policy: "factor=2"}.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.OOMKilled)})
+	e := s.launch(t, cluster.Run{
+		Workflow: flow.Task{Policy: "factor=2"}.Workflow(),
+		Script:   inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.OOMKilled),
+	})
 	assert.Contains(t, e.fails().GetMessage(), "no retries are left")
 	assert.Equal(t, []string{"100Mi", "200Mi", "200Mi"}, e.sizes())
 }

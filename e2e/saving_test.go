@@ -52,7 +52,8 @@ func TestTheReportedSavingIsTheSumOverThePods(t *testing.T) {
 			s := newSite(t)
 			task := s.knows(t, flow.Task{Name: "task", Memory: "2Gi", Policy: "retries=1,learn=" + mode}, 200)
 			succeeds := since(time.Hour, peaksAt(200))
-			loses := since(time.Hour, map[string]kubelet.Script{"request": kubelet.Evicted("1Gi"), "fit": kubelet.OOMKilled}[mode])
+			loses := since(time.Hour,
+				map[string]kubelet.Script{"request": kubelet.Evicted("1Gi"), "fit": kubelet.OOMKilled}[mode])
 			runs := []execution{
 				s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task, 4)), Script: succeeds}).succeeds(),
 				s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(loses, succeeds)}).succeeds(),

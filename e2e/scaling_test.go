@@ -28,7 +28,9 @@ func TestAFlytekitTaskStartsAtTheSizeForItsFile(t *testing.T) {
 		reads := &core.Literal{Value: &core.Literal_Scalar{Scalar: &core.Scalar{Value: &core.Scalar_Blob{
 			Blob: &core.Blob{Uri: uri, Metadata: &core.BlobMetadata{Type: &core.BlobType{}}},
 		}}}}
-		e := s.launch(t, cluster.Run{Workflow: workflow, Inputs: &core.LiteralMap{Literals: map[string]*core.Literal{"reads": reads}}})
+		e := s.launch(t, cluster.Run{
+			Workflow: workflow, Inputs: &core.LiteralMap{Literals: map[string]*core.Literal{"reads": reads}},
+		})
 		assert.Equal(t, map[string]any{"o0": int64(megabytes * 1e6)}, e.outputs())
 		t.Logf("%d MB ran at %v", megabytes, e.sizes())
 		return e
@@ -49,5 +51,6 @@ func TestScalesWithSaysWhenItHasNoSize(t *testing.T) {
 	t.Parallel()
 	task := flow.Task{Policy: "retries=1,learn=fit,scales-with=reads"}
 	e := newSite(t).launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Succeeded}).succeeds()
-	assert.Contains(t, e.reasons(), "with no less than it declares, since the size of reads is unknown: the task has no input reads")
+	assert.Contains(t, e.reasons(),
+		"with no less than it declares, since the size of reads is unknown: the task has no input reads")
 }

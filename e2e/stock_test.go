@@ -40,7 +40,8 @@ func (e execution) comparableEvents() []string {
 	var events []string
 	for _, ev := range e.Admin.TaskEvents(e.name) {
 		if ev.GetPhaseVersion() == 0 {
-			events = append(events, strings.Replace(e.comparable(ev), `"plugin_identifier":"oom-pod"`, `"plugin_identifier":"container"`, 1))
+			events = append(events, strings.Replace(e.comparable(ev), `"plugin_identifier":"oom-pod"`,
+				`"plugin_identifier":"container"`, 1))
 		}
 	}
 	return events
@@ -48,12 +49,14 @@ func (e execution) comparableEvents() []string {
 
 func TestStockBehaviour(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, bothPlugins, `plugins: {oom: {overrides: [{project: observed, mode: observe}, {project: disabled, mode: disabled}]}}`)
+	s := newSite(t, bothPlugins,
+		`plugins: {oom: {overrides: [{project: observed, mode: observe}, {project: disabled, mode: disabled}]}}`)
 	pair := func(t *testing.T, project, policy string) (ours, stock execution) {
 		run := func(plugin string) execution {
 			return s.launch(t, cluster.Run{
 				Project: project, Plugin: plugin, Workflow: flow.Task{Retries: 4, Policy: policy}.Workflow(),
-				Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Crashed, s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE)),
+				Script: inTurn(kubelet.OOMKilled, kubelet.Preempted, kubelet.Crashed,
+					s.raises("MemoryError", core.ContainerError_NON_RECOVERABLE)),
 			})
 		}
 		ours, stock = run("oom-pod"), run("container")
@@ -78,13 +81,18 @@ func TestStockBehaviour(t *testing.T) {
 		assert.Contains(t, ours.reasons(), "If enforced: MemoryError at 100Mi")
 	})
 	t.Run("in observe mode, a task that enforcing would rescue is no stop", func(t *testing.T) {
-		e := s.launch(t, cluster.Run{Project: "observed", Workflow: flow.Task{Retries: 1, Policy: "retries=2"}.Workflow(), Script: kubelet.OOMKilled})
+		e := s.launch(t, cluster.Run{
+			Project: "observed", Workflow: flow.Task{Retries: 1, Policy: "retries=2"}.Workflow(), Script: kubelet.OOMKilled,
+		})
 		e.fails()
 		assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes())
-		assert.Contains(t, reportIn(e.events(core.TaskExecution_FAILED)[1]).Reason, "retrying with 200Mi, and then if need be with 400Mi, 800Mi")
+		assert.Contains(t, reportIn(e.events(core.TaskExecution_FAILED)[1]).Reason,
+			"retrying with 200Mi, and then if need be with 400Mi, 800Mi")
 		assert.NotRegexp(t, `stops_total\{.*\} [1-9]`, s.metrics(t))
 
-		s.launch(t, cluster.Run{Project: "observed", Workflow: flow.Task{Retries: 2, Policy: "limit=100Mi"}.Workflow(), Script: kubelet.OOMKilled}).fails()
+		s.launch(t, cluster.Run{
+			Project: "observed", Workflow: flow.Task{Retries: 2, Policy: "limit=100Mi"}.Workflow(), Script: kubelet.OOMKilled,
+		}).fails()
 		assert.Regexp(t, `stops_total\{ceiling="policy".*mode="observe".*\} 1\n`, s.metrics(t))
 	})
 	t.Run("in observe mode with a bad policy", func(t *testing.T) {
@@ -96,7 +104,8 @@ func TestStockBehaviour(t *testing.T) {
 func TestUnknownTaskTypesRunAsStockPods(t *testing.T) {
 	t.Parallel()
 	for plugin, config := range map[string]string{"container": bothPlugins, "oom-pod": "{}"} {
-		e := newSite(t, config).launch(t, cluster.Run{Workflow: flow.Task{Type: "home-made"}.Workflow(), Script: kubelet.Succeeded}).succeeds()
+		e := newSite(t, config).launch(t,
+			cluster.Run{Workflow: flow.Task{Type: "home-made"}.Workflow(), Script: kubelet.Succeeded}).succeeds()
 		assert.Equal(t, plugin, e.events(core.TaskExecution_SUCCEEDED)[0].GetMetadata().GetPluginIdentifier())
 	}
 }
@@ -112,12 +121,22 @@ func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {
 		script kubelet.Script
 		want   []string
 	}{
-		"an eviction with no retries": {flow.Task{Policy: "factor=2"}, inTurn(evicted, evicted, kubelet.Succeeded), []string{"100Mi", "300Mi", "300Mi"}},
-		"an eviction with a retry":    {flow.Task{Policy: "factor=2", Retries: 1}, inTurn(evicted, kubelet.Succeeded), []string{"100Mi", "300Mi"}},
-		"a SIGKILL at the ceiling": {
-			flow.Task{Policy: "sigkill=true,limit=200Mi", Retries: 3}, inTurn(sigkilled, sigkilled, kubelet.Succeeded), []string{"100Mi", "200Mi", "200Mi"},
+		"an eviction with no retries": {
+			task: flow.Task{Policy: "factor=2"}, script: inTurn(evicted, evicted, kubelet.Succeeded),
+			want: []string{"100Mi", "300Mi", "300Mi"},
 		},
-		"a preemption under only-oom": {flow.Task{Policy: "only-oom=true"}, inTurn(kubelet.Preempted, kubelet.Succeeded), []string{"100Mi", "100Mi"}},
+		"an eviction with a retry": {
+			task: flow.Task{Policy: "factor=2", Retries: 1}, script: inTurn(evicted, kubelet.Succeeded),
+			want: []string{"100Mi", "300Mi"},
+		},
+		"a SIGKILL at the ceiling": {
+			task:   flow.Task{Policy: "sigkill=true,limit=200Mi", Retries: 3},
+			script: inTurn(sigkilled, sigkilled, kubelet.Succeeded), want: []string{"100Mi", "200Mi", "200Mi"},
+		},
+		"a preemption under only-oom": {
+			task: flow.Task{Policy: "only-oom=true"}, script: inTurn(kubelet.Preempted, kubelet.Succeeded),
+			want: []string{"100Mi", "100Mi"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, c.want, s.launch(t, cluster.Run{Workflow: c.task.Workflow(), Script: c.script}).succeeds().sizes())

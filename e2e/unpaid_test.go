@@ -33,12 +33,15 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 	runs := map[string]execution{}
 	for _, place := range []string{"top level", "top level, offloaded", "in a dynamic workflow"} {
 		for _, plugin := range []string{"container", "oom-pod"} {
-			parent := flow.Task{Name: fmt.Sprint("parent", len(runs)), Memory: "2Gi", Retries: 1, Timeout: 20 * time.Second, Policy: "learn=fit"}
+			parent := flow.Task{
+				Name: fmt.Sprint("parent", len(runs)), Memory: "2Gi", Retries: 1, Timeout: 20 * time.Second, Policy: "learn=fit",
+			}
 			seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: 300 * idl.Mi}
 			s.writeHistory(t, parent.Name, 2048*idl.Mi, seen, seen, seen, seen, seen)
 			yields := func(pod *v1.Pod, task flow.Task) {
 				children := task.Workflow()
-				s.writeOutput(pod, "futures.pb", &core.DynamicJobSpec{Nodes: children.Template.GetNodes(), Tasks: children.Tasks, MinSuccesses: 1})
+				s.writeOutput(pod, "futures.pb",
+					&core.DynamicJobSpec{Nodes: children.Template.GetNodes(), Tasks: children.Tasks, MinSuccesses: 1})
 			}
 			top := parent
 			declared := inTurn(s.runsFor(t, 15*time.Second, flaky), s.runsFor(t, 8*time.Second, func(pod *v1.Pod) *v1.PodStatus {
@@ -75,14 +78,16 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 			require.NoError(t, os.WriteFile(s.Path(reference), content, 0o600))
 			workflow := e.workflow()
 			workflow.WorkflowClosureReference, workflow.WorkflowSpec, workflow.SubWorkflows, workflow.Tasks = storage.DataReference(reference), nil, nil, nil
-			_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Update(t.Context(), workflow, metav1.UpdateOptions{})
+			_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Update(t.Context(), workflow,
+				metav1.UpdateOptions{})
 			require.NoError(t, err)
 		}
 	}
 	s.restart(t, bothPlugins)
 	for name, e := range runs {
 		end := e.end()
-		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s %v: %.120s", name, e.sizesByNode(), end.GetError().GetMessage())
+		assert.Equal(t, core.WorkflowExecution_SUCCEEDED.String(), end.GetPhase().String(), "%s %v: %.120s", name,
+			e.sizesByNode(), end.GetError().GetMessage())
 	}
 }
 
@@ -95,7 +100,9 @@ func TestAnOnFailureNodeGetsItsDeclaredSize(t *testing.T) {
 		workflow, handler := flow.Task{Name: "bug", Policy: "learn=off"}.Workflow(), cleanUp.Step()
 		handler.Node.Id = "efn0"
 		workflow.Template.FailureNode, workflow.Tasks = handler.Node, append(workflow.Tasks, cleanUp.Template())
-		e := s.launch(t, cluster.Run{Workflow: workflow, Plugin: plugin, Script: byNode(map[string]kubelet.Script{"n0": bug, "efn0": script})})
+		e := s.launch(t, cluster.Run{
+			Workflow: workflow, Plugin: plugin, Script: byNode(map[string]kubelet.Script{"n0": bug, "efn0": script}),
+		})
 		e.fails()
 		return e
 	}
@@ -108,7 +115,8 @@ func TestAnOnFailureNodeGetsItsDeclaredSize(t *testing.T) {
 	// The task needs a steady 1500Mi of its 2Gi, and reports no peak. So fit probes 30% lower in the second run.
 	for _, plugin := range []string{"container", "oom-pod", "oom-pod"} {
 		e := run(flow.Task{Name: "delete_cluster", Memory: "2Gi"}, plugin, kubelet.Needs("1500Mi"))
-		assert.Len(t, e.events(core.TaskExecution_SUCCEEDED), 1, "%s: the clean-up never ran to its end. Its events say: %s", plugin, e.reasons())
+		assert.Len(t, e.events(core.TaskExecution_SUCCEEDED), 1, "%s: the clean-up never ran to its end. Its events say: %s",
+			plugin, e.reasons())
 	}
 }
 

@@ -50,7 +50,9 @@ func cuts() map[string]cut {
 		"delay": {
 			task: flow.Task{Policy: "retries=1,delay=45s"}, before: scripts(kubelet.OOMKilled),
 			reach: func(r running) {
-				r.await(r.t, "the delay", func() bool { return strings.Contains(r.comparable(r.Admin.TaskEvents(r.name)), "retrying with 200Mi") })
+				r.await(r.t, "the delay", func() bool {
+					return strings.Contains(r.comparable(r.Admin.TaskEvents(r.name)), "retrying with 200Mi")
+				})
 			},
 			sizes: []string{"100Mi", "200Mi"},
 		},
@@ -60,8 +62,9 @@ func cuts() map[string]cut {
 			ends: kubelet.Crashed, sizes: []string{"341Mi", "2Gi"},
 		},
 		"after-a-free-try": {
-			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300, before: scripts(kubelet.OOMKilled, kubelet.Running),
-			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "2Gi", "4Gi"},
+			task: flow.Task{Memory: "2Gi", Policy: "learn=fit,retries=1"}, history: 300,
+			before: scripts(kubelet.OOMKilled, kubelet.Running),
+			ends:   kubelet.OOMKilled, sizes: []string{"341Mi", "2Gi", "4Gi"},
 		},
 		// Its request is 1Mi below the declared one, and its stamp says "lowered".
 		"lowerable": {
@@ -77,7 +80,8 @@ func cuts() map[string]cut {
 			ends: kubelet.OOMKilled, sizes: []string{"341Mi", "400Mi"},
 		},
 		"guess": {
-			task: flow.Task{Policy: "factor=2"}, before: scripts(evicted, unschedulable), sizes: []string{"100Mi", "300Mi", "100Mi"},
+			task: flow.Task{Policy: "factor=2"}, before: scripts(evicted, unschedulable),
+			sizes: []string{"100Mi", "300Mi", "100Mi"},
 		},
 		"resize": {
 			task: flow.Task{Memory: "200Mi", Policy: "resize=true,retries=1"}, before: scripts(kubelet.Running), reach: resized,
@@ -106,7 +110,8 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			c.task.Name = name + "-" + shape
 			if c.history > 0 {
 				seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: c.history * idl.Mi}
-				s.writeHistory(t, c.task.Name, idl.MemoryBytes(cmp.Or(c.task.Memory, "100Mi")), slices.Repeat([]learn.Observation{seen}, 5)...)
+				s.writeHistory(t, c.task.Name, idl.MemoryBytes(cmp.Or(c.task.Memory, "100Mi")),
+					slices.Repeat([]learn.Observation{seen}, 5)...)
 			}
 			script := inTurn(append(slices.Clip(c.before), kubelet.Succeeded)...)
 			started[c.task.Name] = running{s.launch(t, cluster.Run{Workflow: workflow(c.task), Script: script})}

@@ -44,9 +44,12 @@ type learntTask struct {
 }
 
 func (s site) history(t testing.TB, args ...string) (tasks []learntTask) {
-	cmd := exec.Command(s.Binary("flyte-oom"), append([]string{"history", "-p", "examples", "-d", "development", "-o", "json", "--propeller-config", "-"}, args...)...)
+	cmd := exec.Command(s.Binary("flyte-oom"),
+		append([]string{"history", "-p", "examples", "-d", "development", "-o", "json", "--propeller-config", "-"},
+			args...)...)
 	cmd.Env, cmd.Stderr = []string{"AWS_EC2_METADATA_DISABLED=true"}, os.Stderr
-	cmd.Stdin = strings.NewReader(fmt.Sprintf("storage: {type: stow, container: files, stow: {kind: local, config: {path: %q}}}", s.Path("")))
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("storage: {type: stow, container: files, stow: {kind: local, config: "+
+		"{path: %q}}}", s.Path("")))
 	output, err := cmd.Output()
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(output, &tasks))
@@ -82,7 +85,8 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	assert.Equal(t, []string{"2Gi", "2Gi", "2Gi", "2Gi"}, e.sizes())
 	learntSoFar := s.awaitPeaks(t, 4)
 	assert.True(t, learntSoFar.Observations[0].Sampled)
-	assert.Regexp(t, `(?s)(at least 1\d\dMi.*){4}from its peak; it ran with 2Gi`, s.cli(t, "attempts", e.name, "--prometheus", prometheus.URL, "--shortest-run", "1s"))
+	assert.Regexp(t, `(?s)(at least 1\d\dMi.*){4}from its peak; it ran with 2Gi`,
+		s.cli(t, "attempts", e.name, "--prometheus", prometheus.URL, "--shortest-run", "1s"))
 
 	e = s.launch(t, cluster.Run{Workflow: task.Workflow()}).succeeds()
 	assert.Equal(t, []string{"2Gi"}, e.sizes())
@@ -94,7 +98,8 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 		Total struct{ RunsWithPeak int }
 	}
 	trace := filepath.Join(t.TempDir(), "trace.csv")
-	require.NoError(t, json.Unmarshal([]byte(s.cli(t, "report", "--prometheus", prometheus.URL, "--shortest-run", "1s", "--trace", trace, "-o", "json")), &report))
+	require.NoError(t, json.Unmarshal([]byte(s.cli(t, "report", "--prometheus", prometheus.URL, "--shortest-run", "1s",
+		"--trace", trace, "-o", "json")), &report))
 	require.Len(t, report.Tasks, 1)
 	assert.Equal(t, 5, report.Total.RunsWithPeak)
 	assert.InDelta(t, 105*idl.Mi, *report.Tasks[0].HighestPeak, float64(10*idl.Mi))
@@ -133,7 +138,9 @@ func TestABadPrometheusCostsNoRun(t *testing.T) {
 			}))
 			t.Cleanup(server.Close)
 			s := newSite(t, usePrometheus(server.URL))
-			run := cluster.Run{Workflow: flow.Task{Policy: "retries=3,learn=fit", Memory: "1Gi"}.Workflow(), Script: kubelet.Needs("1Gi")}
+			run := cluster.Run{
+				Workflow: flow.Task{Policy: "retries=3,learn=fit", Memory: "1Gi"}.Workflow(), Script: kubelet.Needs("1Gi"),
+			}
 			s.launch(t, run).succeeds()
 			s.await(t, "a query", func() bool { return len(asked) > 0 })
 			s.launch(t, run).succeeds()

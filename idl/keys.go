@@ -38,19 +38,31 @@ type policyKey struct {
 
 // policyKeys is in canonical order.
 var policyKeys = []policyKey{
-	plainKey("factor", parseFactor, func(p *Policy) (string, bool) { return scalar.FormatFactor(p.GetFactor()), p.Factor != nil }),
+	plainKey("factor", parseFactor, func(p *Policy) (string, bool) {
+		return scalar.FormatFactor(p.GetFactor()), p.Factor != nil
+	}),
 	plainKey("limit", parseLimit, func(p *Policy) (string, bool) { return p.GetLimit(), p.Limit != nil }),
-	plainKey("retries", parseRetries, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetRetries()), p.Retries != nil }),
-	listKey("exceptions", parseExceptions, func(p *Policy) ([]string, bool) { return p.GetExceptions().GetNames(), p.GetExceptions() != nil }),
-	listKey("messages", parseMessages, func(p *Policy) ([]string, bool) { return p.GetMessages().GetValues(), p.GetMessages() != nil }),
+	plainKey("retries", parseRetries, func(p *Policy) (string, bool) {
+		return fmt.Sprint(p.GetRetries()), p.Retries != nil
+	}),
+	listKey("exceptions", parseExceptions, func(p *Policy) ([]string, bool) {
+		return p.GetExceptions().GetNames(), p.GetExceptions() != nil
+	}),
+	listKey("messages", parseMessages, func(p *Policy) ([]string, bool) {
+		return p.GetMessages().GetValues(), p.GetMessages() != nil
+	}),
 	listKey("exit-codes", parseExitCodes, formatExitCodes),
 	boolKey("sigkill", func(p *Policy) **bool { return &p.Sigkill }),
 	boolKey("only-oom", func(p *Policy) **bool { return &p.OnlyOom }),
 	delayKey("delay", func(p *Policy) **durationpb.Duration { return &p.Delay }),
 	delayKey("max-delay", func(p *Policy) **durationpb.Duration { return &p.MaxDelay }),
 	plainKey("learn", parseLearn, formatLearn),
-	listKey("scales-with", parseInputNames, func(p *Policy) ([]string, bool) { return p.GetScalesWith().GetValues(), p.GetScalesWith() != nil }),
-	plainKey("headroom", parseHeadroom, func(p *Policy) (string, bool) { return fmt.Sprint(p.GetHeadroom()), p.Headroom != nil }),
+	listKey("scales-with", parseInputNames, func(p *Policy) ([]string, bool) {
+		return p.GetScalesWith().GetValues(), p.GetScalesWith() != nil
+	}),
+	plainKey("headroom", parseHeadroom, func(p *Policy) (string, bool) {
+		return fmt.Sprint(p.GetHeadroom()), p.Headroom != nil
+	}),
 	boolKey("resize", func(p *Policy) **bool { return &p.Resize }),
 	boolKey("enabled", func(p *Policy) **bool { return &p.Enabled }),
 }

@@ -42,7 +42,8 @@ func parseExceptions(policy *Policy, items []string) error {
 			continue
 		}
 		if !exceptionNamePattern.MatchString(name) {
-			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError", scalar.Shorten(name))
+			return fmt.Errorf("%q is not a class name; write names such as MyError|java.lang.OutOfMemoryError",
+				scalar.Shorten(name))
 		}
 		names.Names = append(names.Names, name)
 	}
@@ -77,7 +78,8 @@ func parseExitCodes(policy *Policy, items []string) error {
 		case item == "":
 			return errors.New("an entry is empty; write codes such as 128|134")
 		case err != nil || code == 0:
-			return fmt.Errorf("%q must be a whole number from 1 to 255; a process that signal N ends has 128+N", scalar.Shorten(item))
+			return fmt.Errorf("%q must be a whole number from 1 to 255; a process that signal N ends has 128+N",
+				scalar.Shorten(item))
 		default:
 			codes.Codes = append(codes.Codes, uint32(code))
 		}
@@ -99,7 +101,8 @@ func parseInputNames(policy *Policy, items []string) error {
 	names := &flyteoomv1.Texts{}
 	for _, item := range items {
 		if item = strings.TrimSpace(item); !inputNamePattern.MatchString(item) {
-			return fmt.Errorf("%q is not an input name; write the task's parameters, such as reads|reference", scalar.Shorten(item))
+			return fmt.Errorf("%q is not an input name; write the task's parameters, such as reads|reference",
+				scalar.Shorten(item))
 		}
 		names.Values = append(names.Values, item)
 	}

@@ -38,7 +38,9 @@ func FormatPolicy(policy *Policy) string {
 	if policy == nil {
 		return ""
 	}
-	asJSON := slices.ContainsFunc(policy.GetMessages().GetValues(), func(text string) bool { return strings.ContainsAny(text, `,|#"'`) })
+	asJSON := slices.ContainsFunc(policy.GetMessages().GetValues(), func(text string) bool {
+		return strings.ContainsAny(text, `,|#"'`)
+	})
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 	var pairs []string
 	for _, e := range toEntries(policy) {
@@ -143,9 +145,11 @@ func fromEntries(entries []entry) (*Policy, Problems) {
 		}
 		seen[name] = true
 	}
-	if delay, longest := policy.GetDelay().AsDuration(), policy.GetMaxDelay(); longest != nil && longest.AsDuration() < delay {
+	if delay, longest := policy.GetDelay().AsDuration(), policy.GetMaxDelay(); longest != nil &&
+		longest.AsDuration() < delay {
 		problems = append(problems, Problem{
-			"max-delay", scalar.FormatDuration(longest.AsDuration()), "must be at least delay, which is " + scalar.FormatDuration(delay),
+			"max-delay", scalar.FormatDuration(longest.AsDuration()),
+			"must be at least delay, which is " + scalar.FormatDuration(delay),
 		})
 	}
 	return policy, problems

@@ -44,7 +44,8 @@ func TestALongListOfSizesKeepsItsEnds(t *testing.T) {
 
 func TestMemoryIsWrittenExactly(t *testing.T) {
 	for bytes, want := range map[int64]string{
-		0: "", 1 << 30: "1Gi", 1229 << 20: "1229Mi", 16e9: "16G", 1536: "1536", 5 << 10: "5Ki", math.MaxInt64: "9223372036854775807",
+		0: "", 1 << 30: "1Gi", 1229 << 20: "1229Mi", 16e9: "16G", 1536: "1536", 5 << 10: "5Ki",
+		math.MaxInt64: "9223372036854775807",
 	} {
 		assert.Equal(t, want, idl.FormatMemory(bytes))
 		assert.Equal(t, bytes, idl.MemoryBytes(want))

@@ -40,7 +40,8 @@ func TestFlytesStrategyPassesThroughOursWhole(t *testing.T) {
 	back, err := idl.ToFlyte(ours)
 	require.NoError(t, err)
 	assert.True(t, proto.Equal(theirs, back))
-	assert.Equal(t, 1, theirs.ProtoReflect().Descriptor().Fields().Len(), "flyteidl has a new field; add it to policy.proto")
+	assert.Equal(t, 1, theirs.ProtoReflect().Descriptor().Fields().Len(),
+		"flyteidl has a new field; add it to policy.proto")
 }
 
 func TestWireFormatHasTheProposalsFieldNumbers(t *testing.T) {

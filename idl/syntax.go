@@ -95,7 +95,8 @@ func splitYAML(text string) (entries []entry, problems Problems) {
 		key := root.Content[i].Value
 		value, ok := yamlEntry(key, root.Content[i+1])
 		if !ok {
-			problems = append(problems, Problem{key, "...", "must be a plain value; only " + strings.Join(listKeys(), ", ") + " take a list"})
+			problems = append(problems,
+				Problem{key, "...", "must be a plain value; only " + strings.Join(listKeys(), ", ") + " take a list"})
 			continue
 		}
 		entries = append(entries, value)

@@ -24,7 +24,9 @@ func (jvmPlugin) BuildResource(_ context.Context, task core.TaskExecutionContext
 		resources = flytek8s.ApplyToResources(conf, plugin.ContainerID{}, resources)
 	}
 	heap := fmt.Sprintf("-Xmx%dm", plugin.SizeOf(resources).Limit>>20*3/4)
-	return &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "jvm", Command: []string{"java", heap}, Resources: resources}}}}, nil
+	return &v1.Pod{
+		Spec: v1.PodSpec{Containers: []v1.Container{{Name: "jvm", Command: []string{"java", heap}, Resources: resources}}},
+	}, nil
 }
 
 func Example() {

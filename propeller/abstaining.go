@@ -23,7 +23,8 @@ func (a abstaining) Handle(ctx context.Context, task core.TaskExecutionContext) 
 			return
 		}
 		if r := a.begin(ctx, task); r != nil && idl.Enabled(r.policy) {
-			info.AdditionalReasons = append(info.AdditionalReasons, core.ReasonInfo{Reason: "the OOM policy has no effect, since " + a.why, OccurredAt: &r.now})
+			info.AdditionalReasons = append(info.AdditionalReasons,
+				core.ReasonInfo{Reason: "the OOM policy has no effect, since " + a.why, OccurredAt: &r.now})
 		}
 	})
 	return transition, err

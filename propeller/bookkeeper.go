@@ -27,7 +27,7 @@ func (b bookkeeper) Round() engine.Round {
 		Policy:               b.policy,
 		Ceiling:              b.ceiling(),
 		UnschedulableTimeout: b.settings.UnschedulableTimeout,
-		Funds:                b.node.Funds(b.now),
+		Limits:               b.node.Limits(b.now),
 		Now:                  b.now,
 		Inherited:            inherited,
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -41,14 +41,14 @@ func (c creator) Create(ctx context.Context, order engine.Order) (engine.Creatio
 	c.see(ctx, result.Object)
 
 	phase := result.Transition.Info()
-	creation := engine.Creation{Created: phase.Phase() == core.PhaseQueued, Refusal: result.Refusal}
+	creation := engine.Creation{Created: phase.Phase() == core.PhaseQueued, Rejection: result.Rejection}
 	if plan == nil {
 		creation.Declared = c.workload.Sizes()
 	}
 	if phase.Phase() == core.PhaseWaitingForResources {
 		creation.Waiting = cmp.Or(phase.Reason(), "waiting for resources")
 	}
-	// If the launch is a repeated one, the pod from the first time stands. The history may have given that another size.
+	// If the launch is a repeated one, the pod from the first time is kept. The history may have given that another size.
 	if creation.Created && plan != nil && c.learns() && result.Object.GetUID() == "" {
 		if existing := c.plugin.findPod(ctx, c.node.Task); existing != nil {
 			c.see(ctx, existing)
@@ -58,7 +58,8 @@ func (c creator) Create(ctx context.Context, order engine.Order) (engine.Creatio
 	return creation, err
 }
 
-func (c creator) build(ctx context.Context, task core.TaskExecutionContext, planFor func(memory.Sizes) engine.Plan) (stock.Built, error) {
+func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
+	planFor func(memory.Sizes) engine.Plan) (stock.Built, error) {
 	object, declared, err := c.buildWith(ctx, task, engine.Plan{})
 	if err != nil {
 		return stock.Built{}, err
@@ -75,13 +76,14 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext, plan
 	}
 	sized.Apply(plan.Change, plan.Stamp, asksForLog(c.policy))
 	c.restated = c.plugin.kind.Restate(object, sized, declared)
-	rehearse := func(ctx context.Context, kube client.Client) *wall.Refusal {
-		return c.plugin.kind.Rehearse(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
+	dryRunPods := func(ctx context.Context, kube client.Client) *placement.Rejection {
+		return c.plugin.kind.DryRunPods(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
 	}
-	return stock.Built{Object: object, Chosen: plan.Changed(), Declared: asDeclared, Rehearse: rehearse}, nil
+	return stock.Built{Object: object, Chosen: plan.Changed(), Declared: asDeclared, DryRunPods: dryRunPods}, nil
 }
 
-func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, plan engine.Plan) (client.Object, workload.Workload, error) {
+func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, plan engine.Plan) (client.Object,
+	workload.Workload, error) {
 	if idl.Enabled(c.policy) {
 		task = plugin.WithOnOOMConf(task, plugin.OnOOMConf{
 			Factor:             idl.Factor(c.policy),

@@ -18,7 +18,7 @@ var errUndecided = errors.New("the OOM record could not be stored")
 
 // afterExit handles a pod or job that ended cleanly. The task may still have raised an exception: then
 // it left an error file, which Flyte reads after Handle has returned. That is judged when it is read.
-func afterExit(ctx context.Context, r *round, seen engine.Sighting) (engine.Sighting, error) {
+func afterExit(ctx context.Context, r *round, seen engine.Status) (engine.Status, error) {
 	seen.State = engine.Exited
 	reader := r.node.OutputReader()
 	if reader == nil {
@@ -61,7 +61,7 @@ func errorIn(ctx context.Context, outputs *stock.Outputs) (content io.ExecutionE
 	return content, err == nil && content.ExecutionError != nil
 }
 
-func withErrorFile(seen engine.Sighting, content io.ExecutionError) engine.Sighting {
+func withErrorFile(seen engine.Status, content io.ExecutionError) engine.Status {
 	seen.State = engine.Failed
 	seen.ErrorFile = content.ExecutionError
 	seen.Stock = engine.Verdict{Err: content.ExecutionError, Retry: content.IsRecoverable}
@@ -70,7 +70,7 @@ func withErrorFile(seen engine.Sighting, content io.ExecutionError) engine.Sight
 
 // errorFileJudge gives Flyte the round's verdict in place of the error file. If the round has not seen that
 // file, it is played again. Its report goes into the event of the exit, which Flyte builds afterwards.
-func errorFileJudge(r *round, seen engine.Sighting) func(context.Context, io.ExecutionError) (io.ExecutionError, error) {
+func errorFileJudge(r *round, seen engine.Status) func(context.Context, io.ExecutionError) (io.ExecutionError, error) {
 	return func(ctx context.Context, content io.ExecutionError) (_ io.ExecutionError, err error) {
 		if r.raised == nil || r.undecided {
 			r.raised = ptr.To(withErrorFile(seen, content))

@@ -210,7 +210,9 @@ func (fakeInputs) Get(context.Context) (*idlcore.LiteralMap, error) {
 var (
 	platform = &v1.ResourceRequirements{}
 	nodeID   = &idlcore.NodeExecutionIdentifier{
-		NodeId: "n0", ExecutionId: &idlcore.WorkflowExecutionIdentifier{Project: "project", Domain: "domain", Name: "execution"},
+		NodeId: "n0", ExecutionId: &idlcore.WorkflowExecutionIdentifier{
+			Project: "project", Domain: "domain", Name: "execution",
+		},
 	}
 )
 
@@ -239,7 +241,9 @@ func (m fakeMetadata) GetGeneratedName() string                       { return m
 func (m fakeMetadata) GetGeneratedNameWith(int, int) (string, error) { return m.task.name, nil }
 
 func (m fakeMetadata) GetID() idlcore.TaskExecutionIdentifier {
-	return idlcore.TaskExecutionIdentifier{TaskId: m.task.template.GetId(), NodeExecutionId: nodeID, RetryAttempt: m.task.status.Attempts}
+	return idlcore.TaskExecutionIdentifier{
+		TaskId: m.task.template.GetId(), NodeExecutionId: nodeID, RetryAttempt: m.task.status.Attempts,
+	}
 }
 
 func outputDir(task string, attempt uint32) storage.DataReference {

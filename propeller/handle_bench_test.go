@@ -17,7 +17,11 @@ var healthyRounds = []struct {
 	name  string
 	phase v1.PodPhase
 	state v1.ContainerState
-}{{name: "launch"}, {"started", v1.PodRunning, running}, {"running", v1.PodRunning, running}, {"succeeded", v1.PodSucceeded, exited(0, "Completed")}}
+}{
+	{name: "launch"}, {name: "started", phase: v1.PodRunning, state: running},
+	{name: "running", phase: v1.PodRunning, state: running},
+	{name: "succeeded", phase: v1.PodSucceeded, state: exited(0, "Completed")},
+}
 
 // timeRounds takes a batch of tasks through their rounds. It gives microseconds for each, then their sum.
 func timeRounds(r *rig) (times []float64) {

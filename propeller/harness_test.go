@@ -34,7 +34,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	labeled.SetMetricKeys(contextutils.ProjectKey, contextutils.DomainKey, contextutils.WorkflowIDKey, contextutils.TaskIDKey)
+	labeled.SetMetricKeys(contextutils.ProjectKey, contextutils.DomainKey, contextutils.WorkflowIDKey,
+		contextutils.TaskIDKey)
 	// This is propeller's default. Chatter from stock would flatter the benchmark.
 	if err := logger.SetConfig(&logger.Config{Level: logger.WarnLevel}); err != nil {
 		panic(err)
@@ -58,11 +59,13 @@ var rigs int
 
 func newRig(t testing.TB, load func(core.SetupContext) (core.Plugin, error)) *rig {
 	r := &rig{TB: t, kube: &fakeKube{pods: map[string]*v1.Pod{}}, files: storetest.New()}
-	r.dataStore = storage.NewCompositeDataStore(storage.NewURLPathConstructor(), storage.NewDefaultProtobufStore(r.files, promutils.NewTestScope()))
+	r.dataStore = storage.NewCompositeDataStore(storage.NewURLPathConstructor(),
+		storage.NewDefaultProtobufStore(r.files, promutils.NewTestScope()))
 	// Propeller has put these in the context by the time that it calls a plugin.
 	r.ctx = t.Context()
 	for _, key := range []contextutils.Key{
-		contextutils.RoutineLabelKey, contextutils.NamespaceKey, contextutils.ExecIDKey, contextutils.WorkflowIDKey, contextutils.ProjectKey,
+		contextutils.RoutineLabelKey, contextutils.NamespaceKey, contextutils.ExecIDKey, contextutils.WorkflowIDKey,
+		contextutils.ProjectKey,
 		contextutils.DomainKey, contextutils.ResourceVersionKey, contextutils.NodeIDKey, contextutils.TaskTypeKey,
 	} {
 		r.ctx = context.WithValue(r.ctx, key, "value")
@@ -83,23 +86,30 @@ func oomRig(t testing.TB) *rig { return rigFor(t, Wrap(podPlugin())) }
 
 func stockRig(t testing.TB) *rig {
 	return newRig(t, func(setup core.SetupContext) (core.Plugin, error) {
-		return manager.NewPluginManagerWithBackOff(t.Context(), setup, podPlugin(), backoff.NewController(t.Context()), manager.NewResourceMonitorIndex(), nil)
+		return manager.NewPluginManagerWithBackOff(t.Context(), setup, podPlugin(), backoff.NewController(t.Context()),
+			manager.NewResourceMonitorIndex(), nil)
 	})
 }
 
 // task declares 100Mi and has 3 retries. Its command is that of a flytekit task.
 func (r *rig) task(policy string, element bool) *fakeTask {
 	r.tasks++
-	memory := []*idlcore.Resources_ResourceEntry{{Name: idlcore.Resources_MEMORY, Value: "100Mi"}, {Name: idlcore.Resources_CPU, Value: "1"}}
+	memory := []*idlcore.Resources_ResourceEntry{
+		{Name: idlcore.Resources_MEMORY, Value: "100Mi"}, {Name: idlcore.Resources_CPU, Value: "1"},
+	}
 	t := &fakeTask{
 		store: r.dataStore,
 		template: &idlcore.TaskTemplate{
 			Id: &idlcore.Identifier{Project: "project", Domain: "domain", Name: "task", Version: "1"}, Type: "python-task",
-			Metadata: &idlcore.TaskMetadata{Metadata: &idlcore.K8SObjectMetadata{Annotations: map[string]string{idl.PolicyKey: policy}}},
+			Metadata: &idlcore.TaskMetadata{
+				Metadata: &idlcore.K8SObjectMetadata{Annotations: map[string]string{idl.PolicyKey: policy}},
+			},
 			Target: &idlcore.TaskTemplate_Container{Container: &idlcore.Container{
 				Image: "example/task:1", Resources: &idlcore.Resources{Requests: memory, Limits: memory},
-				Args: strings.Fields("pyflyte-execute --inputs {{.input}} --output-prefix {{.outputPrefix}} --raw-output-data-prefix {{.rawOutputDataPrefix}} " +
-					"--checkpoint-path {{.checkpointOutputPrefix}} --prev-checkpoint {{.prevCheckpointPrefix}} --resolver resolver -- task-module app task-name task"),
+				Args: strings.Fields("pyflyte-execute --inputs {{.input}} --output-prefix {{.outputPrefix}} " +
+					"--raw-output-data-prefix {{.rawOutputDataPrefix}} " +
+					"--checkpoint-path {{.checkpointOutputPrefix}} --prev-checkpoint {{.prevCheckpointPrefix}} --resolver resolver " +
+					"-- task-module app task-name task"),
 			}},
 		},
 		spec:   &v1alpha1.NodeSpec{ID: "n0", Name: "task", RetryStrategy: &v1alpha1.RetryStrategy{MinAttempts: ptr.To(4)}},
@@ -119,7 +129,8 @@ func (r *rig) task(policy string, element bool) *fakeTask {
 func (r *rig) startAttempt(t *fakeTask, base string, attempt uint32) {
 	t.name, t.state = fmt.Sprintf("%s-%d", base, attempt), handler.TaskNodeState{}
 	t.status.Attempts, t.status.OutputDir = attempt, outputDir(base, attempt)
-	paths := ioutils.NewCheckpointRemoteFilePaths(r.Context(), r.dataStore, t.status.OutputDir, ioutils.NewRawOutputPaths(r.Context(), "mem://store/raw"), "")
+	paths := ioutils.NewCheckpointRemoteFilePaths(r.Context(), r.dataStore, t.status.OutputDir,
+		ioutils.NewRawOutputPaths(r.Context(), "mem://store/raw"), "")
 	t.writer = ioutils.NewBufferedOutputWriter(r.Context(), paths)
 }
 
@@ -142,7 +153,9 @@ func (r *rig) handle(t *fakeTask) core.PhaseInfo {
 func (r *rig) round(t *fakeTask) core.PhaseInfo {
 	phase := r.handle(t)
 	if phase.Phase() != t.state.PluginPhase || phase.Version() != t.state.PluginPhaseVersion {
-		t.state = handler.TaskNodeState{PluginPhase: phase.Phase(), PluginPhaseVersion: phase.Version(), PluginState: t.newState, PluginStateVersion: 1}
+		t.state = handler.TaskNodeState{
+			PluginPhase: phase.Phase(), PluginPhaseVersion: phase.Version(), PluginState: t.newState, PluginStateVersion: 1,
+		}
 	}
 	return phase
 }
@@ -163,13 +176,19 @@ func (r *rig) container(t *fakeTask) v1.Container { return r.kube.pods[t.name].S
 
 func (r *rig) setPod(t *fakeTask, phase v1.PodPhase, state v1.ContainerState) {
 	pod := r.kube.pods[t.name]
-	pod.Status = v1.PodStatus{Phase: phase, ContainerStatuses: []v1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: state}}}
+	pod.Status = v1.PodStatus{
+		Phase: phase, ContainerStatuses: []v1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: state}},
+	}
 }
 
 var running = v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: metav1.Now()}}
 
 func exited(code int32, reason string) v1.ContainerState {
-	return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: metav1.Now(), FinishedAt: metav1.Now()}}
+	return v1.ContainerState{
+		Terminated: &v1.ContainerStateTerminated{
+			ExitCode: code, Reason: reason, StartedAt: metav1.Now(), FinishedAt: metav1.Now(),
+		},
+	}
 }
 
 func reportIn(phase core.PhaseInfo) idl.Report {

@@ -28,7 +28,7 @@ type ReplicaGroup struct {
 	Primary string
 	// OnlyLaunches means that the task's code runs in other groups.
 	OnlyLaunches bool
-	// Optional is how many of the Replicas the job can get going without.
+	// Optional is how many of the Replicas the job can start without.
 	Optional int
 }
 

@@ -66,7 +66,8 @@ func (p *oomPlugin) Abort(ctx context.Context, task core.TaskExecutionContext) e
 }
 
 // Handle runs one round. A task with no policy, and a round in which we panic, go to the stock plugin.
-func (p *oomPlugin) Handle(ctx context.Context, task core.TaskExecutionContext) (transition core.Transition, err error) {
+func (p *oomPlugin) Handle(ctx context.Context,
+	task core.TaskExecutionContext) (transition core.Transition, err error) {
 	handled := false
 	p.guard(ctx, "handling a task", func() {
 		r := p.begin(ctx, task)
@@ -107,7 +108,8 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 	if !ok {
 		p.metrics.Fault(report.UnsupportedFlyte)
 		p.warnUnsupported.Do(func() {
-			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's status. "+
+			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's "+
+				"status. "+
 				"Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
 		})
 		return nil

@@ -119,20 +119,25 @@ func TestHistoryHoldsNothingAboveTheCeiling(t *testing.T) {
 	state.Terminated.Message = "flyte-oom/peak-bytes=999999999999"
 	r.setPod(liar, v1.PodSucceeded, state)
 	r.round(liar)
-	assert.Equal(t, "100Mi", reportIn(r.round(r.task("learn=fit", false))).Memory, "a peak counts for no more than the limit")
+	assert.Equal(t, "100Mi", reportIn(r.round(r.task("learn=fit", false))).Memory,
+		"a peak counts for no more than the limit")
 }
 
 func TestTheEnvironmentTellsTheSize(t *testing.T) {
 	r := oomRig(t)
 	environment := func(policy string) []v1.EnvVar {
 		task := r.task(policy, false)
-		task.template.GetContainer().Env = []*idlcore.KeyValuePair{{Key: "FLYTE_OOM_COUNT", Value: "9"}, {Key: "FLYTE_OOM_DECLARED_MEMORY", Value: "1"}}
+		task.template.GetContainer().Env = []*idlcore.KeyValuePair{
+			{Key: "FLYTE_OOM_COUNT", Value: "9"}, {Key: "FLYTE_OOM_DECLARED_MEMORY", Value: "1"},
+		}
 		r.round(task)
 		return r.container(task).Env
 	}
 	for _, policy := range []string{"factor=2", "enabled=false"} {
 		env := environment(policy)
-		assert.Equal(t, []v1.EnvVar{{Name: "FLYTE_OOM_MEMORY_LIMIT", Value: "104857600"}, {Name: "FLYTE_OOM_COUNT", Value: "0"}}, env[len(env)-2:])
+		assert.Equal(t, []v1.EnvVar{
+			{Name: "FLYTE_OOM_MEMORY_LIMIT", Value: "104857600"}, {Name: "FLYTE_OOM_COUNT", Value: "0"},
+		}, env[len(env)-2:])
 		assert.NotRegexp(t, "COUNT 9|DECLARED", fmt.Sprint(env))
 	}
 	assert.NotContains(t, fmt.Sprint(environment("")), "FLYTE_OOM_MEMORY_LIMIT")
@@ -199,7 +204,8 @@ func TestAFlyteThatAllowsNoBudgetSaysSoAndSpendsTheTasksRetries(t *testing.T) {
 	r := oomRig(t)
 	task := r.task("retries=3", false)
 	task.opaqueSpec, task.spec.RetryStrategy.MinAttempts = struct{ *v1alpha1.NodeSpec }{task.spec}, ptr.To(2)
-	assert.Equal(t, []string{"only 0 of the policy's retries=3 can be used, since this version or configuration of Flyte allows no extra attempt"},
+	assert.Equal(t, []string{"only 0 of the policy's retries=3 can be used, since this version or configuration of " +
+		"Flyte allows no extra attempt"},
 		reportIn(r.round(task)).Notes)
 
 	r.round(r.killed(task))
@@ -230,7 +236,10 @@ func TestObserveModeDoesNotPromiseMemoryToAnInjectedContainer(t *testing.T) {
 	r.round(task)
 	r.setPod(task, v1.PodFailed, exited(0, "Completed"))
 	pod := r.kube.pods[task.name]
-	pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: "istio-proxy", Resources: r.container(task).Resources})
-	pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, v1.ContainerStatus{Name: "istio-proxy", State: exited(137, "OOMKilled")})
-	assert.Contains(t, reportIn(r.round(task)).Reason, "container istio-proxy ran out of memory, but a webhook or an operator added it")
+	pod.Spec.Containers = append(pod.Spec.Containers,
+		v1.Container{Name: "istio-proxy", Resources: r.container(task).Resources})
+	pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses,
+		v1.ContainerStatus{Name: "istio-proxy", State: exited(137, "OOMKilled")})
+	assert.Contains(t, reportIn(r.round(task)).Reason,
+		"container istio-proxy ran out of memory, but a webhook or an operator added it")
 }

@@ -41,7 +41,11 @@ type rules struct {
 
 func newPolicies(cfg *settings.Config) *policies {
 	cache, _ := lru.New[policyInputs, *rules](4096) // It fails only for a size below one.
-	return &policies{config: cfg, cache: cache, byTask: slices.ContainsFunc(cfg.Scopes(), func(s settings.Scope) bool { return s.Task != "" })}
+	return &policies{
+		config: cfg, cache: cache, byTask: slices.ContainsFunc(cfg.Scopes(), func(s settings.Scope) bool {
+			return s.Task != ""
+		}),
+	}
 }
 
 func (p *policies) of(n node.Node, template *idlcore.TaskTemplate) *rules {
@@ -57,7 +61,7 @@ func (p *policies) of(n node.Node, template *idlcore.TaskTemplate) *rules {
 	if p.byTask {
 		inputs.scope.Task = template.GetId().GetName()
 	}
-	// Peek spares readers the exclusive lock.
+	// Peek takes no exclusive lock.
 	found, cached := p.cache.Peek(inputs)
 	if cached {
 		return found
@@ -72,16 +76,20 @@ func (p *policies) of(n node.Node, template *idlcore.TaskTemplate) *rules {
 func (p *policies) resolve(inputs policyInputs) *rules {
 	applied := p.config.At(inputs.scope)
 	resolved, err := applied.Resolve(inputs.layers)
-	found := &rules{scope: inputs.scope, settings: applied, policy: resolved.Policy, policyErr: err, limit: idl.MemoryBytes(resolved.Policy.GetLimit()), limitLayer: resolved.LimitLayer}
+	found := &rules{
+		scope: inputs.scope, settings: applied, policy: resolved.Policy, policyErr: err,
+		limit: idl.MemoryBytes(resolved.Policy.GetLimit()), limitLayer: resolved.LimitLayer,
+	}
 	if resolved.Ignored {
-		found.notes = []string{"the OOM policy on the task, node or execution is ignored, since plugins.oom.allow-user-policy is false"}
+		found.notes = []string{"the OOM policy on the task, node or execution is ignored, since " +
+			"plugins.oom.allow-user-policy is false"}
 	} else if err != nil {
 		found.notes = []string{err.Error()}
 	}
 	return found
 }
 
-// stock reports whether the task is none of our business.
+// stock reports whether the task runs exactly as on stock Flyte.
 func (r *rules) stock() bool {
 	return r.settings.Mode == settings.Disabled || (r.policy == nil && len(r.notes) == 0)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
@@ -36,7 +36,8 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 			past.Notes = append(past.Notes, "scales-with has no effect without learn=request, raise or fit")
 		}
 	case !r.learns():
-		past.Notes = append(past.Notes, "learn does not apply to tasks of the plugin "+r.plugin.id+", so they start as declared")
+		past.Notes = append(past.Notes,
+			"learn does not apply to tasks of the plugin "+r.plugin.id+", so they start as declared")
 	case limit == 0:
 		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
 	default:
@@ -54,7 +55,7 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 	return past
 }
 
-func (r recaller) floor(ctx context.Context) wall.Floor {
+func (r recaller) floor(ctx context.Context) placement.Floor {
 	pod := r.drafted.PrimaryPod()
 	if r.drafted.Gone() {
 		pod = r.workload.PrimaryPod()
@@ -64,26 +65,26 @@ func (r recaller) floor(ctx context.Context) wall.Floor {
 }
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
-func (r recaller) teach(ctx context.Context, story report.Story) {
-	declared := story.Launched.Declared.Limit
-	unmeasured := story.Success != nil && story.Success.Peak == 0 && r.plugin.sampler != nil
-	if (story.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
+func (r recaller) teach(ctx context.Context, summary report.Summary) {
+	declared := summary.Launched.Declared.Limit
+	unmeasured := summary.Success != nil && summary.Success.Peak == 0 && r.plugin.sampler != nil
+	if (summary.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
 		return
 	}
 	known := r.history(declared)
-	run := learning.Run{ID: story.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
+	run := learning.Run{ID: summary.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
 	run.Input, _ = r.input(ctx)
-	if story.Success != nil && story.Success.EarlierLesson() != nil {
-		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *story.Success.EarlierLesson())
+	if summary.Success != nil && summary.Success.EarlierLesson() != nil {
+		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *summary.Success.EarlierLesson())
 	}
-	if story.Lesson != nil {
-		known.Remember(run, *story.Lesson)
+	if summary.Lesson != nil {
+		known.Remember(run, *summary.Lesson)
 	}
 	if !unmeasured {
 		return
 	}
 	pod := r.workload.PrimaryPod()
-	success := *story.Success
+	success := *summary.Success
 	started, ended := workload.Ran(pod)
 	r.plugin.sampler.Ask(sampler.Request{
 		Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: r.workload.Primary().Name},
@@ -101,7 +102,9 @@ func (r recaller) teach(ctx context.Context, story report.Story) {
 
 // history is that of the task at a declared size.
 func (r recaller) history(declared int64) learning.Task {
-	key := history.Key{Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared}
+	key := history.Key{
+		Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared,
+	}
 	return r.plugin.histories.Of(r.node.Task.DataStore(), key)
 }
 
@@ -114,7 +117,8 @@ func (r recaller) input(ctx context.Context) (input learn.Input, note string) {
 	task := r.node.Task
 	input, err := r.plugin.inputs.Measure(ctx, r.node.RunID(), names, task.InputReader(), task.DataStore())
 	if err != nil {
-		note = fmt.Sprintf("the task starts with no less than it declares, since the size of %s is unknown: %v", strings.Join(names, " and "), err)
+		note = fmt.Sprintf("the task starts with no less than it declares, since the size of %s is unknown: %v",
+			strings.Join(names, " and "), err)
 	}
 	return input, note
 }

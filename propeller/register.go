@@ -16,7 +16,8 @@ const podPluginID = "oom-pod"
 // rawSection stays untyped because Flyte's loader drops unknown keys and bad values in silence.
 // It is a struct because "flytepropeller config docs" panics on any other section.
 type rawSection struct {
-	Values map[string]any `json:",remain" pflag:",The keys of plugins.oom; see docs/reference/settings.md of flyte-oom."` //nolint:staticcheck // remain is for the loader.
+	//nolint:staticcheck // remain is for the loader.
+	Values map[string]any `json:",remain" pflag:",The keys of plugins.oom; see docs/reference/settings.md of flyte-oom."`
 }
 
 var section = pluginsconfig.MustRegisterSubSection("oom", &rawSection{})

@@ -16,7 +16,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 )
 
-// reporter hands the engine's result to Flyte, and tells of it.
+// reporter hands the engine's result to Flyte, and publishes it.
 type reporter struct{ *round }
 
 func (r reporter) Report(ctx context.Context, result engine.Result) {
@@ -30,26 +30,28 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 	if result.WakeAfter > 0 {
 		r.plugin.alarms.AddAfter(r.node.Task.TaskExecutionMetadata().GetOwnerID(), result.WakeAfter)
 	}
-	story := report.Story{Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result}
-	story.WouldStart = r.wouldStart(result)
-	if result.Launched.Lowerable {
-		story.MeanRequest = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
+	summary := report.Summary{
+		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result,
 	}
-	meanwhile := inPlace(r).news(story) + r.plugin.losses.News(story)
-	story.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")
-	recaller(r).teach(ctx, story)
+	summary.WouldStart = r.wouldStart(result)
+	if result.Launched.Lowerable {
+		summary.MeanRequest = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
+	}
+	meanwhile := inPlace(r).news(summary) + r.plugin.losses.News(summary)
+	summary.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")
+	recaller(r).teach(ctx, summary)
 
 	phase := r.phaseAfter(result, meanwhile != "")
 	r.transition = core.DoTransition(phase)
 	if r.node.LastPhase == core.PhaseUndefined {
-		r.plugin.metrics.Start(story)
+		r.plugin.metrics.Start(summary)
 	}
 	if phase.Phase().IsTerminal() {
-		r.plugin.metrics.Count(story)
+		r.plugin.metrics.Count(summary)
 	}
 	if r.node.SendsEvent(phase) {
-		story.Notes = r.notesAfter(ctx, result)
-		story.Publish(phase)
+		summary.Notes = r.notesAfter(ctx, result)
+		summary.Publish(phase)
 	}
 }
 
@@ -94,7 +96,8 @@ func (r reporter) phaseAfter(result engine.Result, hasNews bool) core.PhaseInfo 
 		return core.PhaseInfoRunning(version, phase.Info())
 	case result.Verdict != nil && !phase.Phase().IsSuccess(): // After a success, the verdict goes through the error file.
 		// A pod that is pending or running would stay for ever.
-		cleanUp := phase.CleanupOnFailure() || !phase.Phase().IsTerminal() || r.workload.PrimaryPod().Status.Phase == v1.PodRunning
+		cleanUp := phase.CleanupOnFailure() || !phase.Phase().IsTerminal() ||
+			r.workload.PrimaryPod().Status.Phase == v1.PodRunning
 		return failure(*result.Verdict, cleanUp, phase.Info())
 	case phase.Phase() == r.node.LastPhase && !phase.Phase().IsTerminal() && r.sendsOwnEvents(result):
 		// Flyte sends an event only for a new version of a phase, and the stock plugin does not know of ours.

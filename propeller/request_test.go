@@ -43,8 +43,10 @@ func (r *rig) runningRequest() *fakeTask {
 
 func TestAPlatformThatHoldsAContainerToItsRequestIsRespected(t *testing.T) {
 	for name, mutate := range map[string]func(*v1.Pod){
-		"Autopilot": func(pod *v1.Pod) { pod.Spec.Containers[0].Resources.Limits = pod.Spec.Containers[0].Resources.Requests },
-		"Fargate":   func(pod *v1.Pod) { pod.Spec.SchedulerName = "fargate-scheduler" },
+		"Autopilot": func(pod *v1.Pod) {
+			pod.Spec.Containers[0].Resources.Limits = pod.Spec.Containers[0].Resources.Requests
+		},
+		"Fargate": func(pod *v1.Pod) { pod.Spec.SchedulerName = "fargate-scheduler" },
 	} {
 		r := oomRig(t)
 		r.kube.admit = func(pod *v1.Pod) error {
@@ -116,12 +118,15 @@ func TestAHistoryThatCannotBeWrittenIsAFault(t *testing.T) {
 	task := r.runningRequest()
 	r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
 	r.round(task)
-	assert.Eventually(t, func() bool { return r.counted("faults_total", "metadata-store") > 0 }, time.Minute, time.Millisecond)
+	assert.Eventually(t, func() bool {
+		return r.counted("faults_total", "metadata-store") > 0
+	}, time.Minute, time.Millisecond)
 }
 
 func TestOnlyAPolicyThatReadsTheLogAsksForIt(t *testing.T) {
 	for policy, want := range map[string]bool{
-		"retries=3": false, "learn=request,exit-codes=2": false, "messages=no room": true, "exceptions=TooBig": true, "sigkill=true": true,
+		"retries=3": false, "learn=request,exit-codes=2": false, "messages=no room": true, "exceptions=TooBig": true,
+		"sigkill=true": true,
 	} {
 		r := rigFor(t, Wrap(withInitContainer(podPlugin())))
 		task := r.task(policy, false)
@@ -154,7 +159,7 @@ func TestASampleIsAFloorForTheRequest(t *testing.T) {
 	r.round(idle)
 	r.clock.Step(usage.NewConfig().Interval)
 	require.Eventually(t, func() bool {
-		samples, _ := r.plugin.(*oomPlugin).resizer.Follow(r.plugin.(*oomPlugin).resizer.Recall(node.PodName(busy)).Pod)
+		samples, _ := r.plugin.(*oomPlugin).resizer.Follow(r.plugin.(*oomPlugin).resizer.Recall(node.PodName(busy)).Subject)
 		return samples.Highest > 0
 	}, time.Minute, time.Millisecond)
 	for range 5 {

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -21,7 +21,7 @@ import (
 // inPlace resizes a running pod.
 type inPlace struct{ *round }
 
-func (p inPlace) Sample(pod resize.Pod) (resize.Samples, bool) {
+func (p inPlace) Sample(pod resize.Target) (resize.Samples, bool) {
 	if p.plugin.resizer == nil {
 		return resize.Samples{}, false
 	}
@@ -29,18 +29,18 @@ func (p inPlace) Sample(pod resize.Pod) (resize.Samples, bool) {
 	if p.policy.GetResize() {
 		triggers = pod.Triggers()
 	}
-	return p.plugin.resizer.Follow(resizer.Pod{
+	return p.plugin.resizer.Follow(resizer.Subject{
 		Name:     node.PodName(p.node.Task),
 		Workflow: p.node.Task.TaskExecutionMetadata().GetOwnerID(),
 		Triggers: triggers,
 		Primary:  pod.Primary().Name,
 		Launched: pod.Launched(),
-		Started:  wall.ReadWait(pod.PrimaryPod()).Started,
+		Started:  placement.ReadWait(pod.PrimaryPod()).Started,
 	})
 }
 
 func (p inPlace) Resize(step resize.Step) resize.Step {
-	// An answer wakes the workflow. If that round asked again, a refusal would repeat without pause.
+	// An answer wakes the workflow. If that round asked again, a rejection would repeat without pause.
 	if earlier, answered := p.plugin.resizer.TakeAnswer(node.PodName(p.node.Task)); answered {
 		return earlier
 	}
@@ -67,10 +67,10 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 			step = resize.Step{} // The cached pod was stale.
 		case step.GivesUp:
 			const failed = "The node can never hold the resize, and taking it back has failed. "
-			step = resize.Step{Obstacle: failed + refusal(err), GivesUp: isHopeless(err)}
+			step = resize.Step{Obstacle: failed + rejection(err), GivesUp: isPermanent(err)}
 		default:
 			logger.Warnf(context.Background(), "flyte-oom: cannot resize %s: %v", name, err)
-			step = resize.Step{Obstacle: refusal(err), GivesUp: isHopeless(err)}
+			step = resize.Step{Obstacle: rejection(err), GivesUp: isPermanent(err)}
 		}
 		plugin.resizer.Answer(name, step)
 		if err == nil || patcher.IsAnswer(err) {
@@ -83,7 +83,8 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 func (p inPlace) afterLowering() func(error) {
 	plugin, pod := p.plugin, p.workload.PrimaryPod()
 	request := memory.SizeOf(p.workload.Primary().Resources).Request
-	lowered := plugin.metrics.Resizes(report.Story{Mode: p.settings.Mode, Scope: p.scope, Node: p.node}, report.ResizeLowered)
+	lowered := plugin.metrics.Resizes(report.Summary{Mode: p.settings.Mode, Scope: p.scope, Node: p.node},
+		report.ResizeLowered)
 	return func(err error) {
 		if err == nil {
 			lowered.Inc()
@@ -95,8 +96,8 @@ func (p inPlace) afterLowering() func(error) {
 }
 
 // news returns what the user has not been told yet, if anything.
-func (p inPlace) news(story report.Story) string {
-	step := story.Resize
+func (p inPlace) news(summary report.Summary) string {
+	step := summary.Resize
 	if step.Reason == "" && step.Obstacle == "" {
 		return ""
 	}
@@ -106,29 +107,30 @@ func (p inPlace) news(story report.Story) string {
 	}
 	switch {
 	case p.plugin.resizer.Tell(name, step.Reason):
-		p.plugin.metrics.Resizes(story, report.ResizeAsked).Inc()
+		p.plugin.metrics.Resizes(summary, report.ResizeAsked).Inc()
 		return step.Reason
 	case p.plugin.resizer.Tell(name, step.Obstacle):
-		p.plugin.metrics.Resizes(story, report.ResizeHindered).Inc()
+		p.plugin.metrics.Resizes(summary, report.ResizeHindered).Inc()
 		return step.Obstacle + ". The pod runs on"
 	default:
 		return ""
 	}
 }
 
-// isHopeless tells a cluster or a pod that cannot do it from a quota or a role, which may change.
-func isHopeless(err error) bool {
+// isPermanent tells a cluster or a pod that cannot do it from a quota or a role, which may change.
+func isPermanent(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsInvalid(err) ||
 		apierrors.HasStatusCause(err, "NodeCapacity") || apierrors.HasStatusCause(err, "UnsupportedPlatform")
 }
 
-// refusal leaves out what changes from one try to the next, so that the user is told once.
-func refusal(err error) string {
+// rejection leaves out what changes from one try to the next, so that the user is told once.
+func rejection(err error) string {
 	var status apierrors.APIStatus
 	switch {
 	case !errors.As(err, &status) || !patcher.IsAnswer(err):
 		return "The API server did not answer the resize"
-	case status.Status().Reason == metav1.StatusReasonNotFound || status.Status().Reason == metav1.StatusReasonMethodNotAllowed:
+	case status.Status().Reason == metav1.StatusReasonNotFound ||
+		status.Status().Reason == metav1.StatusReasonMethodNotAllowed:
 		return "This cluster cannot resize a running pod, which takes Kubernetes 1.33"
 	default:
 		return "The cluster refused the resize: " + quotaUse.ReplaceAllString(status.Status().Message, "")

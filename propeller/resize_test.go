@@ -36,7 +36,9 @@ type resizingRig struct {
 }
 
 func newResizingRig(t testing.TB, pods int) *resizingRig {
-	r := &resizingRig{rig: oomRig(t), clock: clocktesting.NewFakeClock(time.Now()), woken: make(chan types.NamespacedName, pods)}
+	r := &resizingRig{
+		rig: oomRig(t), clock: clocktesting.NewFakeClock(time.Now()), woken: make(chan types.NamespacedName, pods),
+	}
 	prometheus := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		r.queries.Add(1)
 		var series []string
@@ -57,7 +59,8 @@ func newResizingRig(t testing.TB, pods int) *resizingRig {
 	config.Address = prometheus.URL
 	prometheusClient, err := usage.NewClient(config)
 	require.NoError(t, err)
-	r.plugin.(*oomPlugin).resizer = resizer.Start(t.Context(), prometheusClient, config.Interval, r.clock, func(workflow types.NamespacedName) { r.woken <- workflow }, func(error) {})
+	r.plugin.(*oomPlugin).resizer = resizer.Start(t.Context(), prometheusClient, config.Interval, r.clock,
+		func(workflow types.NamespacedName) { r.woken <- workflow }, func(error) {})
 
 	for range pods {
 		task := r.task("resize=true", false)
@@ -87,8 +90,9 @@ func (r *resizingRig) interval() (told []core.ReasonInfo) {
 
 func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 	for want, err := range map[string]error{
-		"cannot patch resource": apierrors.NewForbidden(v1.Resource("pods"), "p", errors.New(`cannot patch resource "pods/resize"`)),
-		"did not answer":        context.DeadlineExceeded,
+		"cannot patch resource": apierrors.NewForbidden(v1.Resource("pods"), "p",
+			errors.New(`cannot patch resource "pods/resize"`)),
+		"did not answer": context.DeadlineExceeded,
 	} {
 		r := newResizingRig(t, 3)
 		r.kube.resizes.err = err
@@ -102,13 +106,18 @@ func TestAResizeThatFailsIsToldOnce(t *testing.T) {
 }
 
 func TestAResizeThatCanNeverWorkIsAskedForOnce(t *testing.T) {
-	tooLarge := apierrors.NewForbidden(v1.Resource("pods"), "p", errors.New("node didn't have enough allocatable resources"))
+	tooLarge := apierrors.NewForbidden(v1.Resource("pods"), "p",
+		errors.New("node didn't have enough allocatable resources"))
 	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: "NodeCapacity"}}
-	for want, err := range map[string]error{"takes Kubernetes 1.33": apierrors.NewNotFound(v1.Resource("pods"), "p"), "enough allocatable": tooLarge} {
+	for want, err := range map[string]error{
+		"takes Kubernetes 1.33": apierrors.NewNotFound(v1.Resource("pods"), "p"), "enough allocatable": tooLarge,
+	} {
 		r := newResizingRig(t, 1)
 		r.kube.resizes.err = err
 		assert.Contains(t, r.interval()[0].Reason, want)
-		_, asksAgain := r.plugin.(*oomPlugin).resizer.Follow(resizer.Pod{Name: types.NamespacedName{Namespace: "namespace", Name: r.running[0].name}})
+		_, asksAgain := r.plugin.(*oomPlugin).resizer.Follow(resizer.Subject{
+			Name: types.NamespacedName{Namespace: "namespace", Name: r.running[0].name},
+		})
 		assert.False(t, asksAgain, want)
 	}
 }
@@ -154,7 +163,9 @@ func TestATakeBackThatTheClusterForbidsIsTriedOnce(t *testing.T) {
 	pod := r.kube.pods[r.running[0].name]
 	pod.Status.ContainerStatuses[0].Resources = pod.Spec.Containers[0].Resources.DeepCopy()
 	pod.Spec.Containers[0].Resources.Limits[v1.ResourceMemory] = resource.MustParse("200Mi")
-	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible}}
+	pod.Status.Conditions = []v1.PodCondition{
+		{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible},
+	}
 	assert.Contains(t, r.patchedRound(r.running[0])[0].Reason, "can never hold the resize, and taking it back has failed")
 	r.round(r.running[0])
 	assert.Equal(t, 1, r.kube.resizes.calls)

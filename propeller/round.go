@@ -51,14 +51,15 @@ type round struct {
 	// unreadable says why a record was passed over.
 	unreadable error
 	// raised is the error file of a task that exited cleanly, once that has been read.
-	raised *engine.Sighting
-	// verdict is nil if Flyte's own stands.
+	raised *engine.Status
+	// verdict is nil if Flyte's own verdict applies.
 	verdict   *engine.Verdict
 	undecided bool
 }
 
 func (r *round) play(ctx context.Context) (core.Transition, error) {
-	var h engine.Host = host{bookkeeper{r}, recaller{r}, checkpoints{r, time.Now().Add(checkpointWait)}, creator{r}, watcher{r}, inPlace{r}, reporter{r}}
+	var h engine.Host = host{bookkeeper{r}, recaller{r}, checkpoints{r, time.Now().Add(checkpointWait)}, creator{r},
+		watcher{r}, inPlace{r}, reporter{r}}
 	if r.observes() {
 		h = engine.Observing(h)
 	} else if r.policyErr != nil && r.node.Launching() {

@@ -19,23 +19,23 @@ import (
 // watcher has the stock plugin look at the pod or job, and adds what Flyte leaves out.
 type watcher struct{ *round }
 
-func (w watcher) Observe(ctx context.Context) (engine.Sighting, error) {
+func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 	if w.raised != nil {
 		return *w.raised, nil
 	}
 	result, err := w.plugin.stock.Watch(ctx, w.node.Task)
 	if err != nil {
-		return engine.Sighting{}, err
+		return engine.Status{}, err
 	}
 	w.transition = result.Transition
 	w.see(ctx, result.Object)
 	phase := result.Transition.Info()
-	seen := engine.Sighting{Workload: w.workload, Launched: w.workload.Launched()}
+	seen := engine.Status{Workload: w.workload, Launched: w.workload.Launched()}
 	if result.Object != nil {
 		seen.Wait = w.plugin.waits.Of(result.Object.GetUID(), w.workload, !phase.Phase().IsTerminal(), w.now)
 	}
 	if phase.Phase().IsTerminal() && w.policy.GetResize() {
-		// Flyte passes on no event of a map element that keeps running, so the last one has to tell.
+		// Flyte passes on no event of a map element that keeps running, so the last event carries the obstacle.
 		w.remarks = append(w.remarks, w.plugin.resizer.Recall(node.PodName(w.node.Task)).Obstacle)
 	}
 	switch {
@@ -46,19 +46,20 @@ func (w watcher) Observe(ctx context.Context) (engine.Sighting, error) {
 		seen.State = engine.Failed
 		seen.Stock = engine.Verdict{Err: phase.Err(), Retry: phase.Phase() == core.PhaseRetryableFailure}
 		return w.afterFailure(ctx, seen), nil
-	case w.workload.Stranded():
+	case w.workload.OutlivedBySidecar():
 		seen.Stock = engine.Verdict{Retry: true, Err: &idlcore.ExecutionError{
-			Code: "PrimaryContainerFailed", Kind: idlcore.ExecutionError_USER, Message: "the primary container failed while another container went on running",
+			Code: "PrimaryContainerFailed", Kind: idlcore.ExecutionError_USER,
+			Message: "the primary container failed while another container went on running",
 		}}
 	}
 	return seen, nil
 }
 
-func (w watcher) afterFailure(ctx context.Context, seen engine.Sighting) engine.Sighting {
+func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.Status {
 	if seen.Workload.Gone() {
 		return w.afterDeletion(ctx, seen)
 	}
-	seen.Settling = w.plugin.kind.Settling(w.object, w.now)
+	seen.EvidenceWait = w.plugin.kind.EvidenceWait(w.object, w.now)
 	// Where a kind has to say whom the file blames, the task's exit may not be any pod's.
 	if seen.Workload.Blame != nil || slices.ContainsFunc(seen.Workload.Pods, kind.MayHaveLeftErrorFile) {
 		var err error
@@ -77,11 +78,11 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Sighting) engine.
 	return seen
 }
 
-// afterDeletion finds what stands in for the stamp.
-func (w watcher) afterDeletion(ctx context.Context, seen engine.Sighting) engine.Sighting {
-	if memo := w.plugin.resizer.Recall(node.PodName(w.node.Task)); len(memo.Launched.Began) > 0 {
-		seen.Launched = memo.Launched
-		seen.Wait.Started = memo.Started
+// afterDeletion reconstructs how a deleted pod was launched.
+func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.Status {
+	if notes := w.plugin.resizer.Recall(node.PodName(w.node.Task)); len(notes.Launched.Began) > 0 {
+		seen.Launched = notes.Launched
+		seen.Wait.Started = notes.Started
 	} else if w.learns() {
 		seen.Declared = w.declared(ctx)
 	}

@@ -76,7 +76,8 @@ func wrap(entry k8s.PluginEntry, jobs JobKind, clock clock.WithTicker) core.Plug
 	}
 }
 
-func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, jobs JobKind, clock clock.WithTicker) (core.Plugin, error) {
+func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, jobs JobKind,
+	clock clock.WithTicker) (core.Plugin, error) {
 	cfg, err := loadConfig()
 	if err != nil {
 		return nil, fmt.Errorf("bad flyte-oom configuration: %w", err)
@@ -90,7 +91,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, err
 	}
 	p := &oomPlugin{
-		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(), waits: kind.NewWaits(), inputs: inputs.NewMeter(),
+		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(),
+		waits: kind.NewWaits(), inputs: inputs.NewMeter(),
 		lateStarts: node.NewLateStarts(), losses: report.NewLosses(), requests: report.NewRequests(),
 		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
@@ -139,7 +141,8 @@ var announce sync.Once
 func announcement(cfg *settings.Config) string {
 	applied := cfg.For("", "")
 	return fmt.Sprintf("flyte-oom %s: mode %s, default policy %q, ceiling %s, %d overrides",
-		version.Number, applied.Mode, idl.FormatPolicy(applied.Default), idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
+		version.Number, applied.Mode, idl.FormatPolicy(applied.Default),
+		idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
 }
 
 func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry) (core.KubeClient, error) {
@@ -153,8 +156,11 @@ func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEn
 
 // startAlarms returns a queue that wakes a workflow when a wait is over, sooner than propeller's periodic
 // pass would. It keeps the earliest alarm of each workflow, and the round that follows sets the next.
-func startAlarms(ctx context.Context, wake core.EnqueueOwner, clock clock.WithTicker) workqueue.TypedDelayingInterface[types.NamespacedName] {
-	alarms := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[types.NamespacedName]{Clock: clock})
+func startAlarms(ctx context.Context, wake core.EnqueueOwner,
+	clock clock.WithTicker) workqueue.TypedDelayingInterface[types.NamespacedName] {
+	alarms := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[types.NamespacedName]{
+		Clock: clock,
+	})
 	safely.Serve(ctx, "waking a workflow", alarms, 1, func(workflow types.NamespacedName) {
 		if err := wake(workflow); err != nil {
 			logger.Warnf(ctx, "flyte-oom: cannot wake workflow %s: %v", workflow, err)

@@ -67,7 +67,8 @@ func TestAWrappedPluginGetsItsConfThroughFlytesManager(t *testing.T) {
 	require.Len(t, theirs.confs, 1, "a declared pod is built once")
 	r.round(task)
 	conf := theirs.confs[len(theirs.confs)-1]
-	assert.Equal(t, "3 1Gi [TooBig] 1", fmt.Sprint(conf.Factor, " ", conf.Limit.String(), " ", conf.Exceptions, " ", conf.OOMCount))
+	assert.Equal(t, "3 1Gi [TooBig] 1",
+		fmt.Sprint(conf.Factor, " ", conf.Limit.String(), " ", conf.Exceptions, " ", conf.OOMCount))
 	assert.Equal(t, map[plugin.ContainerID]plugin.Size{{}: {Request: 300 << 20, Limit: 300 << 20}}, conf.Sizes)
 	assert.Equal(t, conf.Sizes[plugin.ContainerID{}], plugin.SizeOf(r.container(task).Resources))
 	assert.ErrorIs(t, r.plugin.Abort(t.Context(), task), assert.AnError, "its abort override is forwarded")
@@ -91,7 +92,8 @@ func TestAPluginThatSizesItsOwnPodLosesNothing(t *testing.T) {
 		if plugin.SizeOf(pod.Spec.Containers[0].Resources).Limit <= 100<<20 {
 			return nil
 		}
-		return apierrors.NewForbidden(v1.Resource("pods"), "", errors.New("maximum memory usage per Container is 100Mi, but limit is 200Mi"))
+		return apierrors.NewForbidden(v1.Resource("pods"), "",
+			errors.New("maximum memory usage per Container is 100Mi, but limit is 200Mi"))
 	}
 	phase := r.round(walled)
 	assert.Equal(t, core.PhasePermanentFailure, phase.Phase())

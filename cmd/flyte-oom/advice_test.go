@@ -23,7 +23,8 @@ func TestAttemptsAndReportGiveTheSameAdvice(t *testing.T) {
 			if i == len(sizes)-1 {
 				report = fakeadmin.Worked(size)
 			}
-			node.Stock = append(node.Stock, fakeadmin.StockAttempt{Pod: pod, Started: time.Unix(int64(i)*3600, 0), Ran: time.Hour, Report: &report})
+			node.Stock = append(node.Stock,
+				fakeadmin.StockAttempt{Pod: pod, Started: time.Unix(int64(i)*3600, 0), Ran: time.Hour, Report: &report})
 		}
 		return node
 	}
@@ -35,13 +36,27 @@ func TestAttemptsAndReportGiveTheSameAdvice(t *testing.T) {
 		nodes          []fakeadmin.Node
 		request, limit string
 	}{
-		"a kill alone":                          {[]fakeadmin.Node{ran("task", "a", "OOMKilled", 1)}, "600Mi", "600Mi"},
-		"a kill, and a later peak below it":     {[]fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, "600Mi", "600Mi"},
-		"a kill, and an earlier peak below it":  {[]fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, "600Mi", "600Mi"},
-		"a kill that its retry's peak explains": {[]fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, "506Mi", "506Mi"},
-		"a retry whose samples miss the spike":  {[]fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, "600Mi", "600Mi"},
-		"a retry with no peak":                  {[]fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, "1200Mi", "1200Mi"},
-		"one high peak among many":              {many, "131Mi", "329Mi"},
+		"a kill alone": {
+			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1)}, request: "600Mi", limit: "600Mi",
+		},
+		"a kill, and a later peak below it": {
+			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, request: "600Mi",
+			limit: "600Mi",
+		},
+		"a kill, and an earlier peak below it": {
+			nodes: []fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, request: "600Mi",
+			limit: "600Mi",
+		},
+		"a kill that its retry's peak explains": {
+			nodes: []fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, request: "506Mi", limit: "506Mi",
+		},
+		"a retry whose samples miss the spike": {
+			nodes: []fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, request: "600Mi", limit: "600Mi",
+		},
+		"a retry with no peak": {
+			nodes: []fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, request: "1200Mi", limit: "1200Mi",
+		},
+		"one high peak among many": {nodes: many, request: "131Mi", limit: "329Mi"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t)
@@ -75,8 +90,10 @@ func TestAdviceSaysWhereTheSizeIsDeclared(t *testing.T) {
 	assert.Regexp(t, `(?s)3,307 MiB-hours.*Declare 4885Mi in place of 8Gi, in the override.*873 MiB-hours.*Declare 151Mi in place of 1Gi, on the task.*see note`, page)
 	content, err := os.ReadFile(trace)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"align", "align@8Gi"}, columnsOf(t, result{stdout: string(content)}, "task"), "they learn apart")
-	assert.Contains(t, p.report(t).stdout, "1Gi on the task: declare 151Mi; 8Gi in the override on node large-4Gi of inner: declare 4885Mi")
+	assert.Equal(t, []string{"align", "align@8Gi"}, columnsOf(t, result{stdout: string(content)}, "task"),
+		"they learn apart")
+	assert.Contains(t, p.report(t).stdout,
+		"1Gi on the task: declare 151Mi; 8Gi in the override on node large-4Gi of inner: declare 4885Mi")
 	assert.Contains(t, cli(t, "", append([]string{"attempts", "a"}, p.args[1:]...)...).stdout,
 		`limits=Resources(mem="4885Mi")  # from its peak; it ran with 8Gi; in the override on node large-4Gi of inner`)
 }
@@ -87,12 +104,14 @@ func TestATaskThatUsesMoreThanItRequestsIsFlagged(t *testing.T) {
 	greedy := fakeadmin.Worked("8Gi")
 	greedy.Containers[0].Request, greedy.Peak = "1Gi", "6Gi"
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED,
-		ran("tidy", "a-1Gi", "", 1), ran("unregistered", "b-100Mi", "", 1), fakeadmin.Node{ID: "n", Task: "greedy", Attempts: []idl.Report{greedy}})
+		ran("tidy", "a-1Gi", "", 1), ran("unregistered", "b-100Mi", "", 1),
+		fakeadmin.Node{ID: "n", Task: "greedy", Attempts: []idl.Report{greedy}})
 	var report waste.Report
 	p.report(t, "-o", "json").decode(t, &report)
 	require.Len(t, report.Tasks, 3)
 	first, last := report.Tasks[0], report.Tasks[2]
-	assert.Equal(t, []any{"greedy", true, 5.0, []string{"uses more than it requests"}}, []any{first.Name, first.UnderRequested, *first.AboveRequest, first.Notes})
+	assert.Equal(t, []any{"greedy", true, 5.0, []string{"uses more than it requests"}},
+		[]any{first.Name, first.UnderRequested, *first.AboveRequest, first.Notes})
 	assert.False(t, report.Tasks[1].UnderRequested)
 	assert.Equal(t, []string{"?", "151Mi"}, []string{last.Declared(), last.Advised()})
 }

@@ -47,7 +47,8 @@ func attemptsCommand(out *printer) *cobra.Command {
 			}
 			if sampler != nil {
 				var warnings []string
-				warnings, err = addSampledPeaks(cmd.Context(), sampler, executions.Scope{Project: id.GetProject(), Domain: id.GetDomain()}, history)
+				warnings, err = addSampledPeaks(cmd.Context(), sampler,
+					executions.Scope{Project: id.GetProject(), Domain: id.GetDomain()}, history)
 				(&printer{to: cmd.ErrOrStderr()}).warnings(warnings)
 			}
 			out.result(history, func() { printHistory(out, id.GetName(), history) })
@@ -62,12 +63,16 @@ func attemptsCommand(out *printer) *cobra.Command {
 	return cmd
 }
 
-func addSampledPeaks(ctx context.Context, client *usage.Client, scope executions.Scope, history admin.History) (warnings []string, err error) {
-	attempts := map[*executions.Pod]*admin.Attempt{}
+func addSampledPeaks(ctx context.Context, client *usage.Client, scope executions.Scope,
+	history admin.History) (warnings []string, err error) {
+	attempts := map[*executions.PeakQuery]*admin.Attempt{}
 	for _, run := range history.Tasks {
 		for i, attempt := range run.Attempts {
 			if attempt.Outcome == succeeded && attempt.Peak == "" && attempt.Pod != "" {
-				attempts[&executions.Pod{Name: attempt.Pod, UsualNamespace: scope.UsualNamespace(), From: attempt.From, To: attempt.To, Seconds: attempt.Seconds}] = &run.Attempts[i]
+				attempts[&executions.PeakQuery{
+					Name: attempt.Pod, UsualNamespace: scope.UsualNamespace(), From: attempt.From, To: attempt.To,
+					Seconds: attempt.Seconds,
+				}] = &run.Attempts[i]
 			}
 		}
 	}
@@ -108,7 +113,8 @@ func printAttempts(out *printer, execution string, history admin.History) {
 		for _, attempt := range run.Attempts {
 			unreported = unreported || attempt.Memory == "" && len(attempt.Containers) == 0
 			rows = append(rows, []string{
-				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin, outcomeLabel(attempt),
+				nodeLabel(execution, run), run.Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(attempt), attempt.Origin,
+				outcomeLabel(attempt),
 				durationLabel(attempt), strings.ToLower(attempt.InstanceClass), peakLabel(attempt),
 			}[:len(rows[0])])
 		}
@@ -129,7 +135,9 @@ func printFailures(out *printer, execution string, history admin.History) {
 	attempts := map[string][]string{}
 	for _, run := range history.Tasks {
 		for _, attempt := range run.Attempts {
-			reason := strings.Join(slices.DeleteFunc([]string{attempt.Reason, attempt.Error}, func(text string) bool { return text == "" }), ". ")
+			reason := strings.Join(slices.DeleteFunc([]string{attempt.Reason, attempt.Error}, func(text string) bool {
+				return text == ""
+			}), ". ")
 			if reason != "" && attempts[reason] == nil {
 				reasons = append(reasons, reason)
 			}
@@ -179,7 +187,8 @@ func memoryLabel(attempt admin.Attempt) string {
 	var groups []string
 	for _, container := range attempt.Containers {
 		if container.Name == "" && container.Group != "" {
-			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1), idl.FormatMemory(container.Bytes())))
+			groups = append(groups, fmt.Sprintf("%s %dx%s", container.Group, max(container.Replicas, 1),
+				idl.FormatMemory(container.Bytes())))
 		}
 	}
 	if attempt.ResizedFrom != "" {

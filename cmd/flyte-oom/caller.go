@@ -20,7 +20,8 @@ const (
 	retryPause = 200 * time.Millisecond
 )
 
-var passingFaults = []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal, codes.Aborted, codes.Unknown, codes.DeadlineExceeded}
+var passingFaults = []codes.Code{codes.Unavailable, codes.ResourceExhausted, codes.Internal, codes.Aborted,
+	codes.Unknown, codes.DeadlineExceeded}
 
 // mayPass is false for a failed login, which is no answer from flyteadmin.
 func mayPass(err error) bool {
@@ -34,7 +35,8 @@ type caller struct {
 	clientID string
 }
 
-func (c caller) intercept(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+func (c caller) intercept(ctx context.Context, method string, in, out any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	// A login ignores the context, so one that hangs is left behind.
@@ -61,7 +63,8 @@ func (c caller) intercept(ctx context.Context, method string, in, out any, conn 
 func (c caller) inPlainWords(err error) error {
 	var refused *oauth2.RetrieveError
 	if errors.As(err, &refused) && refused.Response.StatusCode < http.StatusInternalServerError {
-		return fmt.Errorf("the login as %s was refused (%s); check admin.clientId and its secret in the config file", c.clientID, cmp.Or(refused.ErrorCode, refused.Response.Status))
+		return fmt.Errorf("the login as %s was refused (%s); check admin.clientId and its secret in the config file",
+			c.clientID, cmp.Or(refused.ErrorCode, refused.Response.Status))
 	}
 	return err
 }

@@ -25,11 +25,13 @@ func checkCommand(out *printer) *cobra.Command {
 			"  flyte-oom check --propeller-config config/*.yaml",
 	}
 	policyFlags.addTo(cmd)
-	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil, "propeller's configuration files, its ConfigMap, a rendered Helm chart or ResourceQuotas; - is standard input")
+	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil,
+		"propeller's configuration files, its ConfigMap, a rendered Helm chart or ResourceQuotas; - is standard input")
 	cmd.Flags().Var(&declared, "memory", "the memory that the task declares")
 	cmd.Flags().IntVar(&subject.Retries, "retries", -1, "the task's retries; -1 is unknown")
 	cmd.Flags().Var(&platformLimit, "platform-limit", "flyteadmin's memory limit for tasks")
-	cmd.Flags().StringVarP(&subject.Scope.Project, "project", "p", "", "apply the configuration's entries for this project")
+	cmd.Flags().StringVarP(&subject.Scope.Project, "project", "p", "",
+		"apply the configuration's entries for this project")
 	cmd.Flags().StringVarP(&subject.Scope.Domain, "domain", "d", "", "apply the configuration's entries for this domain")
 	cmd.Flags().StringVar(&subject.Scope.Task, "task", "", "apply the configuration's entries for the task of this name")
 
@@ -63,7 +65,9 @@ func readPropellerConfig(cmd *cobra.Command, paths []string) (*check.PropellerCo
 	}
 	merged := &check.PropellerConfig{}
 	for _, path := range paths {
-		if _, err := parseFile(cmd, path, input.MostForYAML, func(content []byte) (any, error) { return nil, merged.Add(content) }); err != nil {
+		if _, err := parseFile(cmd, path, input.MostForYAML, func(content []byte) (any, error) {
+			return nil, merged.Add(content)
+		}); err != nil {
 			return nil, err
 		}
 	}

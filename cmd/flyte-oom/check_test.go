@@ -20,20 +20,27 @@ plugins:
 `
 
 func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
-	for _, form := range append(asPeopleSaveIt(t, "# ours\nFactor: \"2\"\nlimit: 16Gi\n"), asPeopleSaveIt(t, "factor=2\nLIMIT=16Gi # enough\n")...) {
-		assert.Equal(t, result{stdout: "valid: factor=2,limit=16Gi; ceiling 16Gi\n"}, cli(t, "", "check", "--policy-file", file(t, form)))
+	for _, form := range append(asPeopleSaveIt(t, "# ours\nFactor: \"2\"\nlimit: 16Gi\n"),
+		asPeopleSaveIt(t, "factor=2\nLIMIT=16Gi # enough\n")...) {
+		assert.Equal(t, result{stdout: "valid: factor=2,limit=16Gi; ceiling 16Gi\n"},
+			cli(t, "", "check", "--policy-file", file(t, form)))
 	}
-	shouted := strings.NewReplacer("plugins:", "Plugins:", "max-memory", "Max-Memory", "factor: 2", `FACTOR: "2"`, "oom-pod", "OOM-Pod").Replace(goodConfig)
+	shouted := strings.NewReplacer("plugins:", "Plugins:", "max-memory", "Max-Memory", "factor: 2", `FACTOR: "2"`,
+		"oom-pod", "OOM-Pod").Replace(goodConfig)
 	configMap := "kind: ConfigMap\ndata:\n  core.yaml: |\n    " + strings.ReplaceAll(goodConfig, "\n", "\n    ")
-	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap, "kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig) {
-		assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"}, cli(t, "", "check", "--propeller-config", file(t, form)))
+	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap,
+		"kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig) {
+		assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"},
+			cli(t, "", "check", "--propeller-config", file(t, form)))
 	}
 }
 
 func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
 	for cause, override := range map[string]string{
-		`default-for-task-types.sidecar names "sidecar", which is not in enabled-plugins`: "tasks: {task-plugins: {default-for-task-types: {sidecar: sidecar}}}",
-		"the plugins container, oom-pod all take python-task tasks":                       "tasks: {task-plugins: {enabled-plugins: [oom-pod, container, k8s-array]}}",
+		`default-for-task-types.sidecar names "sidecar", which is not in enabled-plugins`: "tasks: {task-plugins: " +
+			"{default-for-task-types: {sidecar: sidecar}}}",
+		"the plugins container, oom-pod all take python-task tasks": "tasks: {task-plugins: " +
+			"{enabled-plugins: [oom-pod, container, k8s-array]}}",
 		"all take pytorch tasks":                    "tasks: {task-plugins: {enabled-plugins: []}}",
 		`plugins.oom.max-memory="16GB"`:             "plugins: {oom: {max-memory: 16GB}}",
 		"plugins.oom must be a mapping":             "plugins: {oom: factor=2}",
@@ -43,7 +50,8 @@ func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
 	} {
 		cli(t, "", "check", "--propeller-config", file(t, goodConfig), file(t, override)).isRefusal(t, cause)
 	}
-	cli(t, "logger: {}", "check", "--propeller-config", "-").isRefusal(t, "found neither plugins.oom nor tasks.task-plugins")
+	cli(t, "logger: {}", "check", "--propeller-config", "-").isRefusal(t,
+		"found neither plugins.oom nor tasks.task-plugins")
 }
 
 func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
@@ -52,19 +60,25 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 	}
 	for warning, args := range map[string][]string{
 		"growth stops at the platform's memory limit of 1Gi, below limit=16Gi": {"--platform-limit", "1Gi"},
-		"a task of 16Gi cannot grow":                               {"--memory", "16Gi"},
-		"with no retries the task never grows":                     {"--retries", "0"},
-		"with retries=2 the task reaches only 4Gi":                 {"--retries", "2", "--memory", "1Gi"},
-		"the platform's memory limit of 2Gi":                       config("task_resources: {limits: {memory: 2Gi}}"),
-		"the policy is ignored":                                    append(config("plugins: {oom: {overrides: [{project: a, allow-user-policy: false}]}}"), "-p", "a"),
+		"a task of 16Gi cannot grow":               {"--memory", "16Gi"},
+		"with no retries the task never grows":     {"--retries", "0"},
+		"with retries=2 the task reaches only 4Gi": {"--retries", "2", "--memory", "1Gi"},
+		"the platform's memory limit of 2Gi":       config("task_resources: {limits: {memory: 2Gi}}"),
+		"the policy is ignored": append(config("plugins: {oom: {overrides: [{project: "+
+			"a, allow-user-policy: false}]}}"), "-p", "a"),
 		"resize=true has no effect without plugins.oom.prometheus": config("plugins: {oom: {default: {resize: true}}}"),
 		"headroom have no effect without learn":                    config("plugins: {oom: {default: {headroom: 20}}}"),
-		"has no spark plugin":                                      config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, spark]}}"),
-		"enable oom-ray in its place":                              config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, ray]}}"),
-		`has no plugin "flink"`:                                    config("tasks: {task-plugins: {enabled-plugins: [oom-pod, k8s-array, flink]}}"),
-		"projectQuotaMemory for the domain staging is 3000Mi":      config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
-		"the ResourceQuota a/b is 2Gi":                             config("logger: {}\n---\n{kind: List, items: [{kind: ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
-		"no flyte-oom plugin is in enabled-plugins":                config("tasks: {task-plugins: {enabled-plugins: [container, k8s-array], default-for-task-types: {container: container}}}"),
+		"has no spark plugin": config("tasks: {task-plugins: {enabled-plugins: " +
+			"[oom-pod, k8s-array, spark]}}"),
+		"enable oom-ray in its place": config("tasks: {task-plugins: {enabled-plugins: " +
+			"[oom-pod, k8s-array, ray]}}"),
+		`has no plugin "flink"`: config("tasks: {task-plugins: {enabled-plugins: " +
+			"[oom-pod, k8s-array, flink]}}"),
+		"projectQuotaMemory for the domain staging is 3000Mi": config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
+		"the ResourceQuota a/b is 2Gi": config("logger: {}\n---\n{kind: List, items: [{kind: " +
+			"ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
+		"no flyte-oom plugin is in enabled-plugins": config("tasks: {task-plugins: {enabled-plugins: " +
+			"[container, k8s-array], default-for-task-types: {container: container}}}"),
 	} {
 		var got struct {
 			Valid    bool
@@ -74,9 +88,11 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 		assert.True(t, got.Valid)
 		assert.Contains(t, strings.Join(got.Warnings, "\n"), warning)
 	}
-	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout, "warning")
+	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout,
+		"warning")
 	quotas := config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}, {production: [{projectQuotaMemory: {value: 1Ti}}]}]}`)
-	assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"}, cli(t, "", append([]string{"check", "-d", "production"}, quotas...)...))
+	assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"},
+		cli(t, "", append([]string{"check", "-d", "production"}, quotas...)...))
 }
 
 func TestCheckFindsATemplateThatNamesAMissingValue(t *testing.T) {
@@ -92,14 +108,21 @@ cluster_resources:
   - production: [{defaultIamRole: {value: a}}]
   - staging: [{projectQuotaCpu: {value: "1"}}]
 `
-	cli(t, chart, "check", "--propeller-config", "-").isRefusal(t, "the template account.yaml names defaultIamRole, which cluster_resources.customData lacks for staging")
+	cli(t, chart, "check", "--propeller-config", "-").isRefusal(t,
+		"the template account.yaml names defaultIamRole, which cluster_resources.customData lacks for staging")
 	assert.Zero(t, cli(t, chart+"  templateData: {defaultIamRole: {value: b}}\n", "check", "--propeller-config", "-").code)
 }
 
 func TestCheckReadsASecretAndWarnsOfASecondBucket(t *testing.T) {
-	for storage, warns := range map[string]bool{"storage: {type: s3}": true, "storage: {type: s3, enable-multicontainer: true}": false} {
-		for _, data := range []string{"data: {storage.yaml: " + base64.StdEncoding.EncodeToString([]byte(storage)) + "}", fmt.Sprintf("stringData: {storage.yaml: %q}", storage)} {
-			answer := cli(t, goodConfig+"---\nkind: Secret\n"+data, "check", "--propeller-config", "-", "--policy", "learn=request,scales-with=reads")
+	for storage, warns := range map[string]bool{
+		"storage: {type: s3}": true, "storage: {type: s3, enable-multicontainer: true}": false,
+	} {
+		for _, data := range []string{
+			"data: {storage.yaml: " + base64.StdEncoding.EncodeToString([]byte(storage)) + "}",
+			fmt.Sprintf("stringData: {storage.yaml: %q}", storage),
+		} {
+			answer := cli(t, goodConfig+"---\nkind: Secret\n"+data, "check", "--propeller-config", "-", "--policy",
+				"learn=request,scales-with=reads")
 			assert.Equal(t, warns, strings.Contains(answer.stdout, "storage.enable-multicontainer is off"), answer)
 		}
 	}

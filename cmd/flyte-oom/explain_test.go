@@ -35,7 +35,9 @@ func loadCases(t *testing.T, name string) (cases []failureCase) {
 }
 
 func TestEveryCaseGetsItsAnswer(t *testing.T) {
-	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"), loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml"), loadCases(t, "words.yaml")) {
+	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"),
+		loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml"),
+		loadCases(t, "words.yaml")) {
 		t.Run(c.Name, func(t *testing.T) {
 			errorFlags := [][]string{nil}
 			if c.Error != nil {
@@ -46,7 +48,8 @@ func TestEveryCaseGetsItsAnswer(t *testing.T) {
 				errorFlags = [][]string{{"--error", file(t, string(c.Error))}, {"--error", file(t, string(binary))}}
 			}
 			for _, flags := range errorFlags {
-				answer := cli(t, string(c.Pod), append([]string{"explain", "--pod", "-", "--policy", c.Policy, "-o", "json"}, flags...)...)
+				answer := cli(t, string(c.Pod),
+					append([]string{"explain", "--pod", "-", "--policy", c.Policy, "-o", "json"}, flags...)...)
 				if c.Want.Action == "refuse" {
 					answer.isRefusal(t, "bad policy")
 					continue
@@ -76,7 +79,8 @@ status:
 func TestExplainReadsAPodHoweverItWasSaved(t *testing.T) {
 	asJSON, err := yaml.YAMLToJSON([]byte(killedPod))
 	require.NoError(t, err)
-	forms := append(asPeopleSaveIt(t, killedPod), "# a pod\n---\n"+killedPod+"---\n", `{"kind": "List", "items": [`+string(asJSON)+`]}`)
+	forms := append(asPeopleSaveIt(t, killedPod), "# a pod\n---\n"+killedPod+"---\n",
+		`{"kind": "List", "items": [`+string(asJSON)+`]}`)
 	for _, form := range forms {
 		want := "grow: OOMKilled at 1Gi; retrying with 1536Mi\nCONTAINER  REQUEST  LIMIT\nmain       -        1536Mi\n"
 		assert.Equal(t, result{stdout: want}, cli(t, "", "explain", "--pod", file(t, form), "--policy", "factor=1.5"))
@@ -87,8 +91,10 @@ func TestExplainAppliesOtherCeilingsAndSwitches(t *testing.T) {
 	explain := func(args ...string) string {
 		return cli(t, killedPod, append([]string{"explain", "--pod", "-"}, args...)...).stdout
 	}
-	assert.Contains(t, explain("--policy", "factor=2", "--platform-limit", "1Gi"), "stop: OOMKilled at 1Gi; the platform's memory limit")
-	assert.Contains(t, explain("--policy", "factor=2", "--max-memory", "1Gi"), "stop: OOMKilled at 1Gi; the operator's max-memory")
+	assert.Contains(t, explain("--policy", "factor=2", "--platform-limit", "1Gi"),
+		"stop: OOMKilled at 1Gi; the platform's memory limit")
+	assert.Contains(t, explain("--policy", "factor=2", "--max-memory", "1Gi"),
+		"stop: OOMKilled at 1Gi; the operator's max-memory")
 	assert.Contains(t, explain("--policy", "enabled=false"), "keep: the policy is switched off")
 }
 
@@ -105,7 +111,8 @@ func TestExplainRefusesBadInput(t *testing.T) {
 		cli(t, pod, "explain", "--pod", "-", "--policy", "factor=2").isRefusal(t, cause)
 	}
 	cli(t, killedPod, "explain", "--pod", "-").isRefusal(t, "give a policy")
-	cli(t, killedPod, "explain", "--pod", "-", "--policy", "factor=2", "--error", file(t, "MemoryError")).isRefusal(t, "not an error document")
+	cli(t, killedPod, "explain", "--pod", "-", "--policy", "factor=2", "--error", file(t, "MemoryError")).isRefusal(t,
+		"not an error document")
 }
 
 func TestTextFromAPodNeverReachesTheTerminalRaw(t *testing.T) {
@@ -115,7 +122,8 @@ func TestTextFromAPodNeverReachesTheTerminalRaw(t *testing.T) {
 
 func TestExplainSurvivesQuantitiesThatTakeForEverToRead(t *testing.T) {
 	for _, quantity := range []string{`"1e-999999999"`, `"1E999999999"`} {
-		pod := `{"kind": "Pod", "spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": ` + quantity + `}}}]}}`
+		pod := `{"kind": "Pod", "spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": ` +
+			quantity + `}}}]}}`
 		assert.Zero(t, cli(t, pod, "explain", "--pod", "-", "--policy", "factor=2").code)
 	}
 }
@@ -129,7 +137,10 @@ spec:
     env: [{name: FLYTE_OOM_MEMORY_LIMIT, value: "209715200"}, {name: FLYTE_OOM_RESIZE, value: "true"}, {name: FLYTE_OOM_COUNT, value: "0"}]
     resources: {limits: {memory: 400Mi}}
 status: {phase: Failed, containerStatuses: [{name: main, state: {terminated: %s}}]}`
-	for end, want := range map[string]string{"{exitCode: 1, message: MemoryError}": "400Mi", "{exitCode: 137, reason: OOMKilled}": "800Mi"} {
-		assert.Regexp(t, "main +- +"+want, cli(t, fmt.Sprintf(resized, end), "explain", "--pod", "-", "--policy", "resize=true").stdout)
+	for end, want := range map[string]string{
+		"{exitCode: 1, message: MemoryError}": "400Mi", "{exitCode: 137, reason: OOMKilled}": "800Mi",
+	} {
+		assert.Regexp(t, "main +- +"+want,
+			cli(t, fmt.Sprintf(resized, end), "explain", "--pod", "-", "--policy", "resize=true").stdout)
 	}
 }

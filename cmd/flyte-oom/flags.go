@@ -63,7 +63,8 @@ func (p *policyFlags) parseIfGiven(cmd *cobra.Command) (*idl.Policy, error) {
 }
 
 // parseFile names the file in any error from parse.
-func parseFile[T any](cmd *cobra.Command, path string, mostMiB int, parse func([]byte) (T, error)) (value T, err error) {
+func parseFile[T any](cmd *cobra.Command, path string, mostMiB int,
+	parse func([]byte) (T, error)) (value T, err error) {
 	content, err := input.Read(path, cmd.InOrStdin(), mostMiB)
 	if err != nil {
 		return value, err

@@ -29,12 +29,14 @@ func historyCommand(out *printer) *cobra.Command {
 		Short: "Show what has been learnt, and the size that each task starts with next",
 		Long: "Show what has been learnt, and the size that each task starts with next.\n" +
 			"It reads Flyte's metadata store, with the storage section of propeller's configuration and your credentials.",
-		Example: "  kubectl -n flyte get configmap flyte-propeller-config -o yaml | flyte-oom history -p genomics -d production --propeller-config -",
-		Args:    cobra.MaximumNArgs(1),
+		Example: "  kubectl -n flyte get configmap flyte-propeller-config -o yaml | flyte-oom history -p genomics -d " +
+			"production --propeller-config -",
+		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().StringVarP(&scope.Project, "project", "p", "", "the tasks' project")
 	cmd.Flags().StringVarP(&scope.Domain, "domain", "d", "", "the tasks' domain")
-	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil, "propeller's configuration file, its ConfigMap or its storage Secret; - is standard input; may be repeated")
+	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil,
+		"propeller's configuration file, its ConfigMap or its storage Secret; - is standard input; may be repeated")
 	cmd.Flags().BoolVar(&forget, "forget", false, "forget what has been learnt about the tasks that match")
 	policyFlags.addTo(cmd)
 
@@ -48,7 +50,8 @@ func historyCommand(out *printer) *cobra.Command {
 		case scope.Project == "" || scope.Domain == "":
 			return errors.New("give the project and domain with -p and -d")
 		case len(configFiles) == 0:
-			return errors.New("give propeller's configuration with --propeller-config, since that says where the history is stored")
+			return errors.New("give propeller's configuration with --propeller-config, since that says where the history " +
+				"is stored")
 		case forget && scope.Task == "":
 			return errors.New("name the task to forget")
 		}
@@ -84,7 +87,8 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 		for _, task := range tasks {
 			names = append(names, task.Task)
 		}
-		out.line("Forgot %s. A running propeller notices within %s.", strings.Join(slices.Compact(names), ", "), history.RefreshAfter)
+		out.line("Forgot %s. A running propeller notices within %s.", strings.Join(slices.Compact(names), ", "),
+			history.RefreshAfter)
 		return
 	case len(tasks) == 0:
 		out.line("Nothing has been learnt about %s in %s/%s.", cmp.Or(scope.Task, "any task"), scope.Project, scope.Domain)
@@ -96,7 +100,8 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 		if task.NextRequest != "" {
 			next += ", requesting " + task.NextRequest
 		}
-		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.Policy, next, cmp.Or(task.Error, task.Grounds)})
+		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.Policy, next,
+			cmp.Or(task.Error, task.Grounds)})
 	}
 	out.table(rows)
 	for _, task := range tasks {

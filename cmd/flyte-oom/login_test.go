@@ -28,7 +28,8 @@ func login(t *testing.T, tokens http.HandlerFunc, authType string) string {
 	service.RegisterAuthMetadataServiceServer(server, discovery{url: provider.URL})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	return fmt.Sprintf("admin: {endpoint: 'dns:///%s', insecure: true, authType: %s, clientId: reports, clientSecretLocation: %q}", listener.Addr(), authType, file(t, "secret"))
+	return fmt.Sprintf("admin: {endpoint: 'dns:///%s', insecure: true, authType: %s, clientId: reports, "+
+		"clientSecretLocation: %q}", listener.Addr(), authType, file(t, "secret"))
 }
 
 type lockedAdmin struct {
@@ -44,11 +45,13 @@ type discovery struct {
 	url string
 }
 
-func (d discovery) GetOAuth2Metadata(context.Context, *service.OAuth2MetadataRequest) (*service.OAuth2MetadataResponse, error) {
+func (d discovery) GetOAuth2Metadata(context.Context,
+	*service.OAuth2MetadataRequest) (*service.OAuth2MetadataResponse, error) {
 	return &service.OAuth2MetadataResponse{TokenEndpoint: d.url, DeviceAuthorizationEndpoint: d.url}, nil
 }
 
-func (discovery) GetPublicClientConfig(context.Context, *service.PublicClientAuthConfigRequest) (*service.PublicClientAuthConfigResponse, error) {
+func (discovery) GetPublicClientConfig(context.Context,
+	*service.PublicClientAuthConfigRequest) (*service.PublicClientAuthConfigResponse, error) {
 	return &service.PublicClientAuthConfigResponse{ClientId: "reports", Scopes: []string{"all"}}, nil
 }
 

@@ -52,7 +52,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		},
 	}
 	root.PersistentFlags().VarP(&out.format, "output", "o", "output format: text or json; for report also csv or html")
-	root.AddCommand(reportCommand(out), historyCommand(out), explainCommand(out), checkCommand(out), replayCommand(out), attemptsCommand(out), recoverCommand(out))
+	root.AddCommand(reportCommand(out), historyCommand(out), explainCommand(out), checkCommand(out), replayCommand(out),
+		attemptsCommand(out), recoverCommand(out))
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -70,5 +70,6 @@ func TestHistoryNamesWhatItLacks(t *testing.T) {
 	cli(t, "", "history").isRefusal(t, "-p and -d")
 	cli(t, "", "history", "-p", "p", "-d", "d").isRefusal(t, "--propeller-config")
 	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-").isRefusal(t, "found no storage.type")
-	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-", "--forget").isRefusal(t, "name the task")
+	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-", "--forget").isRefusal(t,
+		"name the task")
 }

@@ -19,9 +19,11 @@ func (p *prometheusFlags) addTo(cmd *cobra.Command) {
 	p.config = usage.NewConfig()
 	flags := cmd.Flags()
 	flags.StringVar(&p.config.Address, "prometheus", "", "the URL of a Prometheus that scrapes the kubelets")
-	flags.StringVar(&p.httpFile, "prometheus-http-config", "", "a file with Prometheus's HTTP settings, such as bearer_token_file, basic_auth and tls_config")
+	flags.StringVar(&p.httpFile, "prometheus-http-config", "",
+		"a file with Prometheus's HTTP settings, such as bearer_token_file, basic_auth and tls_config")
 	flags.StringVar(&p.config.Query, "prometheus-query", p.config.Query, "a container's memory in bytes")
-	flags.DurationVar(&p.config.ShortestRun, "shortest-run", p.config.ShortestRun, "the samples of a shorter run give no peak")
+	flags.DurationVar(&p.config.ShortestRun, "shortest-run", p.config.ShortestRun,
+		"the samples of a shorter run give no peak")
 }
 
 // client is nil if no Prometheus was given.

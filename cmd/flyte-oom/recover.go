@@ -44,7 +44,8 @@ func recoverCommand(out *printer) *cobra.Command {
 			}
 			var refusal error
 			if len(recovery.NoRoom) > 0 && !force {
-				refusal = fmt.Errorf("nothing was started, since %s would be killed at the same size again; raise the ceiling, or give --force if it has been raised",
+				refusal = fmt.Errorf("nothing was started, since %s would be killed at the same size again; raise the ceiling, "+
+					"or give --force if it has been raised",
 					strings.Join(recovery.NoRoom, ", "))
 			}
 			if !dryRun && refusal == nil {
@@ -83,7 +84,8 @@ func printRecovery(out *printer, recovery admin.Recovery) {
 		}
 	}
 	if recovery.Ceiling != "" {
-		out.line("The ceiling is %s (%s), unless the operator's max-memory is lower.", recovery.Ceiling, recovery.CeilingSource)
+		out.line("The ceiling is %s (%s), unless the operator's max-memory is lower.", recovery.Ceiling,
+			recovery.CeilingSource)
 	}
 	if recovery.PlatformLimit == "" {
 		out.line("The task memory limit in flyteadmin's own configuration applies too; its API does not show it.")

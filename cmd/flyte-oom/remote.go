@@ -34,7 +34,8 @@ func (r *remoteFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVarP(&r.project, "project", "p", "", "the Flyte project")
 	flags.StringVarP(&r.domain, "domain", "d", "", "the Flyte domain")
-	flags.StringVarP(&r.configFile, "config", "c", "", "flytectl's config file (default $FLYTECTL_CONFIG, or ~/.flyte/config.yaml)")
+	flags.StringVarP(&r.configFile, "config", "c", "",
+		"flytectl's config file (default $FLYTECTL_CONFIG, or ~/.flyte/config.yaml)")
 	flags.StringVar(&r.endpoint, "endpoint", "", "flyteadmin's host:port, in place of admin.endpoint in the config file")
 	flags.BoolVar(&r.insecure, "insecure", false, "connect without TLS")
 	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "the deadline of each call, a login included")
@@ -76,7 +77,8 @@ func (r *remoteFlags) connect(ctx context.Context) (service.AdminServiceClient, 
 	// Flyte's own retries give each try 15 seconds, and send a wrong secret again and again.
 	config.MaxRetries = 0
 	calls := caller{timeout: r.timeout, clientID: config.ClientID}
-	clients, err := adminclient.NewClientsetBuilder().WithConfig(config).WithDialOptions(grpc.WithChainUnaryInterceptor(calls.intercept)).Build(ctx)
+	clients, err := adminclient.NewClientsetBuilder().WithConfig(config).
+		WithDialOptions(grpc.WithChainUnaryInterceptor(calls.intercept)).Build(ctx)
 	if err != nil {
 		return nil, remoteError{fmt.Errorf("connecting to %s: %w", config.Endpoint.String(), err)}
 	}
@@ -92,7 +94,8 @@ func (r *remoteFlags) config(ctx context.Context) (*adminclient.Config, error) {
 	if _, err := os.Stat(path); err == nil {
 		root := stdconfig.NewRootSection()
 		section := root.MustRegisterSection("admin", &config)
-		if err := viper.NewAccessor(stdconfig.Options{SearchPaths: []string{path}, RootSection: root}).UpdateConfig(ctx); err != nil {
+		if err := viper.NewAccessor(stdconfig.Options{SearchPaths: []string{path},
+			RootSection: root}).UpdateConfig(ctx); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", path, err)
 		}
 		config = *section.GetConfig().(*adminclient.Config)

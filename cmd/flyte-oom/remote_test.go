@@ -21,29 +21,36 @@ func serve(t *testing.T, options ...grpc.ServerOption) (*fakeadmin.Server, strin
 	server, err := fakeadmin.Start(options...)
 	require.NoError(t, err)
 	t.Cleanup(server.Stop)
-	_, err = server.CreateExecution(t.Context(), &idladmin.ExecutionCreateRequest{Name: "run", Spec: &idladmin.ExecutionSpec{LaunchPlan: &core.Identifier{}}})
+	_, err = server.CreateExecution(t.Context(),
+		&idladmin.ExecutionCreateRequest{Name: "run", Spec: &idladmin.ExecutionSpec{LaunchPlan: &core.Identifier{}}})
 	require.NoError(t, err)
 
 	killed, worked := fakeadmin.Killed, fakeadmin.Worked
 	job := func(workers, evidence, action string) idl.Report {
-		return idl.Report{Origin: "declared", InstanceClass: "INTERRUPTIBLE", Action: action, Seconds: 1800, Containers: []idl.ContainerReport{
-			{Group: "master", Replicas: 1, Limit: "1Gi"}, {Group: "worker", Replicas: 3, Limit: workers, Evidence: evidence},
-		}}
+		return idl.Report{Origin: "declared", InstanceClass: "INTERRUPTIBLE", Action: action, Seconds: 1800,
+			Containers: []idl.ContainerReport{
+				{Group: "master", Replicas: 1, Limit: "1Gi"}, {Group: "worker", Replicas: 3, Limit: workers, Evidence: evidence},
+			}}
 	}
-	server.Seed("child", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "align", Attempts: []idl.Report{worked("8Gi")}})
+	server.Seed("child", core.WorkflowExecution_SUCCEEDED,
+		fakeadmin.Node{ID: "n0", Task: "align", Attempts: []idl.Report{worked("8Gi")}})
 	server.Seed("run", core.WorkflowExecution_FAILED,
 		fakeadmin.Node{ID: "n0", Task: "align", Attempts: []idl.Report{killed("1Gi"), killed("2Gi"), worked("4Gi")}},
 		fakeadmin.Node{ID: "n1"},
-		fakeadmin.Node{ID: "n1-0-n0", Parent: "n1", Task: "sort\x1b[2J", Elements: [][]idl.Report{{worked("1Gi")}, {killed("1Gi")}}},
+		fakeadmin.Node{
+			ID: "n1-0-n0", Parent: "n1", Task: "sort\x1b[2J", Elements: [][]idl.Report{{worked("1Gi")}, {killed("1Gi")}},
+		},
 		fakeadmin.Node{ID: "n2", ChildExecution: "child"},
 		fakeadmin.Node{ID: "n3", Task: "train", Attempts: []idl.Report{job("1Gi", "oom-killed", "grow"), job("2Gi", "", "")}},
 	)
-	return server, fmt.Sprintf("admin:\n  endpoint: dns:///%s\n  insecure: true\nconsole:\n  endpoint: http://localhost\n", server.Address())
+	return server, fmt.Sprintf("admin:\n  endpoint: dns:///%s\n  insecure: true\nconsole:\n  endpoint: http://localhost\n",
+		server.Address())
 }
 
 func TestAttempts(t *testing.T) {
 	var withoutDeadline atomic.Int32
-	_, config := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	_, config := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo,
+		next grpc.UnaryHandler) (any, error) {
 		if _, found := ctx.Deadline(); !found {
 			withoutDeadline.Add(1)
 		}
@@ -83,8 +90,10 @@ Lost to kills: 6.000 GiB-hours
 
 func TestRecover(t *testing.T) {
 	server, _ := serve(t)
-	answer := cli(t, "", "recover", "run", "-p", "p", "-d", "d", "--endpoint", server.Address(), "--insecure", "--policy", "limit=64Gi", "--name", "again")
-	assert.Contains(t, answer.stdout, "Started execution again with the policy limit=64Gi.\n  sort [2J ([1]) starts above 1Gi\n", answer.stderr)
+	answer := cli(t, "", "recover", "run", "-p", "p", "-d", "d", "--endpoint", server.Address(), "--insecure", "--policy",
+		"limit=64Gi", "--name", "again")
+	assert.Contains(t, answer.stdout,
+		"Started execution again with the policy limit=64Gi.\n  sort [2J ([1]) starts above 1Gi\n", answer.stderr)
 	assert.Equal(t, "limit=64Gi", server.Request("again").GetSpec().GetAnnotations().GetValues()[idl.PolicyKey])
 }
 
@@ -92,7 +101,8 @@ func TestAConsoleURLNamesTheExecution(t *testing.T) {
 	_, text := serve(t)
 	config := file(t, text)
 	want := cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", config)
-	for _, url := range []string{"https://flyte.example.com/console/projects/p/domains/d/executions/run?duration=all#x", "flyte.example.com/console/projects/p/domains/d/executions/run/nodeId/n0/nodes"} {
+	for _, url := range []string{"https://flyte.example.com/console/projects/p/domains/d/executions/run?duration=all#x",
+		"flyte.example.com/console/projects/p/domains/d/executions/run/nodeId/n0/nodes"} {
 		assert.Equal(t, want, cli(t, "", "attempts", url, "-c", config))
 		cli(t, "", "recover", url, "-p", "other", "-c", config).isRefusal(t, "the URL is of p/d")
 	}
@@ -102,17 +112,21 @@ func TestAConsoleURLNamesTheExecution(t *testing.T) {
 func TestRecoverShowsItsPlanAndRefusesARunWithNoRoom(t *testing.T) {
 	server, config := serve(t)
 	recovery := func(args ...string) result {
-		return cli(t, "", append([]string{"recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--name", "again"}, args...)...)
+		return cli(t, "", append([]string{"recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--name", "again"},
+			args...)...)
 	}
-	assert.Contains(t, recovery("--dry-run", "--policy", "limit=8Gi").stdout, "Would start an execution with the policy limit=8Gi.\n  sort [2J ([1]) starts above 1Gi")
+	assert.Contains(t, recovery("--dry-run", "--policy", "limit=8Gi").stdout,
+		"Would start an execution with the policy limit=8Gi.\n  sort [2J ([1]) starts above 1Gi")
 	refused := recovery("--policy", "limit=1Gi")
 	assert.Equal(t, exitBadInput, refused.code)
 	assert.Contains(t, refused.stderr, "give --force")
 
 	stopped := fakeadmin.Killed("1Gi")
 	stopped.Ceiling, stopped.Reason = "1Gi", "OOMKilled at 1Gi; the platform's memory limit of 1Gi leaves no room to grow"
-	server.Seed("run", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n9", Task: "capped", Attempts: []idl.Report{stopped}})
-	assert.Contains(t, recovery("--policy", "limit=64Gi").stderr, "capped would be killed", "no policy lifts the platform's limit")
+	server.Seed("run", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n9", Task: "capped", Attempts: []idl.Report{stopped}})
+	assert.Contains(t, recovery("--policy", "limit=64Gi").stderr, "capped would be killed",
+		"no policy lifts the platform's limit")
 	require.Nil(t, server.Request("again"))
 	assert.Contains(t, recovery("--force").stdout, "Started execution again")
 	assert.NotNil(t, server.Request("again"))
@@ -122,8 +136,10 @@ func TestAttemptsGivesEachReasonOnce(t *testing.T) {
 	server, config := serve(t)
 	observed := fakeadmin.Killed("1Gi")
 	observed.Reason = "Observe mode, so nothing changes. If enforced: OOMKilled at 1Gi; retrying with 2Gi"
-	server.Seed("watched", core.WorkflowExecution_FAILED, fakeadmin.Node{ID: "n0", Task: "t", Elements: [][]idl.Report{{observed}, {observed}}})
-	assert.Contains(t, cli(t, "", "attempts", "watched", "-p", "p", "-d", "d", "-c", file(t, config)).stdout, "Failures:\n  n0[0] attempt 1 and 1 more: "+observed.Reason+"\n")
+	server.Seed("watched", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "t", Elements: [][]idl.Report{{observed}, {observed}}})
+	assert.Contains(t, cli(t, "", "attempts", "watched", "-p", "p", "-d", "d", "-c", file(t, config)).stdout,
+		"Failures:\n  n0[0] attempt 1 and 1 more: "+observed.Reason+"\n")
 }
 
 func TestRemoteFailures(t *testing.T) {
@@ -132,7 +148,8 @@ func TestRemoteFailures(t *testing.T) {
 	assert.Equal(t, exitFailed, missing.code)
 	assert.Contains(t, missing.stderr, "reading execution nothing in p/d")
 
-	_, hanging := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+	_, hanging := serve(t, grpc.UnaryInterceptor(func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo,
+		_ grpc.UnaryHandler) (any, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}))
@@ -143,7 +160,8 @@ func TestRemoteFailures(t *testing.T) {
 	cli(t, "", "attempts", "run").isRefusal(t, "with -p and -d")
 	cli(t, "", "attempts", "run", "-p", "p", "-d", "d").isRefusal(t, "found no admin.endpoint")
 	cli(t, "", "attempts", "run", "-p", "p", "-d", "d", "-c", file(t, "admin: [")).isRefusal(t, "file.yaml")
-	cli(t, "", "recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--policy", "limit=16GB").isRefusal(t, "did you mean 16Gi")
+	cli(t, "", "recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--policy", "limit=16GB").isRefusal(t,
+		"did you mean 16Gi")
 }
 
 func TestAttemptsShowsPeaksCachedResultsAndEagerChildren(t *testing.T) {
@@ -154,11 +172,15 @@ func TestAttemptsShowsPeaksCachedResultsAndEagerChildren(t *testing.T) {
 	small := fakeadmin.Worked("3Gi")
 	small.Peak = "83Mi"
 	_, err := server.CreateExecution(t.Context(), &idladmin.ExecutionCreateRequest{
-		Name: "launched", Spec: &idladmin.ExecutionSpec{Labels: &idladmin.Labels{Values: map[string]string{"eager-exec": "eager"}}},
+		Name: "launched", Spec: &idladmin.ExecutionSpec{
+			Labels: &idladmin.Labels{Values: map[string]string{"eager-exec": "eager"}},
+		},
 	})
 	require.NoError(t, err)
-	server.Seed("launched", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "small", Attempts: []idl.Report{small}})
-	server.Seed("eager", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "driver", Eager: true, Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
+	server.Seed("launched", core.WorkflowExecution_SUCCEEDED,
+		fakeadmin.Node{ID: "n0", Task: "small", Attempts: []idl.Report{small}})
+	server.Seed("eager", core.WorkflowExecution_SUCCEEDED,
+		fakeadmin.Node{ID: "n0", Task: "driver", Eager: true, Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
 	assert.Regexp(t, `(?s)launched/n0 +small +1 +3Gi .*83Mi.*small: requests=Resources\(mem="118Mi"\)`, attempts("eager"))
 
 	server.Seed("hit", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Cached: true})

@@ -50,8 +50,11 @@ func replayCommand(out *printer) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&flags.learn, "learn", "fit", "the policy's learn: request or fit")
 	cmd.Flags().StringVar(&flags.headroom, "headroom", "", "the policy's headroom, a percentage")
-	cmd.Flags().BoolVar(&flags.WithoutPeaks, "without-peaks", false, "show the learner only which sizes were killed and which succeeded")
-	cmd.Flags().StringVar(&flags.timing, "timing", "sequential", "with no cluster: sequential, where a run sees all earlier rows, or recorded, only those complete when it was submitted")
+	cmd.Flags().BoolVar(&flags.WithoutPeaks, "without-peaks", false,
+		"show the learner only which sizes were killed and which succeeded")
+	cmd.Flags().StringVar(&flags.timing, "timing", "sequential",
+		"with no cluster: sequential, where a run sees all earlier rows, or recorded, only those complete when it was "+
+			"submitted")
 	cmd.Flags().IntVar(&flags.cluster.Nodes, "nodes", 8, "the nodes of the cluster")
 	cmd.Flags().Float64Var(&flags.cluster.CPUs, "node-cpus", 32, "the cores of each node")
 	cmd.Flags().Var(&flags.nodeMemory, "node-memory", "the memory of each node")

@@ -24,17 +24,20 @@ func TestReplayPacksACluster(t *testing.T) {
 		rows string
 		want float64
 	}{
-		"two at a time by memory": {strings.Repeat(hourly(100, 2048, 1, "1,"), 4), 2},
-		"one at a time by cores":  {strings.Repeat(hourly(100, 200, 1, "4.5,"), 4), 4},
-		"in a chain":              {hourly(100, 200, 1, ",3") + hourly(100, 200, 1, ",1 3") + hourly(100, 200, 1, ","), 3},
-		"a kill halfway":          {hourly(300, 200, 1, ","), 1.5},
+		"two at a time by memory": {rows: strings.Repeat(hourly(100, 2048, 1, "1,"), 4), want: 2},
+		"one at a time by cores":  {rows: strings.Repeat(hourly(100, 200, 1, "4.5,"), 4), want: 4},
+		"in a chain": {
+			rows: hourly(100, 200, 1, ",3") + hourly(100, 200, 1, ",1 3") + hourly(100, 200, 1, ","), want: 3,
+		},
+		"a kill halfway": {rows: hourly(300, 200, 1, ","), want: 1.5},
 	} {
 		got := replayOf(t, append(small, file(t, workflowHeader+c.rows))...)
 		assert.InDelta(t, c.want, got.AsRequested.NodeHours, 1e-9, name)
 	}
 
 	wide := file(t, workflowHeader+hourly(100, 2048, 0.1, "1,")+strings.Repeat(hourly(100, 2048, 1, "1,"), 4))
-	first, second := replayOf(t, append(small, "--learn=request", wide)...), replayOf(t, append(small, "--learn=request", "--warm", wide)...)
+	first, second := replayOf(t, append(small, "--learn=request", wide)...),
+		replayOf(t, append(small, "--learn=request", "--warm", wide)...)
 	assert.InDelta(t, 1.1, first.Files[0].NodeHours, 1e-9, "the first success makes room for all")
 	assert.InDelta(t, 1.0, second.NodeHours, 1e-9)
 	assert.Zero(t, replayOf(t, "--learn=fit", wide).NodeHours)
@@ -48,7 +51,8 @@ func TestReplayCountsAnEvictionAsAKill(t *testing.T) {
 
 func TestReplayReadsAWorkflowAsSpreadsheetsSaveIt(t *testing.T) {
 	text := workflowHeader + hourly(100, 200, 1, "0.5,") + hourly(100, 200, 1, "32,1") + hourly(100, 200, 1, "1,1 2")
-	forms := append(asPeopleSaveIt(t, text), strings.NewReplacer(",", ";", ".", ",").Replace(text), strings.Replace(text, ",1\n", ",1.0\n", 1))
+	forms := append(asPeopleSaveIt(t, text), strings.NewReplacer(",", ";", ".", ",").Replace(text),
+		strings.Replace(text, ",1\n", ",1.0\n", 1))
 	for _, form := range forms {
 		assert.Equal(t, replayOf(t, "--warm", file(t, text)), replayOf(t, "--warm", file(t, form)), form)
 	}
@@ -71,7 +75,8 @@ func TestReplayRefusesAWorkflowThatCannotRun(t *testing.T) {
 		assert.Zero(t, cli(t, text, "replay", "-").code, "only a cluster reads those columns")
 	}
 	for flag, cause := range map[string]string{
-		"--node-memory=100Mi": "no node holds", "--nodes=0": "--nodes must", "--node-cpus=0": "--node-cpus must", "--learn=raise": "request or fit", "--timing=recorded": "leave out --timing",
+		"--node-memory=100Mi": "no node holds", "--nodes=0": "--nodes must", "--node-cpus=0": "--node-cpus must",
+		"--learn=raise": "request or fit", "--timing=recorded": "leave out --timing",
 	} {
 		cli(t, trace, "replay", "--warm", flag, "-").isRefusal(t, cause)
 	}
@@ -82,11 +87,13 @@ func BenchmarkCluster(b *testing.B) {
 	for _, runs := range []int{10_000, 100_000} {
 		random, rows := rand.New(rand.NewPCG(1, 1)), []string{workflowHeader}
 		for i := range runs {
-			rows = append(rows, fmt.Sprint(i%20, hourly(500+random.IntN(3000), 8192, 0.1+random.Float64(), fmt.Sprint(1+i%4, ","))))
+			rows = append(rows, fmt.Sprint(i%20,
+				hourly(500+random.IntN(3000), 8192, 0.1+random.Float64(), fmt.Sprint(1+i%4, ","))))
 		}
 		b.Run(fmt.Sprint(runs), func(b *testing.B) {
 			for b.Loop() {
-				require.Zero(b, run(b.Context(), []string{"replay", "--learn=request", "--nodes=100", "-"}, strings.NewReader(strings.Join(rows, "")), io.Discard, io.Discard))
+				require.Zero(b, run(b.Context(), []string{"replay", "--learn=request", "--nodes=100", "-"},
+					strings.NewReader(strings.Join(rows, "")), io.Discard, io.Discard))
 			}
 		})
 	}

@@ -96,7 +96,8 @@ func TestReplayReadsDecimalsWithEverySeparator(t *testing.T) {
 	const decimals = header + "a,0,900,300000000,450.125,1000000000\nb,1000,9000,900000000,6000.5,1000000000\n"
 	want := replayOf(t, file(t, decimals))
 	assert.InDelta(t, 100*(0.3*450+0.9*6000)/6450, want.Efficiency, 0.01)
-	for _, form := range []*strings.Replacer{strings.NewReplacer(",", "\t"), strings.NewReplacer(",", ";"), strings.NewReplacer(",", ";", ".", ",")} {
+	for _, form := range []*strings.Replacer{strings.NewReplacer(",", "\t"), strings.NewReplacer(",", ";"),
+		strings.NewReplacer(",", ";", ".", ",")} {
 		assert.Equal(t, want.score, replayOf(t, file(t, form.Replace(decimals))).score)
 	}
 }

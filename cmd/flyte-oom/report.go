@@ -30,9 +30,10 @@ type reportFlags struct {
 func reportCommand(out *printer) *cobra.Command {
 	flags := reportFlags{by: waste.ByTask}
 	cmd := &cobra.Command{
-		Use:         "report [-p PROJECT] [-d DOMAIN] [--since 30d] [--until DATE] [--prometheus URL]",
-		Short:       "Show the memory that tasks waste, what the plugin has saved, and what it could",
-		Example:     "  flyte-oom report --since 2026-01-01 --until 2026-02-01 --prometheus http://localhost:9090 -o html > january.html",
+		Use:   "report [-p PROJECT] [-d DOMAIN] [--since 30d] [--until DATE] [--prometheus URL]",
+		Short: "Show the memory that tasks waste, what the plugin has saved, and what it could",
+		Example: "  flyte-oom report --since 2026-01-01 --until 2026-02-01 --prometheus http://localhost:9090 -o html " +
+			"> january.html",
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{moreFormats: "true"},
 		RunE:        func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, out) },
@@ -42,7 +43,8 @@ func reportCommand(out *printer) *cobra.Command {
 	flags.period.addTo(cmd)
 	cmd.Flags().Var(&flags.by, "by", "what a row is: project, workflow, task or version")
 	cmd.Flags().StringVar(&flags.traceFile, "trace", "", "also write the runs with a peak to this file, for replay")
-	cmd.Flags().Var(&flags.defaultMemory, "default-memory", "what flyteadmin gives a task that declares no memory (task_resources.defaults.memory)")
+	cmd.Flags().Var(&flags.defaultMemory, "default-memory",
+		"what flyteadmin gives a task that declares no memory (task_resources.defaults.memory)")
 	cmd.Flags().Float64Var(&flags.price, "price", 0, "the price of a GiB-hour")
 	return cmd
 }
@@ -85,7 +87,9 @@ func (f *reportFlags) gather(cmd *cobra.Command, request waste.Request) (found w
 	ctx := cmd.Context()
 	progress := newProgress(cmd.ErrOrStderr())
 	defer progress.clear()
-	source := waste.Source{Since: request.Since, Until: request.Until, DefaultMemory: int64(f.defaultMemory), Progress: progress.show}
+	source := waste.Source{
+		Since: request.Since, Until: request.Until, DefaultMemory: int64(f.defaultMemory), Progress: progress.show,
+	}
 	if source.Prometheus, err = f.prometheus.client(); err != nil {
 		return found, err
 	}

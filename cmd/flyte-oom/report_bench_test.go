@@ -44,7 +44,9 @@ func madeUpFleet(b *testing.B, runs int) (*project, []string) {
 			took := time.Duration(math.Exp(5+task.NormFloat64())) * 3 * time.Second
 			node := fakeadmin.Node{ID: step, Task: fmt.Sprintf("pipeline_%d.%s", workflow, step)}
 			p.declare(node.Task, fmt.Sprint(declared, "Mi"))
-			attempt := fakeadmin.StockAttempt{Pod: fmt.Sprintf("a%019d%s-%dMi", execution, step, peak), Started: at, Ran: took + time.Minute}
+			attempt := fakeadmin.StockAttempt{
+				Pod: fmt.Sprintf("a%019d%s-%dMi", execution, step, peak), Started: at, Ran: took + time.Minute,
+			}
 			if size := idl.FormatMemory(declared * idl.Mi); workflow%20 < 5 {
 				report := ofALearner(fakeadmin.Worked(size), fmt.Sprint(min(peak*6/5, declared), "Mi"))
 				report.DeclaredRequest, report.DeclaredLimit, report.Seconds = size, size, attempt.Ran.Seconds()
@@ -58,7 +60,8 @@ func madeUpFleet(b *testing.B, runs int) (*project, []string) {
 		name := fmt.Sprint("e", execution)
 		p.Seed(name, core.WorkflowExecution_SUCCEEDED, nodes...)
 		p.Place(name, fakeadmin.Launched{
-			Project: fmt.Sprint(areas[workflow%5], "-", workflow%20/5+1), Domain: "production", Workflow: fmt.Sprint("pipeline_", workflow), At: at,
+			Project: fmt.Sprint(areas[workflow%5], "-", workflow%20/5+1), Domain: "production",
+			Workflow: fmt.Sprint("pipeline_", workflow), At: at,
 		})
 	}
 	return p, p.fleetArgs("--since", "2026-01-01", "--until", "2026-02-01", "--price", "0.005", "-o", "html")
@@ -128,8 +131,10 @@ func BenchmarkPage(b *testing.B) {
 	}))
 	defer server.Close()
 	for b.Loop() {
-		browser := exec.Command(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-			"--disable-component-update", "--disable-sync", "--window-size=1400,1000", "--user-data-dir="+b.TempDir(), server.URL)
+		browser := exec.Command(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+			"--disable-background-networking",
+			"--disable-component-update", "--disable-sync", "--window-size=1400,1000",
+			"--user-data-dir="+b.TempDir(), server.URL)
 		if os.Geteuid() == 0 {
 			browser.Args = append(browser.Args, "--no-sandbox")
 		}

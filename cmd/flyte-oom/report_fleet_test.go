@@ -26,14 +26,18 @@ func newFleet(t *testing.T) (p *project, january func(...string) result) {
 		name, project, domain, workflow, task, version string
 		day                                            int
 	}{
-		{"first", "p", "d", "w1", "align", "v1", 1}, {"second", "p", "d", "w2", "align", "v2", 2}, {"archived", "p", "e", "w1", "merge", "v1", 3},
-		{"other", "q", "d", "w1", "align", "v1", 31}, {"late", "r", "d", "w1", "align", "v1", 32},
+		{name: "first", project: "p", domain: "d", workflow: "w1", task: "align", version: "v1", day: 1},
+		{name: "second", project: "p", domain: "d", workflow: "w2", task: "align", version: "v2", day: 2},
+		{name: "archived", project: "p", domain: "e", workflow: "w1", task: "merge", version: "v1", day: 3},
+		{name: "other", project: "q", domain: "d", workflow: "w1", task: "align", version: "v1", day: 31},
+		{name: "late", project: "r", domain: "d", workflow: "w1", task: "align", version: "v1", day: 32},
 	} {
 		node := ran(e.task, e.name+"-1Gi", "", e.day)
 		node.Version = e.version
 		p.Seed(e.name, core.WorkflowExecution_SUCCEEDED, node)
 		p.Place(e.name, fakeadmin.Launched{
-			Project: e.project, Domain: e.domain, Workflow: e.workflow, At: time.Date(2026, 1, e.day, 0, 0, 0, 0, time.UTC), Archived: e.name == "archived",
+			Project: e.project, Domain: e.domain, Workflow: e.workflow, At: time.Date(2026, 1, e.day, 0, 0, 0, 0,
+				time.UTC), Archived: e.name == "archived",
 		})
 	}
 	return p, func(args ...string) result {
@@ -69,7 +73,8 @@ func TestReportClosesAMonthOfTheFleet(t *testing.T) {
 		"project":  {"p d    2 8", "p e    1 4", "q d    1 4"},
 	} {
 		answer := january("--by", by, "--price", "0.5", "-o", "csv")
-		assert.ElementsMatch(t, want, columnsOf(t, answer, "project", "domain", "workflow", "task", "version", "runs", "cost_held"), by)
+		assert.ElementsMatch(t, want,
+			columnsOf(t, answer, "project", "domain", "workflow", "task", "version", "runs", "cost_held"), by)
 		assert.Equal(t, "2026-01-01T00:00:00Z 2026-02-01T00:00:00Z", columnsOf(t, answer, "since", "until")[0])
 		assert.Regexp(t, `\ntotal .* 4 +4 `, january("--by", by).stdout)
 		assert.Zero(t, january("--by", by, "--price", "1", "-o", "html").code)
@@ -77,7 +82,8 @@ func TestReportClosesAMonthOfTheFleet(t *testing.T) {
 		var report waste.Report
 		january("--by", by, "--price", "0.5", "-o", "json").decode(t, &report)
 		assert.Len(t, report.Tasks, 3)
-		assert.Equal(t, []any{"p", 8.0, 2026}, []any{report.Tasks[0].Project, *report.Tasks[0].Cost.Held, report.Until.Year()})
+		assert.Equal(t, []any{"p", 8.0, 2026},
+			[]any{report.Tasks[0].Project, *report.Tasks[0].Cost.Held, report.Until.Year()})
 	}
 	assert.Len(t, columnsOf(t, january("-p", "p", "-o", "csv"), "task"), 2)
 	assert.Equal(t, []string{"p", "q"}, columnsOf(t, january("-d", "d", "-o", "csv"), "project"))
@@ -97,23 +103,25 @@ func TestReportClosesAMonthOfTheFleet(t *testing.T) {
 
 func TestAFailedCallCostsOnlyItsOwnRows(t *testing.T) {
 	for failing, want := range map[string]struct{ runs, counted, peaks int }{
-		`ListExecutions "q"`:       {3, 3, 3},
-		"ListNodeExecutions other": {3, 3, 3},
-		"ListTaskExecutions other": {3, 3, 3},
-		"GetTask merge":            {4, 3, 4},
-		"GetWorkflow w2":           {4, 3, 4},
-		"Prometheus other":         {4, 4, 3},
+		`ListExecutions "q"`:       {runs: 3, counted: 3, peaks: 3},
+		"ListNodeExecutions other": {runs: 3, counted: 3, peaks: 3},
+		"ListTaskExecutions other": {runs: 3, counted: 3, peaks: 3},
+		"GetTask merge":            {runs: 4, counted: 3, peaks: 4},
+		"GetWorkflow w2":           {runs: 4, counted: 3, peaks: 4},
+		"Prometheus other":         {runs: 4, counted: 4, peaks: 3},
 	} {
 		t.Run(failing, func(t *testing.T) {
 			p, january := newFleet(t)
 			p.failing.Store(failing)
 			answer := january("-o", "json")
 			assert.Equal(t, exitFailed, answer.code)
-			assert.Regexp(t, "^warning: .*(the database is down|asking Prometheus)(?s:.*)the report is incomplete", answer.stderr)
+			assert.Regexp(t, "^warning: .*(the database is down|asking Prometheus)(?s:.*)the report is incomplete",
+				answer.stderr)
 			var report waste.Report
 			require.NoError(t, json.Unmarshal([]byte(answer.stdout), &report))
 			assert.True(t, report.Incomplete)
-			assert.Equal(t, []int{want.runs, want.counted, want.peaks}, []int{report.Total.Runs, report.Total.Runs - report.Total.Uncounted, report.Total.RunsWithPeak})
+			assert.Equal(t, []int{want.runs, want.counted, want.peaks},
+				[]int{report.Total.Runs, report.Total.Runs - report.Total.Uncounted, report.Total.RunsWithPeak})
 
 			p.failures.Store(1)
 			assert.Equal(t, result{stdout: january().stdout}, january(), "a call that fails once is retried")
@@ -137,7 +145,8 @@ func TestReportSaysWhatPrometheusLacks(t *testing.T) {
 
 	p.Seed("new", core.WorkflowExecution_SUCCEEDED, ran("align", "kept-1Gi", "", 240))
 	answer := p.report(t)
-	assert.Equal(t, "warning: Prometheus has no peak from before 1970-01-11 00:00:00 UTC; the period may be longer than its retention\n", answer.stderr)
+	assert.Equal(t, "warning: Prometheus has no peak from before 1970-01-11 00:00:00 UTC; the period may be longer than "+
+		"its retention\n", answer.stderr)
 	assert.Zero(t, answer.code)
 }
 

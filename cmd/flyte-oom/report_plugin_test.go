@@ -21,7 +21,8 @@ func ofALearner(report idl.Report, request string) idl.Report {
 
 func (p *project) totalOf(t *testing.T, runs ...[]idl.Report) (waste.Figures, string) {
 	for i, attempts := range runs {
-		p.Seed(fmt.Sprint("e", i), core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: fmt.Sprint("task", i), Attempts: attempts})
+		p.Seed(fmt.Sprint("e", i), core.WorkflowExecution_SUCCEEDED,
+			fakeadmin.Node{ID: "n0", Task: fmt.Sprint("task", i), Attempts: attempts})
 	}
 	var report waste.Report
 	p.report(t, "-o", "json").decode(t, &report)
@@ -30,7 +31,8 @@ func (p *project) totalOf(t *testing.T, runs ...[]idl.Report) (waste.Figures, st
 
 func TestReportSaysWhatThePluginDid(t *testing.T) {
 	killed, worked := fakeadmin.Killed, fakeadmin.Worked
-	stopped, old, evicted, lowered := killed("1Gi"), killed("1Gi"), ofALearner(killed("8Gi"), "1Gi"), ofALearner(worked("8Gi"), "1Gi")
+	stopped, old, evicted, lowered := killed("1Gi"), killed("1Gi"), ofALearner(killed("8Gi"), "1Gi"),
+		ofALearner(worked("8Gi"), "1Gi")
 	stopped.Action, stopped.StoppedBy, old.Action = "stop", "platform", "stop"
 	evicted.Containers[0].Evidence = "eviction"
 	lowered.Origin, lowered.MeanRequest, lowered.Peak = "declared", "2Gi", "1Gi"
@@ -44,10 +46,13 @@ func TestReportSaysWhatThePluginDid(t *testing.T) {
 	)
 	saved := -1.0 - 1 - 1 + 6
 	assert.Equal(t, waste.Enforced{
-		Runs: 6, Rescued: 1, Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1, Saved: &saved,
+		Runs: 6, Rescued: 1, Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1,
+		Saved: &saved,
 	}, total.Enforced)
-	assert.Contains(t, text, "The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not recorded. "+
-		"Learning caused 1 kill and 1 eviction. Against the declared sizes, it saved 3.00 GiB-hours.")
+	assert.Contains(t, text,
+		"The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not "+
+			"recorded. "+
+			"Learning caused 1 kill and 1 eviction. Against the declared sizes, it saved 3.00 GiB-hours.")
 	assert.NotContains(t, text, "would have")
 }
 
@@ -63,14 +68,17 @@ func TestReportSaysWhatEnforcingWouldChange(t *testing.T) {
 	)
 	saving := 7 - 0.5
 	assert.Equal(t, waste.Observed{Runs: 3, WouldGrow: 1, WouldStart: 2, WouldKill: 1, WouldSave: &saving}, total.Observed)
-	assert.Contains(t, text, "Enforcing would have retried 1 with more memory, and started 2 at a learnt size. That would have saved 6.50 GiB-hours, with 1 kill.")
+	assert.Contains(t, text,
+		"Enforcing would have retried 1 with more memory, and started 2 at a learnt size. That would have saved 6.50 "+
+			"GiB-hours, with 1 kill.")
 }
 
 func TestReportSaysWhatLearningCouldSave(t *testing.T) {
 	p := newProject(t)
 	p.declare("align", "8Gi")
 	for hour := range 50 {
-		p.Seed(fmt.Sprint("e", hour), core.WorkflowExecution_SUCCEEDED, ran("align", fmt.Sprintf("p%d-1Gi", hour), "", 2*hour))
+		p.Seed(fmt.Sprint("e", hour), core.WorkflowExecution_SUCCEEDED,
+			ran("align", fmt.Sprintf("p%d-1Gi", hour), "", 2*hour))
 	}
 	trace := file(t, "")
 	var report waste.Report

@@ -42,7 +42,8 @@ func newProject(t testing.TB) *project {
 	p := &project{}
 	p.failing.Store("nothing")
 	var err error
-	p.Server, err = fakeadmin.Start(grpc.UnaryInterceptor(func(ctx context.Context, request any, call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	p.Server, err = fakeadmin.Start(grpc.UnaryInterceptor(func(ctx context.Context, request any,
+		call *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 		p.calls.Add(1)
 		if p.fails(call.FullMethod, request) {
 			return nil, status.Error(codes.Internal, "the database is down")
@@ -61,13 +62,16 @@ func newProject(t testing.TB) *project {
 		var results []string
 		for pod := range strings.SplitSeq(podsInQuery.FindStringSubmatch(r.FormValue("query"))[1], "|") {
 			for _, held := range strings.Split(pod, "-")[1:] {
-				results = append(results, fmt.Sprintf(`{"metric":{"namespace":"p-d","pod":%[1]q,"container":%[1]q,"unit":"bytes"},"value":[1,"%[2]d"]}`, pod, idl.MemoryBytes(held)))
+				results = append(results,
+					fmt.Sprintf(`{"metric":{"namespace":"p-d","pod":%[1]q,"container":%[1]q,"unit":"bytes"},"value":[1,"%[2]d"]}`, pod,
+						idl.MemoryBytes(held)))
 			}
 		}
 		_, _ = fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[%s]}}`, strings.Join(results, ","))
 	}))
 	t.Cleanup(prometheus.Close)
-	p.args = []string{"report", "-p", "p", "-d", "d", "--endpoint", p.Address(), "--insecure", "--prometheus", prometheus.URL}
+	p.args = []string{"report", "-p", "p", "-d", "d", "--endpoint", p.Address(), "--insecure", "--prometheus",
+		prometheus.URL}
 	return p
 }
 
@@ -89,16 +93,24 @@ func (p *project) fleetArgs(args ...string) []string {
 }
 
 func (p *project) declare(task, memory string) {
-	entries := []*core.Resources_ResourceEntry{{Name: core.Resources_MEMORY, Value: memory}, {Name: core.Resources_CPU, Value: "500m"}}
+	entries := []*core.Resources_ResourceEntry{
+		{Name: core.Resources_MEMORY, Value: memory}, {Name: core.Resources_CPU, Value: "500m"},
+	}
 	p.Register(task, &core.CompiledWorkflowClosure{Tasks: []*core.CompiledTask{{Template: &core.TaskTemplate{
-		Id:     &core.Identifier{Name: task},
-		Target: &core.TaskTemplate_Container{Container: &core.Container{Resources: &core.Resources{Requests: entries, Limits: entries}}},
+		Id: &core.Identifier{Name: task},
+		Target: &core.TaskTemplate_Container{
+			Container: &core.Container{Resources: &core.Resources{Requests: entries, Limits: entries}},
+		},
 	}}}})
 }
 
 // ran is a run of one hour. An error code makes it fail.
 func ran(task, pod, code string, hour int) fakeadmin.Node {
-	return fakeadmin.Node{ID: pod, Task: task, Stock: []fakeadmin.StockAttempt{{Pod: pod, Code: code, Started: time.Unix(int64(hour)*3600, 0), Ran: time.Hour}}}
+	return fakeadmin.Node{
+		ID: pod, Task: task, Stock: []fakeadmin.StockAttempt{
+			{Pod: pod, Code: code, Started: time.Unix(int64(hour)*3600, 0), Ran: time.Hour},
+		},
+	}
 }
 
 func (p *project) report(t *testing.T, args ...string) result {
@@ -110,7 +122,8 @@ func TestReport(t *testing.T) {
 	p.declare("align", "8Gi")
 	p.declare("merge", "1Gi")
 	// There are more executions, and more nodes, than fit on a page.
-	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-1Gi", "", 1), ran("align", "duplicate-1Gi-2Gi", "", 3), ran("align", "missing", "", 5))
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-1Gi", "", 1), ran("align", "duplicate-1Gi-2Gi", "", 3),
+		ran("align", "missing", "", 5))
 	p.Seed("b", core.WorkflowExecution_FAILED, ran("merge", "b", "OOMKilled", 1))
 	p.Seed("c", core.WorkflowExecution_SUCCEEDED, ran("unregistered", "c", "", 1), fakeadmin.Node{ID: "hit", Cached: true})
 
@@ -121,7 +134,8 @@ func TestReport(t *testing.T) {
 	align, merge, unregistered := report.Tasks[0], report.Tasks[1], report.Tasks[2]
 	assert.Equal(t, []any{"align", 3, 2, int64(8 << 30), int64(1536 << 20), int64(2 << 30)},
 		[]any{align.Name, align.Runs, align.RunsWithPeak, *align.Limit, *align.MedianPeak, *align.HighestPeak})
-	assert.InDeltaSlice(t, []float64{24, 16, 3, 13, 0}, []float64{*align.Held, *align.HeldWithPeak, *align.Used, *align.Wasted, *align.Lost}, 1e-9)
+	assert.InDeltaSlice(t, []float64{24, 16, 3, 13, 0},
+		[]float64{*align.Held, *align.HeldWithPeak, *align.Used, *align.Wasted, *align.Lost}, 1e-9)
 	assert.Equal(t, "2459Mi", waste.Size(align.Declare))
 	assert.Equal(t, []any{1, 1.0, "2Gi"}, []any{merge.FailedForMemory, *merge.Lost, waste.Size(merge.Declare)})
 	assert.Nil(t, merge.Used)
@@ -134,14 +148,16 @@ func TestReport(t *testing.T) {
 		`total +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of`, p.report(t).stdout)
 	const released = "task,runs,runs_with_peak,failed_for_memory,declared_request_bytes,declared_limit_bytes,median_peak_bytes,highest_peak_bytes," +
 		"declare_bytes,held_gib_hours,lost_gib_hours,held_with_peak_gib_hours,used_gib_hours,wasted_gib_hours,fit_gib_hours,fit_kills,"
-	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,2578448384,24,0,16,3,13,", p.report(t, "-o", "csv").stdout)
+	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,2578448384,24,0,16,3,13,",
+		p.report(t, "-o", "csv").stdout)
 }
 
 func TestReportCountsLearntRunsOfATaskThatDeclaresNothing(t *testing.T) {
 	p := newProject(t)
 	first, second := fakeadmin.Worked("4Gi"), fakeadmin.Worked("2Gi")
 	first.Peak, second.Peak, second.Origin = "1Gi", "1Gi", "learnt"
-	p.Seed("a", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "bare", Attempts: []idl.Report{first}}, fakeadmin.Node{ID: "n1", Task: "bare", Attempts: []idl.Report{second}})
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Task: "bare", Attempts: []idl.Report{first}},
+		fakeadmin.Node{ID: "n1", Task: "bare", Attempts: []idl.Report{second}})
 	var report waste.Report
 	p.report(t, "-o", "json").decode(t, &report)
 	assert.Equal(t, "4Gi", report.Tasks[0].Declared())
@@ -149,10 +165,13 @@ func TestReportCountsLearntRunsOfATaskThatDeclaresNothing(t *testing.T) {
 }
 
 func TestReportCountsExceptionsOnStockFlyte(t *testing.T) {
-	for exception, want := range map[string]int{"MemoryError": 1, "torch.OutOfMemoryError: CUDA out of memory.": 0, "ValueError: not a MemoryError": 0} {
+	for exception, want := range map[string]int{
+		"MemoryError": 1, "torch.OutOfMemoryError: CUDA out of memory.": 0, "ValueError: not a MemoryError": 0,
+	} {
 		p := newProject(t)
 		node := ran("merge", "a", "USER:RuntimeError", 1)
-		node.Stock[0].Message = fmt.Sprintf("Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line 1, in t\n    %[1]s\n\nMessage:\n\n    %[1]s", exception)
+		node.Stock[0].Message = fmt.Sprintf("Trace:\n\n    Traceback (most recent call last):\n      File \"t.py\", line "+
+			"1, in t\n    %[1]s\n\nMessage:\n\n    %[1]s", exception)
 		p.Seed("a", core.WorkflowExecution_FAILED, node)
 		var report waste.Report
 		p.report(t, "-o", "json").decode(t, &report)
@@ -166,12 +185,14 @@ func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
 	args := append([]string{"attempts", "a"}, p.args[1:]...)
 	text := cli(t, "", args...).stdout
 	assert.Regexp(t, `align +1 .* at least 100Mi\n`, text)
-	assert.Contains(t, text, "Sizes to declare:\n"+`  align: requests=Resources(mem="151Mi"), limits=Resources(mem="151Mi")  # from its peak`+"\n\n")
+	assert.Contains(t, text, "Sizes to declare:\n"+
+		`  align: requests=Resources(mem="151Mi"), limits=Resources(mem="151Mi")  # from its peak`+"\n\n")
 	assert.EqualValues(t, 1, p.queries.Load())
 
 	var history admin.History
 	cli(t, "", append(args, "-o", "json")...).decode(t, &history)
-	assert.Equal(t, []any{"100Mi", true, ""}, []any{history.Tasks[0].Attempts[0].Peak, history.Tasks[0].Attempts[0].PeakSampled, history.Tasks[1].Attempts[0].Peak})
+	assert.Equal(t, []any{"100Mi", true, ""},
+		[]any{history.Tasks[0].Attempts[0].Peak, history.Tasks[0].Attempts[0].PeakSampled, history.Tasks[1].Attempts[0].Peak})
 
 	p.Seed("a", core.WorkflowExecution_FAILED, ran("align", "larger", "OOMKilled", 2))
 	assert.Contains(t, cli(t, "", args...).stdout, "# may be too little, since a run of unknown size was killed")

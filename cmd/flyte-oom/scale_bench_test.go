@@ -16,8 +16,14 @@ func BenchmarkLargeInput(b *testing.B) {
 		args        []string
 		line        func(i, n int) string
 	}{
-		{"config keys", goodConfig + "other:\n", []string{"check", "--propeller-config", "-"}, func(i, _ int) string { return fmt.Sprintf("  key%d: 1\n", i) }},
-		{"runs that end in reverse order", header, []string{"replay", "--timing=recorded", "-"}, func(i, n int) string { return fmt.Sprintf("a,%d,%d,1000,1000,2000\n", i, 2*n-i) }},
+		{
+			name: "config keys", start: goodConfig + "other:\n", args: []string{"check", "--propeller-config", "-"},
+			line: func(i, _ int) string { return fmt.Sprintf("  key%d: 1\n", i) },
+		},
+		{
+			name: "runs that end in reverse order", start: header, args: []string{"replay", "--timing=recorded", "-"},
+			line: func(i, n int) string { return fmt.Sprintf("a,%d,%d,1000,1000,2000\n", i, 2*n-i) },
+		},
 	} {
 		for _, n := range []int{15_000, 150_000} {
 			text := []string{c.start}

@@ -41,5 +41,6 @@ func mustBeAmong(noun, name string, known []string) error {
 		return nil
 	}
 	slices.Sort(known)
-	return fmt.Errorf("flyteadmin has no %s %q; it has %s", noun, name, cmp.Or(strings.Join(slices.Compact(known), ", "), "none"))
+	return fmt.Errorf("flyteadmin has no %s %q; it has %s", noun, name,
+		cmp.Or(strings.Join(slices.Compact(known), ", "), "none"))
 }

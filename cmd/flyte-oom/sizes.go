@@ -43,11 +43,16 @@ func printSizes(out *printer, history admin.History) {
 }
 
 func runToAdviseOn(run admin.TaskRun) advice.Run {
-	converted := advice.Run{Override: run.Override, Declared: sizes.Size{Request: idl.MemoryBytes(run.DeclaredRequest), Limit: idl.MemoryBytes(run.DeclaredLimit)}}
+	converted := advice.Run{
+		Override: run.Override, Declared: sizes.Size{
+			Request: idl.MemoryBytes(run.DeclaredRequest), Limit: idl.MemoryBytes(run.DeclaredLimit),
+		},
+	}
 	for _, attempt := range run.Attempts {
 		converted.Attempts = append(converted.Attempts, advice.Attempt{
-			Succeeded: attempt.Outcome == succeeded, OutOfMemory: attempt.Outcome == admin.OutcomeOOM, Containers: attempt.Containers,
-			Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled, Seconds: attempt.Seconds,
+			Succeeded: attempt.Outcome == succeeded, OutOfMemory: attempt.Outcome == admin.OutcomeOOM,
+			Containers: attempt.Containers,
+			Peak:       idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled, Seconds: attempt.Seconds,
 		})
 	}
 	return converted
@@ -69,7 +74,8 @@ func adviceLine(task string, given advice.Advice) string {
 	if given.Override != "" {
 		remarks = append(remarks, given.Where())
 	}
-	line := fmt.Sprintf("  %s: %s", strings.Join(strings.Fields(task+" "+given.Group+" "+given.Name), " "), strings.Join(arguments, ", "))
+	line := fmt.Sprintf("  %s: %s", strings.Join(strings.Fields(task+" "+given.Group+" "+given.Name), " "),
+		strings.Join(arguments, ", "))
 	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
 	if len(remarks) > 0 {
 		line += "  # " + strings.Join(remarks, "; ")

@@ -26,7 +26,8 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"without", "With no policy", "", []string{"100Mi"}, core.WorkflowExecution_FAILED},
-	{"with", "With the policy retries=3,limit=1Gi", "retries=3,limit=1Gi", []string{"100Mi", "200Mi", "400Mi"}, core.WorkflowExecution_SUCCEEDED},
+	{"with", "With the policy retries=3,limit=1Gi", "retries=3,limit=1Gi", []string{"100Mi", "200Mi", "400Mi"},
+		core.WorkflowExecution_SUCCEEDED},
 }
 
 func main() {

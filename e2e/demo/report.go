@@ -22,7 +22,8 @@ func showReport(ctx context.Context, site *cluster.Site) error {
 	if err := site.StartPropeller(ctx, "tasks: {task-plugins: {enabled-plugins: [container]}}"); err != nil {
 		return err
 	}
-	fmt.Printf("Running three tasks %d times each, with stock Flyte's plugin. A real Prometheus scrapes the stand-in node.\n", runsOfEachTask)
+	fmt.Printf("Running three tasks %d times each, with stock Flyte's plugin. A real Prometheus scrapes the stand-in "+
+		"node.\n", runsOfEachTask)
 	for run := range runsOfEachTask {
 		var names []string
 		for _, task := range []struct {
@@ -30,7 +31,9 @@ func showReport(ctx context.Context, site *cluster.Site) error {
 			mebibytes      int
 		}{{"align", "8Gi", 150 - 10*run}, {"index", "256Mi", 200}, {"merge", "128Mi", 60 + 30*run}} {
 			name, command := fmt.Sprint(task.name, run), []string{site.Binary("hog"), fmt.Sprint(task.mebibytes), "3s"}
-			if err := site.Launch(ctx, cluster.Run{Name: name, Workflow: flow.Task{Name: task.name, Memory: task.declared, Command: command}.Workflow()}); err != nil {
+			if err := site.Launch(ctx, cluster.Run{
+				Name: name, Workflow: flow.Task{Name: task.name, Memory: task.declared, Command: command}.Workflow(),
+			}); err != nil {
 				return err
 			}
 			names = append(names, name)

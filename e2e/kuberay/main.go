@@ -48,7 +48,8 @@ func run(namespace string) error {
 	ctx := ctrl.SetupSignalHandler()
 	err = errors.Join(
 		controllers.NewReconciler(ctx, manager, controllers.RayClusterReconcilerOptions{}).SetupWithManager(manager, 2),
-		controllers.NewRayJobReconciler(ctx, manager, controllers.RayJobReconcilerOptions{}, annotated{}).SetupWithManager(manager, 2),
+		controllers.NewRayJobReconciler(ctx, manager, controllers.RayJobReconcilerOptions{},
+			annotated{}).SetupWithManager(manager, 2),
 	)
 	if err != nil {
 		return err
@@ -59,9 +60,11 @@ func run(namespace string) error {
 // annotated makes no network call.
 type annotated struct{}
 
-func (annotated) GetDashboardClient(ctrl.Manager) func(*rayv1.RayCluster, string) (dashboardclient.RayDashboardClientInterface, error) {
+func (annotated) GetDashboardClient(ctrl.Manager) func(*rayv1.RayCluster,
+	string) (dashboardclient.RayDashboardClientInterface, error) {
 	return func(cluster *rayv1.RayCluster, _ string) (dashboardclient.RayDashboardClientInterface, error) {
-		info := func(context.Context, string) (*utiltypes.RayJobInfo, error) { //nolint:unparam // KubeRay fixes the signature.
+		//nolint:unparam // KubeRay fixes the signature.
+		info := func(context.Context, string) (*utiltypes.RayJobInfo, error) {
 			status := cmp.Or(rayv1.JobStatus(cluster.Annotations["job-status"]), rayv1.JobStatusRunning)
 			return &utiltypes.RayJobInfo{JobStatus: status, Message: cluster.Annotations["job-message"]}, nil
 		}
@@ -71,7 +74,8 @@ func (annotated) GetDashboardClient(ctrl.Manager) func(*rayv1.RayCluster, string
 	}
 }
 
-func (annotated) GetHttpProxyClient(ctrl.Manager) func(string, string, string, int) utils.RayHttpProxyClientInterface { //nolint:revive // KubeRay names it.
+//nolint:revive // KubeRay names it.
+func (annotated) GetHttpProxyClient(ctrl.Manager) func(string, string, string, int) utils.RayHttpProxyClientInterface {
 	return func(string, string, string, int) utils.RayHttpProxyClientInterface {
 		return &utils.FakeRayHttpProxyClient{}
 	}

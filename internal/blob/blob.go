@@ -21,7 +21,8 @@ const timeout = 30 * time.Second
 
 // Read returns at most limit bytes of a file. Tasks can write to the store, so no file is trusted to
 // be small.
-func Read(ctx context.Context, store storage.RawStore, path storage.DataReference, limit int64) (content []byte, found bool, err error) {
+func Read(ctx context.Context, store storage.RawStore, path storage.DataReference, limit int64) (content []byte,
+	found bool, err error) {
 	content, err = Call(ctx, func(ctx context.Context) ([]byte, error) {
 		reader, err := store.ReadRaw(ctx, path)
 		if err != nil && !storage.IsFailedWriteToCache(err) {
@@ -77,7 +78,8 @@ func Call[T any](ctx context.Context, use func(context.Context) (T, error)) (T, 
 }
 
 // List returns the files under a directory. If there are more than most, it stops there and reports false.
-func List(ctx context.Context, store storage.RawStore, dir storage.DataReference, most int) (files []storage.DataReference, complete bool, err error) {
+func List(ctx context.Context, store storage.RawStore, dir storage.DataReference,
+	most int) (files []storage.DataReference, complete bool, err error) {
 	dir = storage.DataReference(strings.TrimSuffix(dir.String(), "/") + "/")
 	_, bucket, key, err := dir.Split()
 	if err != nil {
@@ -143,7 +145,8 @@ func Holds(ctx context.Context, store storage.RawStore, dir storage.DataReferenc
 			}
 			return err == nil && found.Exists(), err
 		}
-		files, _, err := store.List(ctx, storage.DataReference(strings.TrimSuffix(dir.String(), "/")+"/"), 1, storage.NewCursorAtStart())
+		files, _, err := store.List(ctx, storage.DataReference(strings.TrimSuffix(dir.String(), "/")+"/"), 1,
+			storage.NewCursorAtStart())
 		return len(files) > 0, err
 	})
 }

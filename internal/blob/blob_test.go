@@ -41,22 +41,30 @@ type driver struct {
 	addresses []storage.DataReference
 }
 
-func (d driver) List(context.Context, storage.DataReference, int, storage.Cursor) ([]storage.DataReference, storage.Cursor, error) {
+func (d driver) List(context.Context, storage.DataReference, int, storage.Cursor) ([]storage.DataReference,
+	storage.Cursor, error) {
 	return d.addresses, storage.NewCursorAtEnd(), nil
 }
 
 func TestListReadsEachDriversAddresses(t *testing.T) {
 	for _, c := range []struct{ dir, address, want string }{
-		{"s3://my-data/data/", "https://s3-eu.amazonaws.com/my-data/data/a", "s3://my-data/data/a"},
-		{"s3://data/data", "https://s3-eu.amazonaws.com/data/data/a", "s3://data/data/a"},
-		{"s3://b/data/", "https://s3-eu.amazonaws.com/b/data2/data/a", ""},
-		{"s3://b", "https://s3-eu.amazonaws.com/b/a", "s3://b/a"},
-		{"s3://b/data/", "https://s3-eu.amazonaws.com/b/data/day=1%2F2#?", "s3://b/data/day=1%252F2%23%3F"},
-		{"gs://b/data/", "https://storage.googleapis.com//download/storage/v1/b/b/o/data/a b", "gs://b/data/a b"},
-		{"abfs://b/data/", "azure://account.blob.core.windows.net/b/data/a%20b", "abfs://b/data/a b"},
-		{"file://b/my%20data/", "file:///store/b/my%20data/100%25", "file://b/my%20data/100%25"},
+		{dir: "s3://my-data/data/", address: "https://s3-eu.amazonaws.com/my-data/data/a", want: "s3://my-data/data/a"},
+		{dir: "s3://data/data", address: "https://s3-eu.amazonaws.com/data/data/a", want: "s3://data/data/a"},
+		{dir: "s3://b/data/", address: "https://s3-eu.amazonaws.com/b/data2/data/a", want: ""},
+		{dir: "s3://b", address: "https://s3-eu.amazonaws.com/b/a", want: "s3://b/a"},
+		{
+			dir: "s3://b/data/", address: "https://s3-eu.amazonaws.com/b/data/day=1%2F2#?",
+			want: "s3://b/data/day=1%252F2%23%3F",
+		},
+		{
+			dir: "gs://b/data/", address: "https://storage.googleapis.com//download/storage/v1/b/b/o/data/a b",
+			want: "gs://b/data/a b",
+		},
+		{dir: "abfs://b/data/", address: "azure://account.blob.core.windows.net/b/data/a%20b", want: "abfs://b/data/a b"},
+		{dir: "file://b/my%20data/", address: "file:///store/b/my%20data/100%25", want: "file://b/my%20data/100%25"},
 	} {
-		files, _, err := List(t.Context(), driver{addresses: []storage.DataReference{storage.DataReference(c.address)}}, storage.DataReference(c.dir), 9)
+		files, _, err := List(t.Context(), driver{addresses: []storage.DataReference{storage.DataReference(c.address)}},
+			storage.DataReference(c.dir), 9)
 		require.NoError(t, err)
 		assert.Equal(t, c.want, append(files, "")[0].String(), c.address)
 	}

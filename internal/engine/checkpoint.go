@@ -18,7 +18,7 @@ func checkpointFor(ctx context.Context, host Host, round Round) *string {
 	}
 	ledger := round.Record.Ledger
 	for attempt, folder := range slices.Backward(host.Checkpoints(ctx)) {
-		// If the store will not tell, pass over the attempts that stock Flyte would not have made.
+		// If the store cannot be listed, skip the attempts that stock Flyte would not have made.
 		holds, unknown := host.Holds(ctx, folder)
 		if holds || (unknown != nil && ledger.Payers[uint32(attempt)] < record.FreeTry) {
 			return &folder

@@ -11,9 +11,9 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -35,18 +35,18 @@ type Host interface {
 	// Create asks the cluster for the workload. With the zero Order, that is as on stock Flyte.
 	Create(ctx context.Context, order Order) (Creation, error)
 	// Observe looks at the workload that was created.
-	Observe(ctx context.Context) (Sighting, error)
+	Observe(ctx context.Context) (Status, error)
 	// Sample returns the latest use of a running pod. It reports false if the host cannot resize the pod.
-	Sample(pod resize.Pod) (resize.Samples, bool)
-	// Resize asks for the step's sizes in the background, if it has any. It returns what there is to tell: how an
+	Sample(pod resize.Target) (resize.Samples, bool)
+	// Resize asks for the step's sizes in the background, if it has any. It returns what to report: how an
 	// earlier step has turned out, or else this step's obstacle.
 	Resize(step resize.Step) resize.Step
 
-	// Report makes the result take effect, and tells of it.
+	// Report applies the result, and publishes it in events and metrics.
 	Report(ctx context.Context, result Result)
 }
 
-// Round is one look at one attempt. A round can be repeated, or cut off at any point.
+// Round is one call of propeller for one attempt. A round can be repeated, or cut off at any point.
 type Round struct {
 	// Attempt counts from zero.
 	Attempt uint32
@@ -56,7 +56,7 @@ type Round struct {
 	Ceiling memory.Ceiling
 	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
 	UnschedulableTimeout time.Duration
-	Funds                Funds
+	Limits               NodeLimits
 	Record               record.Record
 	Now                  time.Time
 	// Inherited is the checkpoint from a recovered execution. Only the first attempt knows it.
@@ -65,8 +65,8 @@ type Round struct {
 	observing bool
 }
 
-func (r Round) ladder() memory.Ladder {
-	return memory.Ladder{Factor: idl.Factor(r.Policy), Ceiling: r.Ceiling}
+func (r Round) stepper() memory.Stepper {
+	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.Ceiling}
 }
 
 // Past is what other executions know about a task.
@@ -77,7 +77,7 @@ type Past struct {
 	// History is nil unless the task learns.
 	History *learn.History
 	// Floor is set under learn=request.
-	Floor wall.Floor
+	Floor placement.Floor
 	// Notes say what is missing, and why.
 	Notes []string
 }
@@ -87,7 +87,7 @@ type Order struct {
 	Plan func(declared memory.Sizes) Plan
 	// Checkpoint replaces the folder that the attempt resumes from, unless it is nil. Empty is none.
 	Checkpoint *string
-	// Attempts is how many the node has, with those that we have paid for.
+	// Attempts is how many the node has, including those that the plugin has added.
 	Attempts int
 }
 
@@ -96,9 +96,9 @@ type Creation struct {
 	// Created is false if the cluster has no room yet, or if the host has failed the attempt by itself.
 	Created  bool
 	Declared memory.Sizes
-	// Refusal is set if the API server did not admit a size of our choosing, and would admit the declared one.
-	Refusal *wall.Refusal
-	// Waiting says why there is no room yet, if it is not for a Refusal.
+	// Rejection is set if the API server did not admit a size that the plugin chose, and would admit the declared one.
+	Rejection *placement.Rejection
+	// Waiting says why there is no room yet, if it is not for a Rejection.
 	Waiting string
 	// Existing is set if a repeated round has found the workload there already.
 	Existing *workload.Launched
@@ -117,18 +117,18 @@ const (
 	Failed
 )
 
-// Sighting is a workload as one round finds it.
-type Sighting struct {
+// Status is the state of a workload in one round.
+type Status struct {
 	State    State
 	Workload workload.Workload
 	Launched workload.Launched
-	Wait     wall.Wait
+	Wait     placement.Wait
 	// Stock is what Flyte would do about a failure. It is also set for a workload that is active but stranded.
 	Stock Verdict
 	// ErrorFile is nil unless the task has left one.
 	ErrorFile *idlcore.ExecutionError
-	// Settling is how long evidence of a kill may still arrive after a failure.
-	Settling time.Duration
+	// EvidenceWait is how long evidence of a kill may still arrive after a failure.
+	EvidenceWait time.Duration
 	// Declared is set for a task that learns, if its workload has gone with its stamp.
 	Declared memory.Sizes
 }
@@ -144,21 +144,22 @@ type Result struct {
 	Undecided bool
 	// Grant is what Flyte is to allow the node, or nil to leave that alone.
 	Grant *Allowance
-	// Lasting means that the granted time must hold with no further round, as while a dynamic task's children run.
+	// Lasting means that the granted time must still apply when no further round comes, as while a dynamic task's children
+	// run.
 	Lasting   bool
 	WakeAfter time.Duration
 	// Started explains a launch at a size other than the declared one.
 	Started string
-	// Losing tells of the kills that a job has run on after.
+	// Losing describes the kills in a job that keeps running.
 	Losing string
 	// WouldStart is the size that observe mode has not given the attempt.
 	WouldStart memory.Size
-	// Resize is what there is to tell about growth in place.
+	// Resize has the reason or the obstacle to report about growth in place.
 	Resize resize.Step
 	// Success lets the host add a peak to the lesson later.
 	Success *Success
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
 
-	wait wall.Wait
+	wait placement.Wait
 }

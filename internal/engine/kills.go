@@ -11,9 +11,9 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// withinReach drops the kills of containers that a webhook has injected. They are not in the pod that we
+// withoutInjected drops the kills of containers that a webhook has injected. They are not in the pod that we
 // build, so we cannot size them.
-func withinReach(diagnosis diagnose.Diagnosis, ours memory.Sizes) diagnose.Diagnosis {
+func withoutInjected(diagnosis diagnose.Diagnosis, ours memory.Sizes) diagnose.Diagnosis {
 	var injected []string
 	diagnosis.Kills = slices.DeleteFunc(slices.Clone(diagnosis.Kills), func(kill diagnose.Kill) bool {
 		_, sizable := ours[kill.ID]
@@ -23,7 +23,8 @@ func withinReach(diagnosis diagnose.Diagnosis, ours memory.Sizes) diagnose.Diagn
 		return !sizable
 	})
 	if len(injected) > 0 && len(diagnosis.Kills) == 0 {
-		diagnosis.Reason = strings.Join(injected, " and ") + " ran out of memory, but a webhook or an operator added it to the pod, " +
+		diagnosis.Reason = strings.Join(injected, " and ") +
+			" ran out of memory, but a webhook or an operator added it to the pod, " +
 			"so flyte-oom cannot size it; raise its memory where it is injected"
 	}
 	return diagnosis
@@ -69,12 +70,12 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 	}
 	rejoins := bet.Learnt() || bet == record.Carried || len(f.Record.Only(record.Above).Bets) > 0
 	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
-		next := grow.Next(kill, f.ladder())
+		next := grow.Next(kill, f.stepper())
 		if kill.ID != memory.Primary || declared.Limit == 0 {
 			return next, next != kill.Size
 		}
 		if rejoins && kill.Evidence != diagnose.Eviction {
-			next = grow.NextFrom(declared, kill, f.ladder())
+			next = grow.NextFrom(declared, kill, f.stepper())
 			next.Request = max(next.Request, kill.Size.Request)
 		}
 		if next == kill.Size && !kill.Conclusive() && reachedCeilingEarly(f) {
@@ -90,7 +91,7 @@ func reachedCeilingEarly(f Failure) bool {
 	limit := f.Launched.Declared.Limit
 	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeTry, f.Attempt)
 	for range min(earlier, grow.MostSteps) {
-		limit = f.ladder().Step(limit)
+		limit = f.stepper().Step(limit)
 	}
 	return limit < f.Ceiling.Bytes
 }

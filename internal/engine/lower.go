@@ -57,8 +57,8 @@ func (l Lowering) For(pod LivePod) int64 {
 
 // lowerInPlace applies what other runs have shown since the pod was created. used is the most that the pod is known
 // to have used.
-func lowerInPlace(ctx context.Context, host Host, round Round, seen Sighting, used int64) resize.Step {
-	pod := resize.Pod{Workload: seen.Workload}
+func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used int64) resize.Step {
+	pod := resize.Target{Workload: seen.Workload}
 	if !seen.Launched.Lowerable || len(seen.Launched.Began) > 0 || pod.Changes() >= len(loweringSteps) {
 		return resize.Step{}
 	}
@@ -66,7 +66,7 @@ func lowerInPlace(ctx context.Context, host Host, round Round, seen Sighting, us
 	size := pod.Asked()
 	return pod.Lower(start.Lowering().For(LivePod{
 		Request: size.Request,
-		Least:   max(memory.WholeMi(used), start.Floor.Under(size.Limit)),
+		Least:   max(memory.WholeMi(used), start.Floor.RequestFor(size.Limit)),
 		Changes: pod.Changes(),
 		Age:     round.Now.Sub(cmp.Or(seen.Wait.Started, round.Now)),
 	}))

@@ -24,7 +24,7 @@ func (o observer) Round() Round {
 	round.Attempt = 0
 	round.observing = true
 	round.Inherited = ""
-	round.Funds.SystemFailures = 0
+	round.Limits.SystemFailures = 0
 	return round
 }
 
@@ -40,13 +40,13 @@ func (o observer) Create(ctx context.Context, order Order) (Creation, error) {
 	return Creation{Created: creation.Created}, err
 }
 
-// Observe supplies the stamp that the workload lacks, and hides what only we would act on.
-func (o observer) Observe(ctx context.Context) (Sighting, error) {
+// Observe supplies the stamp that the workload lacks, and removes what only enforce mode acts on.
+func (o observer) Observe(ctx context.Context) (Status, error) {
 	seen, err := o.Host.Observe(ctx)
 	if seen.State == Active {
 		seen.Stock = Verdict{}
 	}
-	seen.Settling = 0
+	seen.EvidenceWait = 0
 	seen.Declared = nil
 	seen.Launched.Resizable = true
 	seen.Launched.Lowerable = false
@@ -91,7 +91,7 @@ func forecast(result Result) string {
 	kill, left := result.Growths[0].Kill, result.Round.attemptsLeft()
 	kill.Size = result.Growths[0].Next
 	for range min(left.oomRetries+left.ownRetries-1, mostForecast) {
-		if next := grow.Next(kill, result.Round.ladder()); next != kill.Size {
+		if next := grow.Next(kill, result.Round.stepper()); next != kill.Size {
 			kill.Size, sizes = next, append(sizes, next.String())
 		}
 	}

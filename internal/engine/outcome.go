@@ -9,15 +9,15 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
 // OOMCode is stock Flyte's error code for an OOM, which alerts and dashboards already know.
 const OOMCode = "OOMKilled"
 
-// The codes of an attempt that did not start at a size of our choosing, and is retried at another.
+// The codes of an attempt that did not start at a size that the plugin chose, and is retried at another.
 const (
 	learntSizeCode  = "LearntSizeUnschedulable"
 	guessedSizeCode = "GuessedSizeUnschedulable"
@@ -31,7 +31,8 @@ const (
 // Stops has each value of Outcome.StoppedBy.
 var Stops = []string{
 	string(memory.PolicyCeiling), string(memory.OperatorCeiling), string(memory.PlatformCeiling),
-	string(wall.LimitRange), string(wall.Quota), string(wall.Admission), string(wall.Unschedulable), byRetries, bySandbox,
+	string(placement.LimitRange), string(placement.Quota), string(placement.Admission), string(placement.Unschedulable),
+	byRetries, bySandbox,
 }
 
 // Verdict is how an attempt fails.
@@ -43,7 +44,7 @@ type Verdict struct {
 
 // Outcome is a decision and its grounds.
 type Outcome struct {
-	// Verdict is nil if Flyte's own stands.
+	// Verdict is nil if Flyte's own verdict applies.
 	Verdict *Verdict
 	Action  grow.Action
 	// Reason is also set for an attempt that waits for a node.
@@ -81,7 +82,7 @@ func (v Verdict) isSystemRetry(r Round) bool {
 
 // retried reports whether Flyte makes another attempt after this verdict.
 func (v Verdict) retried(r Round) bool {
-	if v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && !r.Funds.IgnoreRetryCause {
+	if v.Err.GetKind() == idlcore.ExecutionError_SYSTEM && !r.Limits.IgnoreRetryCause {
 		return v.isSystemRetry(r)
 	}
 	return v.Retry && r.attemptsLeft().ownRetries > 0

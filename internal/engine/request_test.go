@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
 func runs(count int, peak int64) []learn.Observation {
@@ -34,20 +34,37 @@ func TestLearningTheRequest(t *testing.T) {
 		edit    func(*Start)
 		want    string
 	}{
-		"a first run":           {want: "declared  1023Mi/1Gi"},
-		"with no peaks":         {history: runs(3, 0), want: "declared  1Gi/1Gi the request is not learnt, since no run has a peak"},
-		"a steady task":         {history: runs(100, 300), want: "learnt lowered 316Mi/1Gi"},
-		"a few large runs":      {history: slices.Concat(runs(80, 300), runs(20, 900)), want: "learnt lowered 316Mi/1Gi"},
-		"one long run":          {history: append(runs(99, 300), long), want: "learnt lowered 716Mi/1Gi"},
-		"headroom":              {policy: ",headroom=50", history: runs(100, 300), want: "learnt lowered 466Mi/1Gi"},
-		"an input":              {policy: ",scales-with=x", history: sized(1), edit: func(s *Start) { s.History.Input.Amount = 2 }, want: "learnt lowered 21"},
-		"an unknown input":      {policy: ",scales-with=x", history: sized(1), want: "declared  1Gi/1Gi"},
-		"above the request":     {history: runs(100, 600), edit: func(s *Start) { s.Declared[memory.Primary] = burstable }, want: "learnt above 616Mi/1Gi"},
-		"after a kill":          {history: append(runs(99, 300), learn.Observation{Outcome: learn.Killed, Size: 1024 * idl.Mi}), want: "learnt lowered 317Mi/2Gi"},
-		"a LimitRange's ratio":  {history: runs(100, 300), edit: func(s *Start) { s.Floor.Ratio = 2 }, want: "learnt lowered 512Mi/1Gi"},
-		"a ratio of one":        {history: runs(100, 300), edit: func(s *Start) { s.Floor.Ratio = 1 }, want: "declared  1Gi/1Gi"},
-		"a GPU":                 {history: runs(100, 300), edit: func(s *Start) { s.Floor = wall.Floor{Fixed: "of a GPU"} }, want: "declared  1Gi/1Gi the request is not learnt, since of a GPU"},
-		"one that may run once": {history: runs(100, 300), edit: func(s *Start) { s.Funds.Attempts = 1 }, want: "declared  1Gi/1Gi the request is not learnt, since it may not run twice"},
+		"a first run": {want: "declared  1023Mi/1Gi"},
+		"with no peaks": {
+			history: runs(3, 0), want: "declared  1Gi/1Gi the request is not learnt, since no run has a peak",
+		},
+		"a steady task":    {history: runs(100, 300), want: "learnt lowered 316Mi/1Gi"},
+		"a few large runs": {history: slices.Concat(runs(80, 300), runs(20, 900)), want: "learnt lowered 316Mi/1Gi"},
+		"one long run":     {history: append(runs(99, 300), long), want: "learnt lowered 716Mi/1Gi"},
+		"headroom":         {policy: ",headroom=50", history: runs(100, 300), want: "learnt lowered 466Mi/1Gi"},
+		"an input": {policy: ",scales-with=x", history: sized(1), edit: func(s *Start) {
+			s.History.Input.Amount = 2
+		}, want: "learnt lowered 21"},
+		"an unknown input": {policy: ",scales-with=x", history: sized(1), want: "declared  1Gi/1Gi"},
+		"above the request": {history: runs(100, 600), edit: func(s *Start) {
+			s.Declared[memory.Primary] = burstable
+		}, want: "learnt above 616Mi/1Gi"},
+		"after a kill": {
+			history: append(runs(99, 300), learn.Observation{Outcome: learn.Killed, Size: 1024 * idl.Mi}),
+			want:    "learnt lowered 317Mi/2Gi",
+		},
+		"a LimitRange's ratio": {history: runs(100, 300), edit: func(s *Start) {
+			s.Floor.Ratio = 2
+		}, want: "learnt lowered 512Mi/1Gi"},
+		"a ratio of one": {history: runs(100, 300), edit: func(s *Start) {
+			s.Floor.Ratio = 1
+		}, want: "declared  1Gi/1Gi"},
+		"a GPU": {history: runs(100, 300), edit: func(s *Start) {
+			s.Floor = placement.Floor{Fixed: "of a GPU"}
+		}, want: "declared  1Gi/1Gi the request is not learnt, since of a GPU"},
+		"one that may run once": {history: runs(100, 300), edit: func(s *Start) {
+			s.Limits.Attempts = 1
+		}, want: "declared  1Gi/1Gi the request is not learnt, since it may not run twice"},
 	} {
 		plan := starting(t, "learn=request"+c.policy, func(s *Start) {
 			s.History = &learn.History{Observations: c.history}
@@ -56,7 +73,8 @@ func TestLearningTheRequest(t *testing.T) {
 			}
 		}).Plan()
 		size := plan.Sizes[memory.Primary]
-		got := fmt.Sprint(plan.Origin, " ", plan.Bet, " ", idl.FormatMemory(size.Request), "/", size, " ", strings.Join(plan.Notes, ""))
+		got := fmt.Sprint(plan.Origin, " ", plan.Bet, " ", idl.FormatMemory(size.Request), "/", size, " ",
+			strings.Join(plan.Notes, ""))
 		assert.True(t, strings.HasPrefix(got, c.want), "%s: %s", name, got)
 	}
 }
@@ -64,9 +82,13 @@ func TestLearningTheRequest(t *testing.T) {
 func TestARequestIsLoweredThreeTimesAtMost(t *testing.T) {
 	request, changes := 1023*idl.Mi, 0
 	for peaks := range learn.MaxObservations {
-		lowering := starting(t, "learn=request", func(s *Start) { s.History = &learn.History{Observations: runs(peaks, 100)} }).Lowering()
-		assert.Zero(t, lowering.For(LivePod{Request: request, Least: request - idl.Mi, Changes: changes}), "what it is known to use would free too little")
-		assert.Zero(t, lowering.For(LivePod{Request: request, Changes: changes, Age: time.Hour}), "no known run took that long")
+		lowering := starting(t, "learn=request", func(s *Start) {
+			s.History = &learn.History{Observations: runs(peaks, 100)}
+		}).Lowering()
+		assert.Zero(t, lowering.For(LivePod{Request: request, Least: request - idl.Mi, Changes: changes}),
+			"what it is known to use would free too little")
+		assert.Zero(t, lowering.For(LivePod{Request: request, Changes: changes, Age: time.Hour}),
+			"no known run took that long")
 		if lower := lowering.For(LivePod{Request: request, Changes: changes}); lower > 0 {
 			request, changes = lower, changes+1
 		}

@@ -10,13 +10,14 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
 // storeRetry is how soon a round is repeated that has found the record's store down.
 const storeRetry = 2 * time.Second
 
-// Run plays one round: it looks, decides, saves the record, pays and reports. An error is the host's own.
+// Run plays one round: it observes, decides, saves the record, adds attempts and time, and reports. An error is the
+// host's own.
 func Run(ctx context.Context, host Host) error {
 	round := host.Round()
 	decide := launch
@@ -74,15 +75,17 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 	plan, creation, err := createAdmitted(ctx, host, round)
 	result.Launched = ptr.Deref(creation.Existing, plan.Launched)
 	result.Notes = plan.Notes
-	switch refusal := creation.Refusal; {
-	case refusal != nil && !refusal.ForNow:
-		result.Outcome = refused(round, plan.Launched, *refusal)
-	case refusal != nil:
-		result.Waiting = "Waiting for room in the ResourceQuota: " + refusal.Message
+	switch rejection := creation.Rejection; {
+	case rejection != nil && !rejection.ForNow:
+		result.Outcome = refused(round, plan.Launched, *rejection)
+	case rejection != nil:
+		result.Waiting = "Waiting for room in the ResourceQuota: " + rejection.Message
 		fallthrough
 	case creation.Waiting != "":
 		delay, _ := delayOf(round)
-		wait := wall.Wait{Message: cmp.Or(result.Waiting, creation.Waiting), ForQuota: true, Since: round.Funds.Started.Add(delay)}
+		wait := placement.Wait{
+			Message: cmp.Or(result.Waiting, creation.Waiting), ForQuota: true, Since: round.Limits.Started.Add(delay),
+		}
 		result.Outcome, result.WakeAfter = unfinished(round, plan.Launched, wait)
 	case creation.Created:
 		result.Started = explainStart(result.Launched, plan.Grounds)
@@ -95,7 +98,9 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation, error) {
 	var plan Plan
 	start := Start{Round: round}
-	order := Order{Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Funds.Attempts + round.attemptsLeft().added}
+	order := Order{
+		Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Limits.Attempts + round.attemptsLeft().added,
+	}
 	order.Plan = func(declared memory.Sizes) Plan {
 		if start.Declared == nil {
 			start = recall(ctx, host, round, declared)
@@ -105,10 +110,10 @@ func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation
 	}
 	for {
 		creation, err := host.Create(ctx, order)
-		if err != nil || creation.Refusal == nil || creation.Refusal.ForNow {
+		if err != nil || creation.Rejection == nil || creation.Rejection.ForNow {
 			return plan, creation, err
 		}
-		next, worthTrying := afterRefusal(start, plan, *creation.Refusal)
+		next, worthTrying := afterRejection(start, plan, *creation.Rejection)
 		if !worthTrying {
 			return plan, creation, nil
 		}

@@ -74,7 +74,8 @@ func (d *Declarations) Of(ctx context.Context, workflow *core.Identifier, run Ru
 	if err != nil {
 		return unread, err
 	}
-	declared := ptr.Deref(own, Declaration{unknown: "flyteadmin does not have the task, as when a dynamic workflow made it"})
+	declared := ptr.Deref(own,
+		Declaration{unknown: "flyteadmin does not have the task, as when a dynamic workflow made it"})
 	if workflow == nil {
 		return declared, nil
 	}
@@ -96,7 +97,10 @@ func (d *Declarations) Of(ctx context.Context, workflow *core.Identifier, run Ru
 }
 
 func declaredIn(template *core.TaskTemplate) Declaration {
-	declared := Declaration{resources: resourcesIn(template.GetContainer().GetResources()), Primary: template.GetConfig()["primary_container_name"]}
+	declared := Declaration{
+		resources: resourcesIn(template.GetContainer().GetResources()),
+		Primary:   template.GetConfig()["primary_container_name"],
+	}
 	if template.GetContainer() == nil {
 		declared.unknown = "the task has no container"
 	}
@@ -104,7 +108,8 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
 		for _, container := range spec.Containers {
 			if container.Name == declared.Primary || len(spec.Containers) == 1 {
-				cpus := cmp.Or(container.Resources.Requests.Cpu().AsApproximateFloat64(), container.Resources.Limits.Cpu().AsApproximateFloat64())
+				cpus := cmp.Or(container.Resources.Requests.Cpu().AsApproximateFloat64(),
+					container.Resources.Limits.Cpu().AsApproximateFloat64())
 				declared.resources = resources{memory.SizeOf(container.Resources), cpus}
 				declared.unknown = ""
 			}
@@ -125,7 +130,10 @@ func resourcesIn(declared *core.Resources) resources {
 	requests, limits := declared.GetRequests(), declared.GetLimits()
 	cpus, _ := resource.ParseQuantity(cmp.Or(valueIn(requests, core.Resources_CPU), valueIn(limits, core.Resources_CPU)))
 	return resources{
-		size: memory.Size{Request: idl.MemoryBytes(valueIn(requests, core.Resources_MEMORY)), Limit: idl.MemoryBytes(valueIn(limits, core.Resources_MEMORY))},
+		size: memory.Size{
+			Request: idl.MemoryBytes(valueIn(requests, core.Resources_MEMORY)),
+			Limit:   idl.MemoryBytes(valueIn(limits, core.Resources_MEMORY)),
+		},
 		CPUs: max(float64(cpus.MilliValue())/1000, 0),
 	}
 }
@@ -170,7 +178,10 @@ func (d Declaration) Size(run Run, platformDefault int64) memory.Size {
 func declaredFor(report idl.Report) memory.Size {
 	switch {
 	case report.DeclaredLimit != "":
-		return memory.Size{Request: idl.MemoryBytes(cmp.Or(report.DeclaredRequest, report.DeclaredLimit)), Limit: idl.MemoryBytes(report.DeclaredLimit)}
+		return memory.Size{
+			Request: idl.MemoryBytes(cmp.Or(report.DeclaredRequest, report.DeclaredLimit)),
+			Limit:   idl.MemoryBytes(report.DeclaredLimit),
+		}
 	case report.Origin == "declared" && report.ResizedFrom == "":
 		return SizeIn(report.Containers)
 	default:

@@ -17,8 +17,8 @@ const (
 	tooShort    = "its runs are too short to sample"
 )
 
-// Pod asks for what Prometheus knows of an attempt's primary container, and takes the answer.
-type Pod struct {
+// PeakQuery asks for what Prometheus knows of an attempt's primary container, and takes the answer.
+type PeakQuery struct {
 	Name string
 	// Primary is the container's name, if the task's template gives one.
 	Primary string
@@ -33,12 +33,13 @@ type Pod struct {
 }
 
 // Sample asks in batches. A query that fails twice costs only its own pods, and is in the error.
-func Sample(ctx context.Context, client *usage.Client, pods []*Pod, progress func(done int)) (warnings []string, err error) {
+func Sample(ctx context.Context, client *usage.Client, pods []*PeakQuery,
+	progress func(done int)) (warnings []string, err error) {
 	// Pods from the same time keep a query's window short.
-	slices.SortStableFunc(pods, func(a, b *Pod) int { return a.From.Compare(b.From) })
-	asked := make([]usage.Pod, len(pods))
+	slices.SortStableFunc(pods, func(a, b *PeakQuery) int { return a.From.Compare(b.From) })
+	asked := make([]usage.PodPeriod, len(pods))
 	for i, pod := range pods {
-		asked[i] = usage.Pod{Name: pod.Name, From: pod.From, To: pod.To}
+		asked[i] = usage.PodPeriod{Name: pod.Name, From: pod.From, To: pod.To}
 	}
 	var faults []error
 	fellBack := false
@@ -66,7 +67,7 @@ func Sample(ctx context.Context, client *usage.Client, pods []*Pod, progress fun
 	return append(warnings, gapsAmong(pods)...), errors.Join(append(faults, ctx.Err())...)
 }
 
-func (p *Pod) take(client *usage.Client, peak usage.Peak, found bool, err error) {
+func (p *PeakQuery) take(client *usage.Client, peak usage.Peak, found bool, err error) {
 	ran := time.Duration(p.Seconds * float64(time.Second))
 	switch {
 	case err != nil:
@@ -84,20 +85,23 @@ func (p *Pod) take(client *usage.Client, peak usage.Peak, found bool, err error)
 }
 
 // gapsAmong takes the pods oldest first. Not every server tells its retention, but each one shows it.
-func gapsAmong(pods []*Pod) []string {
-	lacksSeries := func(pod *Pod) bool { return pod.NoPeak == noSeries }
-	first := slices.IndexFunc(pods, func(pod *Pod) bool { return pod.Peak > 0 })
+func gapsAmong(pods []*PeakQuery) []string {
+	lacksSeries := func(pod *PeakQuery) bool { return pod.NoPeak == noSeries }
+	first := slices.IndexFunc(pods, func(pod *PeakQuery) bool { return pod.Peak > 0 })
 	switch {
 	case first < 0 && slices.ContainsFunc(pods, lacksSeries):
 		return []string{usage.ErrNoSeries.Error() + ", and that its retention reaches back to them"}
-	case first > 0 && slices.ContainsFunc(pods[:first], func(pod *Pod) bool { return lacksSeries(pod) && pod.To.Before(pods[first].From) }):
-		return []string{fmt.Sprintf("Prometheus has no peak from before %s UTC; the period may be longer than its retention", pods[first].From.UTC().Format(time.DateTime))}
+	case first > 0 && slices.ContainsFunc(pods[:first], func(pod *PeakQuery) bool {
+		return lacksSeries(pod) && pod.To.Before(pods[first].From)
+	}):
+		return []string{fmt.Sprintf("Prometheus has no peak from before %s UTC; the period may be longer than its retention",
+			pods[first].From.UTC().Format(time.DateTime))}
 	default:
 		return nil
 	}
 }
 
-func (p *Pod) primaryAmong(containers []usage.Container) (usage.Container, bool) {
+func (p *PeakQuery) primaryAmong(containers []usage.Container) (usage.Container, bool) {
 	// Flyte names the container after the pod, and flytekit's pod templates call it primary.
 	for _, prefer := range []func(usage.Container) bool{
 		func(c usage.Container) bool { return c.Namespace == p.UsualNamespace },

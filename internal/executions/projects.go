@@ -37,5 +37,6 @@ func Scopes(ctx context.Context, client service.AdminServiceClient) (scopes []Sc
 
 // CreatedBetween is a filter for List that includes archived executions.
 func CreatedBetween(since, until time.Time) string {
-	return fmt.Sprintf("gte(execution_created_at,%s)+lt(execution_created_at,%s)+%s", since.UTC().Format(time.RFC3339), until.UTC().Format(time.RFC3339), inAnyState)
+	return fmt.Sprintf("gte(execution_created_at,%s)+lt(execution_created_at,%s)+%s", since.UTC().Format(time.RFC3339),
+		until.UTC().Format(time.RFC3339), inAnyState)
 }

@@ -64,7 +64,9 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 		SpecNode: cmp.Or(node.GetMetadata().GetSpecNodeId(), node.GetId().GetNodeId()), Lineage: lineage,
 	}
 	// A map task announces its elements with attempts that never start.
-	attempts = slices.DeleteFunc(attempts, func(a *admin.TaskExecution) bool { return a.GetClosure().GetPhase() == core.TaskExecution_UNDEFINED })
+	attempts = slices.DeleteFunc(attempts, func(a *admin.TaskExecution) bool {
+		return a.GetClosure().GetPhase() == core.TaskExecution_UNDEFINED
+	})
 	if len(attempts) == 0 {
 		if cached := node.GetClosure().GetTaskNodeMetadata(); cached.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
 			run.Task = cmp.Or(cached.GetCatalogKey().GetSourceTaskExecution().GetTaskId(), cached.GetCatalogKey().GetDatasetId())
@@ -113,12 +115,14 @@ func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClos
 	mapBlamesMemory := blamesMemory(closure.GetError())
 	for _, element := range closure.GetMetadata().GetExternalResources() {
 		index := int(element.GetIndex())
-		if report, reported := idl.ReportFrom(element.GetCustomInfo()); element.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
+		report, reported := idl.ReportFrom(element.GetCustomInfo())
+		if element.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
 			byIndex[index] = nil
 		} else if reported || element.GetPhase() != core.TaskExecution_UNDEFINED {
 			attempt := newAttempt(element.GetRetryAttempt(), element.GetPhase(), report, closure)
 			attempt.Pod = elementPod(mapRun, mapAttempt, element)
-			attempt.OutOfMemory = attempt.OutOfMemory || (!reported && attempt.Phase == core.TaskExecution_FAILED && mapBlamesMemory)
+			attempt.OutOfMemory = attempt.OutOfMemory ||
+				(!reported && attempt.Phase == core.TaskExecution_FAILED && mapBlamesMemory)
 			byIndex[index] = append(byIndex[index], attempt)
 		}
 	}
@@ -134,14 +138,17 @@ func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClos
 // elementPod names the pod as propeller does. The element's ExternalId differs once a long name is hashed.
 func elementPod(mapRun Run, mapAttempt uint32, element *event.ExternalResourceInfo) string {
 	const longestNodeID, longestName = 20, 50 // Neither call fails with these lengths.
-	node, _ := encoding.FixedLengthUniqueIDForParts(longestNodeID, []string{mapRun.Node, fmt.Sprint(mapAttempt), fmt.Sprint("n", element.GetIndex())})
-	name, _ := encoding.FixedLengthUniqueIDForParts(longestName, []string{mapRun.Execution, node, fmt.Sprint(element.GetRetryAttempt())})
+	node, _ := encoding.FixedLengthUniqueIDForParts(longestNodeID,
+		[]string{mapRun.Node, fmt.Sprint(mapAttempt), fmt.Sprint("n", element.GetIndex())})
+	name, _ := encoding.FixedLengthUniqueIDForParts(longestName,
+		[]string{mapRun.Execution, node, fmt.Sprint(element.GetRetryAttempt())})
 	return name
 }
 
 func byElement(a, b Run) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
 
-func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report, closure *admin.TaskExecutionClosure) Attempt {
+func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report,
+	closure *admin.TaskExecutionClosure) Attempt {
 	if report.Action != "" {
 		phase = core.TaskExecution_FAILED // Flyte overwrites the phase of an element that it retries with ABORTED.
 	}

@@ -18,11 +18,13 @@ const pageSize = 100
 var oldestFirst = &admin.Sort{Key: "created_at", Direction: admin.Sort_ASCENDING}
 
 // List returns the executions of a project and domain that pass a filter, oldest first.
-func List(ctx context.Context, client service.AdminServiceClient, project, domain, filter string, each func(*admin.Execution) error) error {
+func List(ctx context.Context, client service.AdminServiceClient, project, domain, filter string,
+	each func(*admin.Execution) error) error {
 	seen := map[string]bool{}
 	return eachPage(func(token string) (string, error) {
 		page, err := client.ListExecutions(ctx, &admin.ResourceListRequest{
-			Id: &admin.NamedEntityIdentifier{Project: project, Domain: domain}, Filters: filter, Limit: pageSize, Token: token, SortBy: oldestFirst,
+			Id: &admin.NamedEntityIdentifier{Project: project, Domain: domain}, Filters: filter, Limit: pageSize, Token: token,
+			SortBy: oldestFirst,
 		})
 		if err != nil {
 			return "", fmt.Errorf("listing the executions in %s/%s: %w", project, domain, err)
@@ -39,7 +41,8 @@ func List(ctx context.Context, client service.AdminServiceClient, project, domai
 // Walk returns the task runs of an execution, with those in its subworkflows, conditionals, dynamic workflows
 // and maps. With children, it also follows launch plans and eager workflows into their executions. A call that
 // fails costs only the runs under it, and is in the error.
-func Walk(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier, children bool) ([]Run, error) {
+func Walk(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
+	children bool) ([]Run, error) {
 	w := walker{client: client, followChildren: children, visited: map[string]bool{}}
 	err := w.nodes(ctx, id, nil, Lineage{})
 	return w.runs, err
@@ -53,11 +56,13 @@ type walker struct {
 }
 
 // nodes visits the nodes under parent, or an execution's top nodes if parent is nil.
-func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIdentifier, parent *admin.NodeExecution, lineage Lineage) error {
+func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIdentifier, parent *admin.NodeExecution,
+	lineage Lineage) error {
 	var nodes []*admin.NodeExecution
 	err := eachPage(func(token string) (string, error) {
 		page, err := w.client.ListNodeExecutions(ctx, &admin.NodeExecutionListRequest{
-			WorkflowExecutionId: execution, UniqueParentId: parent.GetId().GetNodeId(), Limit: pageSize, Token: token, SortBy: oldestFirst,
+			WorkflowExecutionId: execution, UniqueParentId: parent.GetId().GetNodeId(), Limit: pageSize, Token: token,
+			SortBy: oldestFirst,
 		})
 		nodes = append(nodes, page.GetNodeExecutions()...)
 		return page.GetToken(), err
@@ -67,7 +72,8 @@ func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIde
 	}
 	faults := []error{err}
 	for _, node := range nodes {
-		key := strings.Join([]string{execution.GetProject(), execution.GetDomain(), execution.GetName(), node.GetId().GetNodeId()}, "/")
+		key := strings.Join([]string{execution.GetProject(), execution.GetDomain(), execution.GetName(),
+			node.GetId().GetNodeId()}, "/")
 		// Pages shift while an execution runs.
 		if spec := node.GetMetadata().GetSpecNodeId(); w.visited[key] || spec == "start-node" || spec == "end-node" {
 			continue
@@ -81,12 +87,14 @@ func (w *walker) nodes(ctx context.Context, execution *core.WorkflowExecutionIde
 func (w *walker) node(ctx context.Context, node, parent *admin.NodeExecution, lineage Lineage) error {
 	var attempts []*admin.TaskExecution
 	err := eachPage(func(token string) (string, error) {
-		page, err := w.client.ListTaskExecutions(ctx, &admin.TaskExecutionListRequest{NodeExecutionId: node.GetId(), Limit: pageSize, Token: token, SortBy: oldestFirst})
+		page, err := w.client.ListTaskExecutions(ctx,
+			&admin.TaskExecutionListRequest{NodeExecutionId: node.GetId(), Limit: pageSize, Token: token, SortBy: oldestFirst})
 		attempts = append(attempts, page.GetTaskExecutions()...)
 		return page.GetToken(), err
 	})
 	if err != nil {
-		return fmt.Errorf("listing the attempts of node %s in %s: %w", node.GetId().GetNodeId(), node.GetId().GetExecutionId().GetName(), err)
+		return fmt.Errorf("listing the attempts of node %s in %s: %w", node.GetId().GetNodeId(),
+			node.GetId().GetExecutionId().GetName(), err)
 	}
 	// A child execution that runs again does so from its start, whichever of its nodes had succeeded.
 	if !lineage.InChild {

@@ -60,7 +60,8 @@ type Stored struct {
 }
 
 // List reads the histories in a project and domain: of the tasks that match a pattern, or of all if that is empty.
-func (f Files) List(ctx context.Context, project, domain, pattern string, now time.Time, ttl time.Duration) ([]Stored, error) {
+func (f Files) List(ctx context.Context, project, domain, pattern string, now time.Time,
+	ttl time.Duration) ([]Stored, error) {
 	dir := fmt.Sprintf("%s/%s/%s/", f.root, url.PathEscape(project), url.PathEscape(domain))
 	paths, _, err := blob.List(ctx, f.store, storage.DataReference(dir), 1<<20)
 	if err != nil {

@@ -68,7 +68,8 @@ func Known(entries []Entry, input learn.Input) learn.History {
 			entry.Input = 0
 		}
 		known.Observations = append(known.Observations, learn.Observation{
-			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input, Seconds: entry.Seconds,
+			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input,
+			Seconds: entry.Seconds,
 		})
 		if !entry.Retry || known.Runs == 0 {
 			known.Runs++

@@ -63,7 +63,10 @@ func TestVersion1WithEveryField(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, file{Version: 1, Task: key.Task, ForgottenMs: 1600000000000, Entries: []Entry{
 		{ID: "a1", AtMs: 1700000000000, Outcome: learn.Unplaced, Size: 100 << 20},
-		{ID: "b2", AtMs: 1700000001000, Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Sampled: true, Input: 1.5e9, InputOf: "bytes of reads"},
+		{
+			ID: "b2", AtMs: 1700000001000, Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Sampled: true,
+			Input: 1.5e9, InputOf: "bytes of reads",
+		},
 	}}, read)
 }
 
@@ -72,7 +75,8 @@ func TestVersion1WithRunTimes(t *testing.T) {
 	require.NoError(t, err)
 	read, err := decode(golden)
 	require.NoError(t, err)
-	assert.Equal(t, []learn.Observation{{Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Seconds: 90.5}}, Known(read.Entries, learn.Input{}).Observations)
+	assert.Equal(t, []learn.Observation{{Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Seconds: 90.5}},
+		Known(read.Entries, learn.Input{}).Observations)
 }
 
 func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
@@ -240,7 +244,8 @@ func TestARunningShardForgetsToo(t *testing.T) {
 		h := open(t.Context(), store)
 		h.Add(key, killed("old"))
 		settle()
-		require.NoError(t, h.files.Forget(t.Context(), Stored{Key: key, Entries: h.Get(t.Context(), key)}, time.Now().Add(time.Hour)))
+		require.NoError(t, h.files.Forget(t.Context(), Stored{Key: key, Entries: h.Get(t.Context(), key)},
+			time.Now().Add(time.Hour)))
 
 		h.Add(key, killed("new"))
 		settle()
@@ -256,7 +261,8 @@ func TestARunningShardForgetsToo(t *testing.T) {
 func TestASampledPeakJoinsItsRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.New()
-		h, run := open(t.Context(), store), Entry{ID: "a", Outcome: learn.Succeeded, Size: 1 << 30, AtMs: time.Now().UnixMilli()}
+		h, run := open(t.Context(), store),
+			Entry{ID: "a", Outcome: learn.Succeeded, Size: 1 << 30, AtMs: time.Now().UnixMilli()}
 		h.Add(key, run)
 		settle()
 		run.Peak, run.Sampled = 1<<20, true

@@ -74,9 +74,13 @@ func (c *Config) For(project, domain string) Settings {
 // At is For with a task's name. An entry that names tasks wins over all that do not, and among those of one
 // rank, the last wins.
 func (c *Config) At(where Scope) Settings {
-	settings := Settings{Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
+	settings := Settings{
+		Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute,
+	}
 	var candidates []int
-	for _, place := range []Scope{{}, {Domain: where.Domain}, {Project: where.Project}, {Project: where.Project, Domain: where.Domain}} {
+	for _, place := range []Scope{
+		{}, {Domain: where.Domain}, {Project: where.Project}, {Project: where.Project, Domain: where.Domain},
+	} {
 		candidates = append(candidates, c.byPlace[place]...)
 	}
 	slices.Sort(candidates)

@@ -23,7 +23,9 @@ func TestDefaults(t *testing.T) {
 	for _, text := range []string{"", "default: {}", "default:\nmode:"} {
 		cfg, err := parse(t, text)
 		require.NoError(t, err)
-		want := settings.Settings{Mode: settings.Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute}
+		want := settings.Settings{
+			Mode: settings.Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute,
+		}
 		assert.Equal(t, want, cfg.For("a", "b"))
 		assert.Equal(t, 720*time.Hour, cfg.HistoryTTL)
 	}
@@ -40,7 +42,8 @@ overrides:
 `)
 	require.NoError(t, err)
 	for scope, want := range map[settings.Scope]int64{
-		{Project: "b", Domain: "dev"}: 64, {Project: "b", Domain: "prod"}: 2, {Project: "a", Domain: "dev"}: 3, {Project: "a", Domain: "prod"}: 4,
+		{Project: "b", Domain: "dev"}: 64, {Project: "b", Domain: "prod"}: 2, {Project: "a", Domain: "dev"}: 3,
+		{Project: "a", Domain: "prod"}: 4,
 	} {
 		assert.Equal(t, want<<30, cfg.For(scope.Project, scope.Domain).MaxMemory, scope)
 	}
@@ -103,7 +106,8 @@ func TestResolve(t *testing.T) {
 	for _, layers := range []settings.UserLayers{layers, bad} {
 		resolved, err = applied.Resolve(layers)
 		require.NoError(t, err)
-		assert.Equal(t, settings.Resolved{Policy: operator, Ignored: true, LimitLayer: "the operator (plugins.oom.default)"}, resolved)
+		assert.Equal(t, settings.Resolved{Policy: operator, Ignored: true, LimitLayer: "the operator (plugins.oom.default)"},
+			resolved)
 	}
 }
 
@@ -132,7 +136,8 @@ func TestEntriesForTasksWinOverAllOthers(t *testing.T) {
 
 func TestWhatIsOffForOneTaskStaysOff(t *testing.T) {
 	parsed, err := settings.Parse(map[string]any{"default": "retries=3", "overrides": []any{
-		map[string]any{"task": "exempt", "default": "enabled=false"}, map[string]any{"project": "quiet", "default": "enabled=false"},
+		map[string]any{"task": "exempt", "default": "enabled=false"},
+		map[string]any{"project": "quiet", "default": "enabled=false"},
 	}})
 	require.NoError(t, err)
 	for _, c := range []struct {
@@ -143,7 +148,10 @@ func TestWhatIsOffForOneTaskStaysOff(t *testing.T) {
 		{layers: settings.UserLayers{TaskAnnotation: "enabled=false", Execution: "limit=64Gi"}},
 		{layers: settings.UserLayers{NodeName: "n [oom: enabled=false]", Execution: "{}"}},
 		{layers: settings.UserLayers{TaskConfig: "enabled=false", Execution: "enabled=true"}, want: true},
-		{layers: settings.UserLayers{TaskConfig: "enabled=false", NodeName: "n [oom: limit=1Gi]", Execution: "{}"}, want: true},
+		{
+			layers: settings.UserLayers{TaskConfig: "enabled=false", NodeName: "n [oom: limit=1Gi]", Execution: "{}"},
+			want:   true,
+		},
 		{where: settings.Scope{Task: "exempt"}, layers: settings.UserLayers{Execution: "limit=64Gi"}},
 		{where: settings.Scope{Task: "exempt"}, layers: settings.UserLayers{Execution: "enabled=true"}, want: true},
 		{where: settings.Scope{Project: "quiet"}, layers: settings.UserLayers{Execution: "limit=64Gi"}, want: true},
@@ -160,13 +168,18 @@ func TestPrometheus(t *testing.T) {
 	assert.Equal(t, 15*time.Second, parsed.Prometheus.Interval)
 
 	parsed, err = settings.Parse(map[string]any{"prometheus": map[string]any{
-		"address": "https://127.0.0.1", "interval": "30s", "http": map[string]any{"bearer_token_file": "/token", "tls_config": map[string]any{"server_name": "a"}},
+		"address": "https://127.0.0.1", "interval": "30s",
+		"http": map[string]any{"bearer_token_file": "/token", "tls_config": map[string]any{"server_name": "a"}},
 	}})
 	require.NoError(t, err)
 	assert.Equal(t, "/token", parsed.Prometheus.HTTP.Authorization.CredentialsFile)
 	assert.Equal(t, "a", parsed.Prometheus.HTTP.TLSConfig.ServerName)
 
-	_, err = settings.Parse(map[string]any{"prometheus": map[string]any{"query": "up", "interval": "1ms", "password": "secret", "http": map[string]any{"pasword": "secret"}}})
+	_, err = settings.Parse(map[string]any{
+		"prometheus": map[string]any{
+			"query": "up", "interval": "1ms", "password": "secret", "http": map[string]any{"pasword": "secret"},
+		},
+	})
 	for _, want := range []string{"must be a URL", "$selector", "at least 1s", "go under http", "pasword"} {
 		require.ErrorContains(t, err, want)
 	}

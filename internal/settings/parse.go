@@ -79,7 +79,7 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 
 // taskPatterns reads one pattern or a list of them.
 func (p *parser) taskPatterns(where string, value any) (patterns []string) {
-	items, isList := plainValue(value).([]any)
+	items, isList := value.([]any)
 	if !isList || len(items) == 0 {
 		items = []any{value}
 	}
@@ -95,7 +95,7 @@ func (p *parser) taskPatterns(where string, value any) (patterns []string) {
 }
 
 func (p *parser) overrides(path string, value any) {
-	entries, ok := plainValue(value).([]any)
+	entries, ok := value.([]any)
 	if !ok {
 		p.report(path, value, "must be a list of entries, each with a project, a domain or a task")
 	}
@@ -111,7 +111,7 @@ func (p *parser) overrides(path string, value any) {
 
 func (p *parser) defaultPolicy(s *scope, path string, value any) {
 	// Flyte's loader drops an empty mapping, except in a list. It means "none" in both places.
-	if values, ok := plainValue(value).(map[string]any); ok && len(values) == 0 {
+	if values, ok := value.(map[string]any); ok && len(values) == 0 {
 		return
 	}
 	policy, err := idl.ParsePolicy(text(value))
@@ -170,34 +170,8 @@ func text(value any) string {
 	case float64:
 		return strconv.FormatFloat(value, 'f', -1, 64)
 	}
-	if encoded, err := json.Marshal(plainValue(value)); err == nil {
+	if encoded, err := json.Marshal(value); err == nil {
 		return string(encoded)
 	}
 	return fmt.Sprint(value)
-}
-
-// plainValue converts the maps with untyped keys that some YAML decoders make.
-func plainValue(value any) any {
-	switch value := value.(type) {
-	case map[any]any:
-		converted := make(map[string]any, len(value))
-		for key, item := range value {
-			converted[fmt.Sprint(key)] = plainValue(item)
-		}
-		return converted
-	case map[string]any:
-		converted := make(map[string]any, len(value))
-		for key, item := range value {
-			converted[key] = plainValue(item)
-		}
-		return converted
-	case []any:
-		converted := make([]any, len(value))
-		for i, item := range value {
-			converted[i] = plainValue(item)
-		}
-		return converted
-	default:
-		return value
-	}
 }

@@ -14,7 +14,7 @@ import (
 
 // prometheus reads a URL, or a mapping.
 func (p *parser) prometheus(path string, value any) {
-	values, isMapping := plainValue(value).(map[string]any)
+	values, isMapping := value.(map[string]any)
 	if !isMapping {
 		values = map[string]any{"address": value}
 	}
@@ -38,7 +38,8 @@ func (p *parser) prometheus(path string, value any) {
 			}
 			shown = "..." // It may hold a password.
 		default:
-			shown, err = "...", errors.New(scalar.UnknownKey(key, prometheusKeys)+"; Prometheus's own HTTP settings go under http")
+			shown, err = "...", errors.New(scalar.UnknownKey(key, prometheusKeys)+
+				"; Prometheus's own HTTP settings go under http")
 		}
 		if err != nil {
 			p.report(path+"."+written, shown, err.Error())

@@ -8,11 +8,13 @@ import (
 )
 
 // FellBack is for a caller that has met a Peak from the fallback.
-const FellBack = "Prometheus lacks container_memory_total_active_file_bytes, so peaks come from container_memory_rss, " +
+const FellBack = "Prometheus lacks container_memory_total_active_file_bytes, so peaks come from " +
+	"container_memory_rss, " +
 	"which misses /dev/shm; have it scrape that metric too"
 
 // ErrNoSeries is for a caller that has asked about containers which Prometheus must have seen.
-var ErrNoSeries = errors.New("no series in Prometheus matches our pods; check that it scrapes the kubelets' /metrics/cadvisor, with the labels namespace, pod and container")
+var ErrNoSeries = errors.New("no series in Prometheus matches our pods; check that it scrapes the kubelets' " +
+	"/metrics/cadvisor, with the labels namespace, pod and container")
 
 // Client is safe for concurrent use.
 type Client struct {
@@ -53,7 +55,7 @@ func (c *Client) Believable(peak Peak, ran time.Duration) bool {
 func (c *Client) LongEnough(ran time.Duration) bool { return ran >= c.config.ShortestRun }
 
 // Peaks makes one query, unless a pod has run for days. Batch says how many pods it can be for.
-func (c *Client) Peaks(ctx context.Context, pods []Pod) (map[Container]Peak, error) {
+func (c *Client) Peaks(ctx context.Context, pods []PodPeriod) (map[Container]Peak, error) {
 	peaks := map[Container]Peak{}
 	for end, window := range c.windows(pods) {
 		found, err := c.ask(ctx, c.peaksQuery(pods, window), end)
@@ -116,7 +118,8 @@ func (c *Client) ask(ctx context.Context, query string, at time.Time) (map[Conta
 		if sample == nil || math.IsNaN(float64(sample.Value)) || sample.Value < 0 || sample.Value > 1<<60 {
 			continue
 		}
-		container := Container{string(sample.Metric["namespace"]), string(sample.Metric["pod"]), string(sample.Metric["container"])}
+		container := Container{string(sample.Metric["namespace"]), string(sample.Metric["pod"]),
+			string(sample.Metric["container"])}
 		known, seen := found[container]
 		if !seen {
 			known.seconds = -1

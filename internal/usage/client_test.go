@@ -23,7 +23,9 @@ func answering(t *testing.T, asked *http.Request, series ...string) *usage.Clien
 		var results []string
 		for _, one := range series {
 			part := strings.Fields(one)
-			results = append(results, fmt.Sprintf(`{"metric":{"namespace":"n","container":"c","pod":%q,"unit":%q},"value":[1,%q]}`, part[0], part[1], part[2]))
+			results = append(results,
+				fmt.Sprintf(`{"metric":{"namespace":"n","container":"c","pod":%q,"unit":%q},"value":[1,%q]}`, part[0],
+					part[1], part[2]))
 		}
 		_, _ = fmt.Fprintf(w, `{"status":"success","data":{"resultType":"vector","result":[%s]}}`, strings.Join(results, ","))
 	}))
@@ -39,8 +41,10 @@ func TestOnlySanePeaksWithEnoughSamplesAreBelieved(t *testing.T) {
 	var asked http.Request
 	client := answering(t, &asked,
 		"twice bytes 700", "twice bytes 500", "twice seconds 90", "short bytes 9", "short seconds 20", "untimed bytes 5",
-		"nan bytes NaN", "nan seconds 90", "endless bytes +Inf", "endless seconds 90", "negative bytes -4", "negative seconds 1e300")
-	peaks, err := client.Peaks(t.Context(), []usage.Pod{{Namespace: "n", Name: `a.b"}or{`, From: time.Unix(0, 0), To: time.Unix(3600, 0)}})
+		"nan bytes NaN", "nan seconds 90", "endless bytes +Inf", "endless seconds 90", "negative bytes -4",
+		"negative seconds 1e300")
+	peaks, err := client.Peaks(t.Context(),
+		[]usage.PodPeriod{{Namespace: "n", Name: `a.b"}or{`, From: time.Unix(0, 0), To: time.Unix(3600, 0)}})
 	require.NoError(t, err)
 	believed := map[string]int64{}
 	for container, peak := range peaks {

@@ -20,8 +20,10 @@ const fallbackLabel = "fallback"
 // DefaultQuery is the memory that the kernel cannot reclaim. The working set alone counts files that were read
 // twice, and resident memory alone misses memory-backed volumes. The latter serves where the kubelet is too old
 // for the first term, since it errs low.
-const DefaultQuery = `(container_memory_working_set_bytes{$selector} - container_memory_total_active_file_bytes{$selector})` +
-	` or ignoring (` + fallbackLabel + `) label_replace(container_memory_rss{$selector}, "` + fallbackLabel + `", "rss", "", "")`
+const DefaultQuery = `(container_memory_working_set_bytes{$selector}` +
+	` - container_memory_total_active_file_bytes{$selector})` +
+	` or ignoring (` + fallbackLabel + `) label_replace(container_memory_rss{$selector}, "` + fallbackLabel +
+	`", "rss", "", "")`
 
 // Config says how to ask.
 type Config struct {
@@ -37,12 +39,15 @@ type Config struct {
 
 // NewConfig has the defaults, and no address.
 func NewConfig() Config {
-	return Config{HTTP: promconfig.DefaultHTTPClientConfig, Query: DefaultQuery, ShortestRun: time.Minute, Interval: 15 * time.Second}
+	return Config{
+		HTTP: promconfig.DefaultHTTPClientConfig, Query: DefaultQuery, ShortestRun: time.Minute, Interval: 15 * time.Second,
+	}
 }
 
 // CheckAddress returns an error that gives the fix.
 func CheckAddress(address string) error {
-	if parsed, err := url.Parse(address); err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" {
+	if parsed, err := url.Parse(address); err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") ||
+		parsed.Host == "" {
 		return errors.New("must be a URL such as http://prometheus.monitoring:9090")
 	}
 	return nil

@@ -26,14 +26,14 @@ const (
 	slack = 5 * time.Minute
 )
 
-// Pod is one to ask about. With no Namespace, a query looks in all.
-type Pod struct {
+// PodPeriod is a pod and the time to ask about. With no Namespace, a query looks in all.
+type PodPeriod struct {
 	Namespace, Name string
 	From, To        time.Time
 }
 
 // Batch returns how many of the first pods go into one call of Peaks. That is at least one, if there are any.
-func (c *Client) Batch(pods []Pod) int {
+func (c *Client) Batch(pods []PodPeriod) int {
 	if len(pods) == 0 {
 		return 0
 	}
@@ -60,10 +60,11 @@ func (c *Client) Batch(pods []Pod) int {
 // cost is at least the bytes that one more name adds to a query.
 func (c *Client) cost(name string) int {
 	const presences = 2
-	return (len(strconv.Quote(regexp.QuoteMeta(name))) - len(`""`) + len("|")) * (strings.Count(c.config.Query, selectorMark) + presences)
+	return (len(strconv.Quote(regexp.QuoteMeta(name))) - len(`""`) +
+		len("|")) * (strings.Count(c.config.Query, selectorMark) + presences)
 }
 
-func (p Pod) widened(other Pod) Pod {
+func (p PodPeriod) widened(other PodPeriod) PodPeriod {
 	if other.From.Before(p.From) {
 		p.From = other.From
 	}
@@ -77,7 +78,7 @@ func (p Pod) widened(other Pod) Pod {
 func (c *Client) step() time.Duration { return max(c.config.ShortestRun/6, 100*time.Millisecond) }
 
 // windows yields the end and the length of each query that the pods take, newest first.
-func (c *Client) windows(pods []Pod) iter.Seq2[time.Time, time.Duration] {
+func (c *Client) windows(pods []PodPeriod) iter.Seq2[time.Time, time.Duration] {
 	span := pods[0]
 	for _, pod := range pods {
 		span = span.widened(pod)
@@ -95,14 +96,15 @@ func (c *Client) windows(pods []Pod) iter.Seq2[time.Time, time.Duration] {
 	}
 }
 
-func (c *Client) peaksQuery(pods []Pod, window time.Duration) string {
+func (c *Client) peaksQuery(pods []PodPeriod, window time.Duration) string {
 	var names, namespaces []string
 	for _, pod := range pods {
 		names = append(names, pod.Name)
 		namespaces = append(namespaces, pod.Namespace)
 	}
 	over := func(function, expression string) string {
-		return fmt.Sprintf("%s_over_time((%s)[%dms:%dms])", function, expression, window.Milliseconds(), c.step().Milliseconds())
+		return fmt.Sprintf("%s_over_time((%s)[%dms:%dms])", function, expression, window.Milliseconds(),
+			c.step().Milliseconds())
 	}
 	selector := matcher("pod", names)
 	if !slices.Contains(namespaces, "") {

@@ -73,7 +73,8 @@ func (w wholeAnswers) Do(ctx context.Context, request *http.Request) (*http.Resp
 	return response, body, err
 }
 
-var amazonHost = regexp.MustCompile(`(?:^|\.)aps-workspaces(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.com(?:\.cn)?|api\.aws)$`)
+var amazonHost = regexp.MustCompile(
+	`(?:^|\.)aps-workspaces(?:-fips)?\.([a-z0-9-]+)\.(?:(?:vpce\.)?amazonaws\.com(?:\.cn)?|api\.aws)$`)
 
 // amazonRegion is empty for any other server.
 func amazonRegion(address string) string {
@@ -110,7 +111,8 @@ func signed(next http.RoundTripper, region string) (http.RoundTripper, error) {
 			body, _ = io.ReadAll(request.Body) // It is in memory.
 			request.Body = io.NopCloser(bytes.NewReader(body))
 		}
-		if err := sigV4.SignHTTP(ctx, credentials, request, fmt.Sprintf("%x", sha256.Sum256(body)), "aps", region, time.Now()); err != nil {
+		if err := sigV4.SignHTTP(ctx, credentials, request, fmt.Sprintf("%x", sha256.Sum256(body)), "aps", region,
+			time.Now()); err != nil {
 			return nil, err
 		}
 		return next.RoundTrip(request)

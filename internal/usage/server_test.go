@@ -20,7 +20,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
-var onePod = []usage.Pod{{Name: "p", From: time.Unix(0, 0), To: time.Unix(3600, 0)}}
+var onePod = []usage.PodPeriod{{Name: "p", From: time.Unix(0, 0), To: time.Unix(3600, 0)}}
 
 // serving answers with a peak for onePod. top and labels go into that answer.
 func serving(t *testing.T, top, labels string, edit func(*usage.Config)) (*usage.Client, *[]*http.Request) {
@@ -51,7 +51,8 @@ func TestAPartialAnswerIsAnError(t *testing.T) {
 		client, _ := serving(t, top, "", nil)
 		peaks, peaksErr := client.Peaks(t.Context(), onePod)
 		samples, samplesErr := client.Latest(t.Context(), []string{"n"}, time.Now())
-		assert.Equal(t, []bool{whole, whole, whole, whole}, []bool{len(peaks) > 0, len(samples) > 0, peaksErr == nil, samplesErr == nil}, top)
+		assert.Equal(t, []bool{whole, whole, whole, whole},
+			[]bool{len(peaks) > 0, len(samples) > 0, peaksErr == nil, samplesErr == nil}, top)
 	}
 }
 
@@ -69,12 +70,15 @@ func TestAPeakSaysThatItFellBack(t *testing.T) {
 func TestAQueryHasWhatWasConfiguredAndNoMore(t *testing.T) {
 	client, asked := serving(t, "", "", func(config *usage.Config) {
 		config.Address += "/prometheus"
-		config.HTTP.HTTPHeaders = &promconfig.Headers{Headers: map[string]promconfig.Header{"X-Scope-OrgID": {Values: []string{"team"}}}}
+		config.HTTP.HTTPHeaders = &promconfig.Headers{
+			Headers: map[string]promconfig.Header{"X-Scope-OrgID": {Values: []string{"team"}}},
+		}
 	})
 	_, err := client.Peaks(t.Context(), onePod)
 	require.NoError(t, err)
 	request := (*asked)[0]
-	assert.Equal(t, []string{"/prometheus/api/v1/query", "team", ""}, []string{request.URL.Path, request.Header.Get("X-Scope-OrgID"), request.Header.Get("Authorization")})
+	assert.Equal(t, []string{"/prometheus/api/v1/query", "team", ""},
+		[]string{request.URL.Path, request.Header.Get("X-Scope-OrgID"), request.Header.Get("Authorization")})
 	assert.Len(t, request.Form, 2)
 	assert.Equal(t, "3900", request.Form.Get("time"), "VictoriaMetrics hides the 30 seconds before a query about now")
 }
@@ -106,11 +110,13 @@ func TestAmazonGetsASignedQuery(t *testing.T) {
 
 func TestBatchesAreCutByLengthAndBySpan(t *testing.T) {
 	client, asked := serving(t, "", "", nil)
-	var pods []usage.Pod
+	var pods []usage.PodPeriod
 	var namespaces []string
 	for i := range 1000 {
 		namespaces = append(namespaces, fmt.Sprintf("project-%d-development", i))
-		pods = append(pods, usage.Pod{Namespace: namespaces[i/10], Name: fmt.Sprintf("a.%061d", i), From: time.Unix(0, 0), To: time.Unix(int64(i)*100, 0)})
+		pods = append(pods, usage.PodPeriod{
+			Namespace: namespaces[i/10], Name: fmt.Sprintf("a.%061d", i), From: time.Unix(0, 0), To: time.Unix(int64(i)*100, 0),
+		})
 	}
 	for left := pods; len(left) > 0; left = left[client.Batch(left):] {
 		_, err := client.Peaks(t.Context(), left[:client.Batch(left)])
@@ -123,10 +129,10 @@ func TestBatchesAreCutByLengthAndBySpan(t *testing.T) {
 		assert.LessOrEqual(t, len(request.Form.Get("query")), 16<<10, "VictoriaMetrics refuses more")
 	}
 
-	ran := func(from, hours int64) usage.Pod {
-		return usage.Pod{Name: "p", From: time.Unix(from*3600, 0), To: time.Unix((from+hours)*3600, 0)}
+	ran := func(from, hours int64) usage.PodPeriod {
+		return usage.PodPeriod{Name: "p", From: time.Unix(from*3600, 0), To: time.Unix((from+hours)*3600, 0)}
 	}
-	sparse := []usage.Pod{ran(0, 1), ran(5, 1), ran(24, 1), ran(48, 1)}
+	sparse := []usage.PodPeriod{ran(0, 1), ran(5, 1), ran(24, 1), ran(48, 1)}
 	assert.Equal(t, 2, client.Batch(sparse))
 	assert.Equal(t, 4, client.Batch(slices.Insert(sparse, 0, ran(0, 20))), "a long run needs a long window anyway")
 }
@@ -134,7 +140,7 @@ func TestBatchesAreCutByLengthAndBySpan(t *testing.T) {
 func TestARunOfManyDaysIsAskedForInPartsAtTheUsualStep(t *testing.T) {
 	client, asked := serving(t, "", "", nil)
 	const days = 10 * 24 * 3600
-	_, err := client.Peaks(t.Context(), []usage.Pod{{Name: "p", From: time.Unix(300, 0), To: time.Unix(days, 0)}})
+	_, err := client.Peaks(t.Context(), []usage.PodPeriod{{Name: "p", From: time.Unix(300, 0), To: time.Unix(days, 0)}})
 	require.NoError(t, err)
 	end := int64(days + 300)
 	for _, request := range *asked {

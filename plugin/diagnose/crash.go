@@ -7,8 +7,9 @@ import (
 )
 
 var (
-	jvmPattern = regexp.MustCompile(`^(?:Exception in thread ".*?" |(?:Terminating|Aborting) due to |Exception: |(Caused by: ))?` +
-		`([\pL_][\w$]*(?:\.[\w$]+)+)(?::\s*(.*)| thrown from the UncaughtExceptionHandler.*)?$`)
+	jvmPattern = regexp.MustCompile(
+		`^(?:Exception in thread ".*?" |(?:Terminating|Aborting) due to |Exception: |(Caused by: ))?` +
+			`([\pL_][\w$]*(?:\.[\w$]+)+)(?::\s*(.*)| thrown from the UncaughtExceptionHandler.*)?$`)
 	// Each has the groups of jvmPattern: a mark of an inner exception, the name and the message.
 	nativePatterns = []*regexp.Regexp{
 		regexp.MustCompile(`()terminate called after throwing an instance of '([\w:]*)()`),         // C++
@@ -70,7 +71,8 @@ func behindPrefixes(text string) (found []raised) {
 			flush() // The next member of a group has the same prefix.
 			continue
 		}
-		if match := prefixPattern.FindStringSubmatch(line); match != nil && !slices.Contains(prefixes, match[1]+match[2]) && len(prefixes) < mostRanks {
+		if match := prefixPattern.FindStringSubmatch(line); match != nil && !slices.Contains(prefixes, match[1]+match[2]) &&
+			len(prefixes) < mostRanks {
 			prefix := match[1] + match[2]
 			prefixes = append(prefixes, prefix)
 			streams[prefix] = &strings.Builder{}
@@ -119,7 +121,9 @@ func nativeException(line, previous string) []string {
 	if strings.HasPrefix(line, "at ") && !strings.HasPrefix(previous, "Caused by: ") {
 		return jvmPattern.FindStringSubmatch(strings.TrimPrefix(previous, ": ")) // Py4J writes that.
 	}
-	for _, prefix := range []string{`Exception in thread "`, "Caused by: ", "Terminating due to ", "Aborting due to ", "Exception: java."} {
+	for _, prefix := range []string{
+		`Exception in thread "`, "Caused by: ", "Terminating due to ", "Aborting due to ", "Exception: java.",
+	} {
 		if at := strings.Index(line, prefix); at >= 0 {
 			return jvmPattern.FindStringSubmatch(line[at:])
 		}

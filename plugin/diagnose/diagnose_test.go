@@ -37,7 +37,8 @@ func policyOf(t testing.TB, text string) *idl.Policy {
 func summary(diagnosis Diagnosis) string {
 	var parts []string
 	for _, kill := range diagnosis.Kills {
-		parts = append(parts, strings.TrimSpace(fmt.Sprintf("%s:%s %s", kill.Name, kill.Evidence, idl.FormatMemory(kill.Usage))))
+		parts = append(parts, strings.TrimSpace(fmt.Sprintf("%s:%s %s", kill.Name, kill.Evidence,
+			idl.FormatMemory(kill.Usage))))
 	}
 	if diagnosis.Disrupted {
 		parts = append(parts, "disrupted")
@@ -57,52 +58,78 @@ func TestPodShapes(t *testing.T) {
 	)
 	for name, c := range map[string]struct{ pod, want string }{
 		"eviction before 1.26": {
-			`status: {reason: Evicted, message: "The node was low on resource: memory. Container main was using 2Gi, which exceeds its request of 1Gi. "}`,
-			"main:eviction 2Gi, disrupted",
+			pod:  `status: {reason: Evicted, message: "The node was low on resource: memory. Container main was using 2Gi, which exceeds its request of 1Gi. "}`,
+			want: "main:eviction 2Gi, disrupted",
 		},
 		"eviction of two containers, in the condition alone": {
-			`status: {conditions: [{type: DisruptionTarget, status: "True", message: "The node was low on resource: memory. ` +
+			pod: `status: {conditions: [{type: DisruptionTarget, status: "True", message: "The node was low on resource: memory. ` +
 				`Container main was using 2097152Ki, request is 1Gi. Container proxy was using 134217728, request is 64Mi."}]}`,
-			"proxy:eviction 128Mi, main:eviction 2Gi, disrupted",
+			want: "proxy:eviction 128Mi, main:eviction 2Gi, disrupted",
 		},
 		"eviction within the request": {
-			`status: {reason: Evicted, message: "The node was low on resource: memory. Container main was using 1Mi, request is 1Gi."}`, "disrupted",
+			pod: `status: {reason: Evicted, message: "The node was low on resource: memory. Container main was using 1Mi, request is 1Gi."}`, want: "disrupted",
 		},
-		"eviction that names nobody": {`status: {reason: Evicted, message: "The node was low on resource: memory. "}`, "disrupted"},
-		"refused under pressure":     {`status: {reason: Evicted, message: "Pod The node had condition: [MemoryPressure]. "}`, "disrupted"},
+		"eviction that names nobody": {
+			pod: `status: {reason: Evicted, message: "The node was low on resource: memory. "}`, want: "disrupted",
+		},
+		"refused under pressure": {
+			pod: `status: {reason: Evicted, message: "Pod The node had condition: [MemoryPressure]. "}`, want: "disrupted",
+		},
 		"preempted by the scheduler": {
-			`status: {conditions: [{type: DisruptionTarget, status: "True", reason: PreemptionByScheduler}], containerStatuses: [{name: main, state: ` + bare + `}]}`,
-			"disrupted",
+			pod:  `status: {conditions: [{type: DisruptionTarget, status: "True", reason: PreemptionByScheduler}], containerStatuses: [{name: main, state: ` + bare + `}]}`,
+			want: "disrupted",
 		},
 		"a disruption that was called off": {
-			`status: {conditions: [{type: DisruptionTarget, status: "False"}], containerStatuses: [{name: main, state: ` + killed + `}]}`, "main:oom-killed",
+			pod: `status: {conditions: [{type: DisruptionTarget, status: "False"}], containerStatuses: [{name: main, state: ` +
+				killed + `}]}`, want: "main:oom-killed",
 		},
-		"past its deadline":              {`status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + bare + `}]}`, "disrupted"},
-		"killed, then past its deadline": {`status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + killed + `}]}`, "main:oom-killed, disrupted"},
-		"deleted by hand":                {"metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}\nstatus: {containerStatuses: [{name: main, state: " + bare + "}]}", ""},
+		"past its deadline": {
+			pod: `status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + bare + `}]}`, want: "disrupted",
+		},
+		"killed, then past its deadline": {
+			pod:  `status: {reason: DeadlineExceeded, containerStatuses: [{name: main, state: ` + killed + `}]}`,
+			want: "main:oom-killed, disrupted",
+		},
+		"deleted by hand": {
+			pod: "metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}\nstatus: {containerStatuses: [{name: main, state: " +
+				bare + "}]}", want: "",
+		},
 		"lost by the kubelet": {
-			`status: {containerStatuses: [{name: main, state: {terminated: {reason: ContainerStatusUnknown, exitCode: 137}}}]}`, "",
+			pod: `status: {containerStatuses: [{name: main, state: {terminated: {reason: ContainerStatusUnknown, exitCode: 137}}}]}`, want: "",
 		},
 		"a sidecar's last state": {
-			`status: {initContainerStatuses: [{name: native, state: {running: {}}, lastState: ` + killed + `}], containerStatuses: [{name: main, state: ` + exit1 + `}]}`,
-			"native:oom-killed",
+			pod: `status: {initContainerStatuses: [{name: native, state: {running: {}}, lastState: ` + killed +
+				`}], containerStatuses: [{name: main, state: ` + exit1 + `}]}`,
+			want: "native:oom-killed",
 		},
 		"a sidecar killed at shutdown": {
-			`status: {initContainerStatuses: [{name: native, state: ` + bare + `}], containerStatuses: [{name: main, state: ` + exit1 + `}]}`, "own",
+			pod: `status: {initContainerStatuses: [{name: native, state: ` + bare +
+				`}], containerStatuses: [{name: main, state: ` + exit1 + `}]}`, want: "own",
 		},
-		"both killed":           {`status: {containerStatuses: [{name: main, state: ` + killed + `}, {name: proxy, state: ` + killed + `}]}`, "proxy:oom-killed, main:oom-killed"},
-		"a guess beside a kill": {`status: {containerStatuses: [{name: main, state: ` + bare + `}, {name: proxy, state: ` + killed + `}]}`, "proxy:oom-killed"},
-		"two guesses":           {`status: {containerStatuses: [{name: main, state: ` + bare + `}, {name: proxy, state: ` + bare + `}]}`, "main:sigkill"},
-		"exit 247":              {`status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 247}}}]}`, "main:sigkill"},
+		"both killed": {
+			pod:  `status: {containerStatuses: [{name: main, state: ` + killed + `}, {name: proxy, state: ` + killed + `}]}`,
+			want: "proxy:oom-killed, main:oom-killed",
+		},
+		"a guess beside a kill": {
+			pod:  `status: {containerStatuses: [{name: main, state: ` + bare + `}, {name: proxy, state: ` + killed + `}]}`,
+			want: "proxy:oom-killed",
+		},
+		"two guesses": {
+			pod:  `status: {containerStatuses: [{name: main, state: ` + bare + `}, {name: proxy, state: ` + bare + `}]}`,
+			want: "main:sigkill",
+		},
+		"exit 247": {
+			pod: `status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 247}}}]}`, want: "main:sigkill",
+		},
 		"CRI-O's start kill": {
-			`status: {containerStatuses: [{name: main, state: {waiting: {reason: CreateContainerError, message: "container init was OOM-killed (memory limit too low?)"}}}]}`,
-			"main:start-kill",
+			pod:  `status: {containerStatuses: [{name: main, state: {waiting: {reason: CreateContainerError, message: "container init was OOM-killed (memory limit too low?)"}}}]}`,
+			want: "main:start-kill",
 		},
 		"another start error": {
-			`status: {containerStatuses: [{name: main, state: {terminated: {reason: StartError, exitCode: 128, message: "no such file"}}}]}`, "",
+			pod: `status: {containerStatuses: [{name: main, state: {terminated: {reason: StartError, exitCode: 128, message: "no such file"}}}]}`, want: "",
 		},
 		"a log that talks of kills": {
-			`status: {containerStatuses: [{name: main, state: {terminated: {reason: Error, exitCode: 1, message: "0 jobs were OOM-killed"}}}]}`, "own",
+			pod: `status: {containerStatuses: [{name: main, state: {terminated: {reason: Error, exitCode: 1, message: "0 jobs were OOM-killed"}}}]}`, want: "own",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -114,11 +141,16 @@ func TestPodShapes(t *testing.T) {
 func TestFailedNeverOverturnsASuccess(t *testing.T) {
 	const killed, done = "{terminated: {reason: OOMKilled, exitCode: 137}}", "{terminated: {exitCode: 0}}"
 	for status, want := range map[string]bool{
-		`{phase: Succeeded, initContainerStatuses: [{name: native, state: ` + done + `, lastState: ` + killed + `}]}`:     false,
-		`{phase: Running, containerStatuses: [{name: main, state: ` + done + `}, {name: proxy, state: ` + killed + `}]}`:  false,
-		`{phase: Running, initContainerStatuses: [{name: native, state: ` + killed + `}]}`:                                false,
-		`{phase: Running, containerStatuses: [{name: main, state: ` + killed + `}, {name: proxy, state: {running: {}}}]}`: true,
-		`{phase: Pending, initContainerStatuses: [{name: fetch, state: ` + killed + `}]}`:                                 true,
+		`{phase: Succeeded, initContainerStatuses: [{name: native, state: ` + done + `, lastState: ` + killed +
+			`}]}`: false,
+		`{phase: Running, containerStatuses: [{name: main, state: ` + done + `}, {name: proxy, state: ` + killed +
+			`}]}`: false,
+		`{phase: Running, initContainerStatuses: [{name: native, state: ` + killed +
+			`}]}`: false,
+		`{phase: Running, containerStatuses: [{name: main, state: ` + killed +
+			`}, {name: proxy, state: {running: {}}}]}`: true,
+		`{phase: Pending, initContainerStatuses: [{name: fetch, state: ` + killed +
+			`}]}`: true,
 	} {
 		assert.Equal(t, want, Failed(attemptWith(t, "status: "+status)), status)
 	}
@@ -129,10 +161,13 @@ func TestCombineDistrustsGuessesAboutPeers(t *testing.T) {
 		return Diagnosis{Kills: []Kill{{ID: memory.ContainerID{Group: group}, Name: group, Evidence: evidence}}}
 	}
 	for want, pods := range map[string][]Diagnosis{
-		"worker:oom-killed": {kill("master", Sigkill), {OwnFailure: true}, kill("worker", Eviction), kill("worker", OOMKilled), kill("worker", OOMKilled)},
-		"disrupted":         {kill("master", Sigkill), {OwnFailure: true}, {Disrupted: true}},
-		"master:sigkill":    {kill("master", Sigkill), {OwnFailure: true}},
-		"own":               {{}, {OwnFailure: true}},
+		"worker:oom-killed": {
+			kill("master", Sigkill), {OwnFailure: true}, kill("worker", Eviction), kill("worker", OOMKilled),
+			kill("worker", OOMKilled),
+		},
+		"disrupted":      {kill("master", Sigkill), {OwnFailure: true}, {Disrupted: true}},
+		"master:sigkill": {kill("master", Sigkill), {OwnFailure: true}},
+		"own":            {{}, {OwnFailure: true}},
 	} {
 		assert.Equal(t, want, summary(Combine(pods)))
 	}
@@ -145,14 +180,17 @@ func TestPeak(t *testing.T) {
 		`flyte-oom/peak-bytes=99999999999999999999`:                                       0,
 		`see flyte-oom/peak-bytes=5`:                                                      0,
 	} {
-		attempt := attemptWith(t, `status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 0, message: "`+message+`"}}}]}`)
+		attempt := attemptWith(t,
+			`status: {containerStatuses: [{name: main, state: {terminated: {exitCode: 0, message: "`+message+`"}}}]}`)
 		assert.Equal(t, want, Peak(attempt.Pod, "main"), message)
 	}
 }
 
 func FuzzEvictionMessage(f *testing.F) {
-	f.Add("The node was low on resource: memory. Container main was using 5242880Ki, request is 1Gi, has larger consumption of memory. ")
-	f.Add("The node was low on resource: memory. Container main was using 99999999999999999999999Ei, which exceeds its request of 0.")
+	f.Add("The node was low on resource: memory. Container main was using 5242880Ki, request is 1Gi, has larger " +
+		"consumption of memory. ")
+	f.Add("The node was low on resource: memory. Container main was using 99999999999999999999999Ei, which exceeds its " +
+		"request of 0.")
 	f.Add("The node was low on resource: ephemeral-storage. Container main was using 9Gi, request is 0")
 	attempt := attemptWith(f, "status: {reason: Evicted}")
 	f.Fuzz(func(t *testing.T, message string) {

@@ -13,13 +13,15 @@ const OutOfMemoryCode = "USER:OutOfMemory"
 
 var (
 	// RAPIDS and Arrow raise the built-in classes for device memory too.
-	gpuPattern = regexp.MustCompile(`\b((?i:cuda|gpu|rmm|device memory)|HIP|(cuda|hip)[A-Z]\w+|GPU_\d\w*|cuMem\w+|CU(DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b`)
+	gpuPattern = regexp.MustCompile(`\b((?i:cuda|gpu|rmm|device memory)|HIP|(cuda|hip)[A-Z]\w+|GPU_\d\w*|cuMem\w+` +
+		`|CU(DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b`)
 	// A folder that is called cuda says nothing about which memory ran out.
 	pathPattern        = regexp.MustCompile(`(^|[\s'"(=:])/\S*`)
 	otherSignalPattern = regexp.MustCompile(`\bSIG(SEGV|ABRT|BUS|ILL|FPE|TERM)\b`)
 	// How numpy, Arrow, DuckDB, torch, JAX, R, Go and Rust give the size of an allocation that failed.
-	allocationPattern = regexp.MustCompile(`(?:[Aa]llocate|allocating|alloc of size|allocate (?:data|(?:memory )?block|vector) of size|allocation of) ` +
-		`(\d[\d,]{0,30}(?:\.\d{0,9})?)(?: ?([kKMGTPEZY])(i)?[bB]\b| bytes\b|-byte\b| failed\b)`)
+	allocationPattern = regexp.MustCompile(
+		`(?:[Aa]llocate|allocating|alloc of size|allocate (?:data|(?:memory )?block|vector) of size|allocation of) ` +
+			`(\d[\d,]{0,30}(?:\.\d{0,9})?)(?: ?([kKMGTPEZY])(i)?[bB]\b| bytes\b|-byte\b| failed\b)`)
 )
 
 // matchException returns the first cause that counts as OOM.
@@ -51,8 +53,8 @@ func (r raised) counts(listed []string) bool {
 	if isAboutAGPU(r.message) && (r.is(alsoForGPUs) || !slices.ContainsFunc(listed, r.goesBy)) {
 		return false
 	}
-	_, hopeless := findSaying(noCure, r.site+"\n"+r.text())
-	return !hopeless
+	_, incurable := findSign(noCure, r.site+"\n"+r.text())
+	return !incurable
 }
 
 // text is the exception as it was printed, less the middle of a long message.
@@ -67,7 +69,8 @@ func (r raised) text() string {
 func isAboutAGPU(message string) bool {
 	firstLine, _, _ := strings.Cut(clip(message), "\n")
 	// TensorFlow names the device in what looks like a path.
-	return strings.Contains(firstLine, "device:GPU") || gpuPattern.MatchString(pathPattern.ReplaceAllString(firstLine, " "))
+	return strings.Contains(firstLine, "device:GPU") ||
+		gpuPattern.MatchString(pathPattern.ReplaceAllString(firstLine, " "))
 }
 
 // allocationIn returns the bytes that a failed allocation asked for, or zero.

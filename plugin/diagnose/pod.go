@@ -122,7 +122,7 @@ func isOOMKilled(ended *v1.ContainerStateTerminated) bool {
 }
 
 // These are the words of runc, crun and CRI-O.
-var startKillPattern = regexp.MustCompile(`(?i)OOM[- ]killed|memory limit (could be |is )?too low|memory limit \d+ too low`)
+var startKillPattern = regexp.MustCompile(`(?i)OOM[- ]killed|memory limit (could be |is |\d+ )?too low`)
 
 func kernelEvidence(pod *v1.Pod, status *v1.ContainerStatus) Evidence {
 	if waiting := status.State.Waiting; waiting != nil && startKillPattern.MatchString(waiting.Message) {

@@ -52,7 +52,10 @@ var signs = []sign{
 	{means: lostWorker, class: "TerminatedWorkerError"},
 	{means: lostWorker, class: "WorkerLostError"},
 	{means: lostWorker, words: says(`subprocesses has abruptly died`)},
-	{means: noCure, words: says(`[Pp]arser stack overflow|[/\\]ast\.py", line \d+, in parse$`), note: "the depth of Python's parser"},
+	{
+		means: noCure, words: says(`[Pp]arser stack overflow|[/\\]ast\.py", line \d+, in parse$`),
+		note: "the depth of Python's parser",
+	},
 	{means: noCure, words: says(`write\+execute memory`), note: "a security setting"},
 	{means: noCure, words: says(`can't start new thread`), note: threadLimit},
 
@@ -74,7 +77,10 @@ var signs = []sign{
 	{means: alsoForGPUs, class: "ResourceExhaustedError"},
 	// JAX
 	{means: refusal, words: says(`RESOURCE_EXHAUSTED: Out of memory allocating`)},
-	{means: noCure, words: says(`RESOURCE_EXHAUSTED: Out of memory while trying to allocate`), note: "an accelerator's memory"},
+	{
+		means: noCure, words: says(`RESOURCE_EXHAUSTED: Out of memory while trying to allocate`),
+		note: "an accelerator's memory",
+	},
 	{means: alsoForGPUs, class: "XlaRuntimeError"},
 	{means: alsoForGPUs, class: "JaxRuntimeError"},
 
@@ -93,7 +99,10 @@ var signs = []sign{
 	// .NET
 	{means: refusal, words: says(`System\.OutOfMemoryException|^(Std(Err|Out): )?Out of memory\.$`)},
 	// Go prints its reason before all its stacks, so the end of the log may have only those.
-	{means: refusal, words: says(`runtime: out of memory: cannot allocate|fatal error: (runtime: )?(out of memory|cannot allocate memory)`)},
+	{
+		means: refusal,
+		words: says(`runtime: out of memory: cannot allocate|fatal error: (runtime: )?(out of memory|cannot allocate memory)`),
+	},
 	{means: noCure, words: says(`failed to create new OS thread`), note: threadLimit},
 	{
 		means: optIn, words: says(`^runtime\.goexit\(`),
@@ -102,7 +111,8 @@ var signs = []sign{
 	// The JVM and Node have a heap limit of their own, which may not follow the container's.
 	{
 		means: optIn, words: says(`java\.lang\.OutOfMemoryError`),
-		note: "%s does not count by default, since the program may have a limit of its own; if more memory helps it, set exceptions=%s",
+		note: "%s does not count by default, since the program may have a limit of its own; if more memory helps it, set " +
+			"exceptions=%s",
 	},
 	{means: noCure, words: says(`unable to create (new )?native thread`), note: threadLimit},
 	{means: noCure, words: says(`OutOfMemoryError: Map failed`), note: mappingLimit},
@@ -145,13 +155,13 @@ func (r raised) is(means meaning) bool {
 	})
 }
 
-// saying is a sign that was found in a line.
-type saying struct {
+// match is a sign that was found in a line.
+type match struct {
 	line, words, note string
 }
 
-// findSaying passes over lines about a GPU.
-func findSaying(means meaning, report string) (saying, bool) {
+// findSign passes over lines about a GPU.
+func findSign(means meaning, report string) (match, bool) {
 	for _, s := range signs {
 		if s.means != means || s.words == nil {
 			continue
@@ -160,9 +170,9 @@ func findSaying(means meaning, report string) (saying, bool) {
 			line = strings.TrimSpace(clip(line))
 			if words := s.words.FindString(line); words != "" && (means == lostWorker || means == noCure || !isAboutAGPU(line)) {
 				words = plain(words)
-				return saying{line, words, strings.ReplaceAll(s.note, "%s", words)}, true
+				return match{line, words, strings.ReplaceAll(s.note, "%s", words)}, true
 			}
 		}
 	}
-	return saying{}, false
+	return match{}, false
 }

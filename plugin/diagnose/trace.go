@@ -79,14 +79,14 @@ func (t trace) examine(policy *idl.Policy) Kill {
 	if cause, found := matchException(t.causes, policy.GetExceptions().GetNames()); found {
 		return Kill{Evidence: Exception, Exception: plain(cause.name), Allocation: allocationIn(cause.message)}
 	}
-	if _, hopeless := findSaying(noCure, t.report); hopeless && !unexplainedSigkill(t.pod, t.container, t.status) {
+	if _, incurable := findSign(noCure, t.report); incurable && !unexplainedSigkill(t.pod, t.container, t.status) {
 		return Kill{}
 	}
 	if message, rest, found := t.findMessage(policy.GetMessages().GetValues()); found {
 		line, _, _ := strings.Cut(clip(rest), "\n")
 		return Kill{Evidence: Message, Exception: plain(message), Allocation: allocationIn(line)}
 	}
-	if said, found := findSaying(refusal, t.localReport); found && !t.hasExitCodeIn(policy) {
+	if said, found := findSign(refusal, t.localReport); found && !t.hasExitCodeIn(policy) {
 		return Kill{Evidence: Refusal, Exception: said.words, Allocation: allocationIn(said.line)}
 	}
 	// A SIGKILL stays a guess even if the policy lists its code, since a probe or a drain sends it too.
@@ -100,7 +100,7 @@ func (t trace) examine(policy *idl.Policy) Kill {
 }
 
 func (t trace) lostAChild() bool {
-	_, said := findSaying(lostWorker, t.ownLines)
+	_, said := findSign(lostWorker, t.ownLines)
 	// A pool knows only that a worker is gone. A crash in that worker would look the same.
 	return said || t.tellsOfSigkill() || slices.ContainsFunc(t.causes, raised.isLostWorker)
 }
@@ -151,7 +151,8 @@ func (t trace) exitCode() int {
 	}
 	// The kubelet ends a native sidecar and a deleted pod by a signal, and makes up a code for a container that it lost.
 	ended := lastFailure(t.status)
-	if ended == nil || isNativeSidecar(t.container) || t.pod.DeletionTimestamp != nil || ended.Reason == "ContainerStatusUnknown" || failedToStart(ended) {
+	if ended == nil || isNativeSidecar(t.container) || t.pod.DeletionTimestamp != nil ||
+		ended.Reason == "ContainerStatusUnknown" || failedToStart(ended) {
 		return 0
 	}
 	return int(ended.ExitCode)
@@ -164,10 +165,10 @@ func (t trace) hasExitCodeIn(policy *idl.Policy) bool {
 
 // hint says why a likely sign of an OOM does not count, or returns "".
 func (t trace) hint() string {
-	if said, found := findSaying(noCure, t.report); found {
+	if said, found := findSign(noCure, t.report); found {
 		return "the error is about " + said.note + ", which a larger container does not cure"
 	}
-	said, _ := findSaying(optIn, t.report)
+	said, _ := findSign(optIn, t.report)
 	return said.note
 }
 

@@ -24,33 +24,77 @@ func errorFile(trace, summary string) string {
 }
 
 var errorFiles = map[string]struct{ text, want string }{
-	"a cause of a cause":              {errorFile(frames+"MemoryError"+cause+frames+"A: a"+cause+frames+"B: b", "B: b"), "MemoryError"},
-	"a cause of a handled error":      {errorFile(frames+"MemoryError"+cause+frames+"A: a"+handling+frames+"B: b", "B: b"), ""},
-	"a cause that was never raised":   {errorFile("MemoryError: no"+cause+frames+"B: b", "B: b"), "MemoryError"},
-	"a name in the source line":       {errorFile(frames+"ValueError: no", "ValueError: no"), ""},
-	"a name on a line of the message": {errorFile(frames+"ValueError: one of\nMemoryError", "ValueError: one of\nMemoryError"), ""},
-	"a traceback in the message":      {errorFile(frames+"ValueError: child said\n"+frames+"MemoryError", "ValueError: child said"), ""},
-	"a chain in the message":          {errorFile(frames+"ValueError: child said\n"+frames+"A"+handling+frames+"MemoryError", "ValueError: child said"), ""},
-	"a longer name":                   {errorFile(frames+"app.NotAMemoryError: no", "NotAMemoryError: no"), ""},
-	"PyCUDA's class":                  {errorFile(frames+"pycuda._driver.MemoryError: out of memory", "MemoryError: out of memory"), ""},
-	"RAPIDS":                          {errorFile(frames+"MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm", "MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm"), ""},
-	"CuPy":                            {errorFile(frames+"cupy.cuda.memory.OutOfMemoryError: Out of memory", "OutOfMemoryError: Out of memory"), ""},
-	"a listed name in a module":       {errorFile(frames+"app.t.<locals>.TooBig: no", "TooBig: no"), "app.t.<locals>.TooBig"},
-	"CRLF":                            {strings.ReplaceAll(errorFile(frames+"MemoryError", "MemoryError: "), "\n", "\r\n"), "MemoryError"},
-	"an older flytekit":               {"Traceback (most recent call last):\n\n      File \"t.py\", line 1, in t\n        x()\n\nMessage:\n\n    MemoryError: \n\nUser error.", "MemoryError"},
-	"a trace that lost its middle":    {errorFile("Traceback (most rec ... ", "MemoryError: "), "MemoryError"},
-	"no layout":                       {"MemoryError: cannot allocate", "MemoryError"},
+	"a cause of a cause": {
+		text: errorFile(frames+"MemoryError"+cause+frames+"A: a"+cause+frames+"B: b", "B: b"), want: "MemoryError",
+	},
+	"a cause of a handled error": {
+		text: errorFile(frames+"MemoryError"+cause+frames+"A: a"+handling+frames+"B: b", "B: b"), want: "",
+	},
+	"a cause that was never raised": {
+		text: errorFile("MemoryError: no"+cause+frames+"B: b", "B: b"), want: "MemoryError",
+	},
+	"a name in the source line": {text: errorFile(frames+"ValueError: no", "ValueError: no"), want: ""},
+	"a name on a line of the message": {
+		text: errorFile(frames+"ValueError: one of\nMemoryError", "ValueError: one of\nMemoryError"), want: "",
+	},
+	"a traceback in the message": {
+		text: errorFile(frames+"ValueError: child said\n"+frames+"MemoryError", "ValueError: child said"), want: "",
+	},
+	"a chain in the message": {
+		text: errorFile(frames+"ValueError: child said\n"+frames+"A"+handling+frames+"MemoryError", "ValueError: child said"),
+		want: "",
+	},
+	"a longer name": {
+		text: errorFile(frames+"app.NotAMemoryError: no", "NotAMemoryError: no"), want: "",
+	},
+	"PyCUDA's class": {
+		text: errorFile(frames+"pycuda._driver.MemoryError: out of memory", "MemoryError: out of memory"), want: "",
+	},
+	"RAPIDS": {
+		text: errorFile(frames+"MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm",
+			"MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm"), want: "",
+	},
+	"CuPy": {
+		text: errorFile(frames+"cupy.cuda.memory.OutOfMemoryError: Out of memory", "OutOfMemoryError: Out of memory"),
+		want: "",
+	},
+	"a listed name in a module": {
+		text: errorFile(frames+"app.t.<locals>.TooBig: no", "TooBig: no"), want: "app.t.<locals>.TooBig",
+	},
+	"CRLF": {
+		text: strings.ReplaceAll(errorFile(frames+"MemoryError", "MemoryError: "), "\n", "\r\n"), want: "MemoryError",
+	},
+	"an older flytekit": {
+		text: "Traceback (most recent call last):\n\n      File \"t.py\", line 1, in t\n        x()\n\nMessage:\n\n    " +
+			"MemoryError: \n\nUser error.", want: "MemoryError",
+	},
+	"a trace that lost its middle": {text: errorFile("Traceback (most rec ... ", "MemoryError: "), want: "MemoryError"},
+	"no layout":                    {text: "MemoryError: cannot allocate", want: "MemoryError"},
 }
 
 var logs = map[string]struct{ text, want string }{
-	"Python":                     {"loading\n" + frames + "MemoryError\n", "MemoryError"},
-	"Python, cut short":          {"ne 3, in f\n    g()\n  File \"t.py\", line 9, in g\n    x()\nMemoryError\nbye\n", "MemoryError"},
-	"an earlier, separate one":   {frames + "MemoryError\nretrying\n" + frames + "KeyError: 1\n", ""},
-	"a JVM cause":                {"Exception in thread \"main\" java.lang.RuntimeException: x\n\tat A.a(A.java:1)\nCaused by: java.lang.OutOfMemoryError: heap\n\tat B.b(B.java:1)\n\t... 3 more\n", "java.lang.OutOfMemoryError"},
-	"a logged JVM exception":     {"ERROR failed\njava.lang.OutOfMemoryError: heap\n\tat B.b(B.java:1)\n\tat A.a(A.java:1)\n", "java.lang.OutOfMemoryError"},
-	"a mention in a JVM message": {"Exception in thread \"main\" java.io.IOException: not java.lang.OutOfMemoryError\n\tat A.a(A.java:1)\n", ""},
-	"C++":                        {"terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc\n", "std::bad_alloc"},
-	"a mention":                  {"hint: catch MemoryError\n", ""},
+	"Python": {text: "loading\n" + frames + "MemoryError\n", want: "MemoryError"},
+	"Python, cut short": {
+		text: "ne 3, in f\n    g()\n  File \"t.py\", line 9, in g\n    x()\nMemoryError\nbye\n", want: "MemoryError",
+	},
+	"an earlier, separate one": {text: frames + "MemoryError\nretrying\n" + frames + "KeyError: 1\n", want: ""},
+	"a JVM cause": {
+		text: "Exception in thread \"main\" java.lang.RuntimeException: x\n\tat A.a(A.java:1)\nCaused by: " +
+			"java.lang.OutOfMemoryError: heap\n\tat B.b(B.java:1)\n\t... 3 more\n", want: "java.lang.OutOfMemoryError",
+	},
+	"a logged JVM exception": {
+		text: "ERROR failed\njava.lang.OutOfMemoryError: heap\n\tat B.b(B.java:1)\n\tat A.a(A.java:1)\n",
+		want: "java.lang.OutOfMemoryError",
+	},
+	"a mention in a JVM message": {
+		text: "Exception in thread \"main\" java.io.IOException: not java.lang.OutOfMemoryError\n\tat A.a(A.java:1)\n",
+		want: "",
+	},
+	"C++": {
+		text: "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc\n",
+		want: "std::bad_alloc",
+	},
+	"a mention": {text: "hint: catch MemoryError\n", want: ""},
 }
 
 var listed = []string{"TooBig", "java.lang.OutOfMemoryError", "std::bad_alloc"}
@@ -77,7 +121,8 @@ func TestKilledChildren(t *testing.T) {
 		"subprocess.CalledProcessError: Command 'x' died with <Signals.SIGTERM: 15>.":                    false,
 		"subprocess.CalledProcessError: Command '['kill', '-SIGKILL']' returned non-zero exit status 1.": false,
 	} {
-		assert.Equal(t, want, summary(Diagnose(failedWith(t, "", frames+exception+"\n"), policyOf(t, "sigkill=true"))) == "main:sigkill", exception)
+		assert.Equal(t, want, summary(Diagnose(failedWith(t, "", frames+exception+"\n"),
+			policyOf(t, "sigkill=true"))) == "main:sigkill", exception)
 	}
 }
 
@@ -109,7 +154,11 @@ func FuzzTraceback(f *testing.F) {
 // BenchmarkTraceback shows linear time: the bytes per second do not fall with the size.
 func BenchmarkTraceback(b *testing.B) {
 	policy := policyOf(b, "sigkill=true,messages=no room|heap out of memory,exit-codes=134")
-	for shape, unit := range map[string]string{"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x", "ranks": "[rank0]:   File \"t.py\", line 1, in t\n[rank1]: A: out of memory\n", "wrapper": "\x1b[0m\tat A.a(A.java:1)\nE   Traceback (most recent call last)\n"} {
+	for shape, unit := range map[string]string{
+		"chain": frames + "A: a" + cause, "message": "a line of a long message\n", "line": "x",
+		"ranks":   "[rank0]:   File \"t.py\", line 1, in t\n[rank1]: A: out of memory\n",
+		"wrapper": "\x1b[0m\tat A.a(A.java:1)\nE   Traceback (most recent call last)\n",
+	} {
 		for _, megabytes := range []int{1, 10} {
 			attempt := attemptWith(b, "")
 			body := errorFile(frames+"A: a\n"+strings.Repeat(unit, megabytes<<20/len(unit)), "A: a")

@@ -12,7 +12,8 @@ import (
 //
 // No value is raised past conf.Limit, none falls below the declared one unless conf allows that, and
 // the request never passes the limit. Applying twice gives the same result as once.
-func ApplyToResources(conf plugin.OnOOMConf, id plugin.ContainerID, declared v1.ResourceRequirements) v1.ResourceRequirements {
+func ApplyToResources(conf plugin.OnOOMConf, id plugin.ContainerID,
+	declared v1.ResourceRequirements) v1.ResourceRequirements {
 	ceiling := idl.QuantityBytes(conf.Limit.DeepCopy())
 	return memory.Change{Sizes: conf.Sizes, Ceiling: ceiling, MayLower: conf.AllowBelowDeclared}.Resources(id, declared)
 }

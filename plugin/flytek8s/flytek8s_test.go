@@ -23,18 +23,18 @@ func TestMultiplyQuantity(t *testing.T) {
 		factor float32
 		want   string
 	}{
-		{"100Mi", 1.2, "120Mi"},
-		{"1000Mi", 1.1, "1100Mi"},
-		{"1Gi", 1.2, "1229Mi"},
-		{"1.5Gi", 2, "3Gi"},
-		{"1G", 2, "1908Mi"},
-		{"100m", 2, "1Mi"},
-		{"1Mi", 1.0000001, "2Mi"},
-		{"7Ei", 10, saturated},
-		{"1e30", 2, saturated},
-		{"1Gi", float32(math.Inf(1)), saturated},
-		{"1Gi", float32(math.NaN()), "0"},
-		{"-1Gi", 2, "0"},
+		{memory: "100Mi", factor: 1.2, want: "120Mi"},
+		{memory: "1000Mi", factor: 1.1, want: "1100Mi"},
+		{memory: "1Gi", factor: 1.2, want: "1229Mi"},
+		{memory: "1.5Gi", factor: 2, want: "3Gi"},
+		{memory: "1G", factor: 2, want: "1908Mi"},
+		{memory: "100m", factor: 2, want: "1Mi"},
+		{memory: "1Mi", factor: 1.0000001, want: "2Mi"},
+		{memory: "7Ei", factor: 10, want: saturated},
+		{memory: "1e30", factor: 2, want: saturated},
+		{memory: "1Gi", factor: float32(math.Inf(1)), want: saturated},
+		{memory: "1Gi", factor: float32(math.NaN()), want: "0"},
+		{memory: "-1Gi", factor: 2, want: "0"},
 	} {
 		memory := resource.MustParse(c.memory)
 		got := flytek8s.MultiplyQuantity(memory, c.factor)
@@ -95,6 +95,7 @@ func TestApplyHoldsAnySizesToTheBounds(t *testing.T) {
 		require.LessOrEqual(t, max(after.Request, after.Limit), max(ceiling, before.Bytes()))
 		require.True(t, after.Limit == 0 || after.Request <= after.Limit, "%+v", after)
 		require.True(t, conf.AllowBelowDeclared || (after.Request >= before.Request && after.Limit >= before.Limit))
-		require.Equal(t, after, plugin.SizeOf(flytek8s.ApplyToResources(conf, plugin.ContainerID{}, applied)), "%+v from %+v", conf, before)
+		require.Equal(t, after, plugin.SizeOf(flytek8s.ApplyToResources(conf, plugin.ContainerID{}, applied)), "%+v from %+v",
+			conf, before)
 	}
 }

@@ -34,7 +34,10 @@ func (daskJob) ReplicaGroups(job client.Object) []propeller.ReplicaGroup {
 	return []propeller.ReplicaGroup{
 		{Name: runner, Replicas: 1, Template: &spec.Job.Spec, Primary: runner},
 		{Name: scheduler, Replicas: 1, Template: &spec.Cluster.Spec.Scheduler.Spec, Primary: scheduler},
-		{Name: worker, Replicas: workers.Replicas, Optional: max(workers.Replicas-1, 0), Template: &workers.Spec, Primary: workerContainer},
+		{
+			Name: worker, Replicas: workers.Replicas, Optional: max(workers.Replicas-1, 0), Template: &workers.Spec,
+			Primary: workerContainer,
+		},
 	}
 }
 
@@ -56,7 +59,8 @@ func (daskJob) Blame(message string, _ func(string) string) string {
 	return runner
 }
 
-// Testify is a guess. The nanny kills a worker near its memory limit and leaves no trace, and a crash gives the same error.
+// Testify is a guess. The nanny kills a worker near its memory limit and leaves no trace, and a crash gives the same
+// error.
 func (daskJob) Testify(_ client.Object, message string) (string, diagnose.Evidence) {
 	if killedWorkerPattern.MatchString(message) {
 		return worker, diagnose.LostWorker

@@ -32,10 +32,15 @@ func (rayJob) ReplicaGroups(job client.Object) []propeller.ReplicaGroup {
 	if cluster == nil {
 		return nil
 	}
-	groups := []propeller.ReplicaGroup{{Name: head, Replicas: 1, Template: &cluster.HeadGroupSpec.Template.Spec, Primary: "ray-head"}}
+	groups := []propeller.ReplicaGroup{
+		{Name: head, Replicas: 1, Template: &cluster.HeadGroupSpec.Template.Spec, Primary: "ray-head"},
+	}
 	for i := range cluster.WorkerGroupSpecs {
 		workers := &cluster.WorkerGroupSpecs[i]
-		group := propeller.ReplicaGroup{Name: workers.GroupName, Replicas: int(ptr.Deref(workers.Replicas, 0)), Template: &workers.Template.Spec, Primary: "ray-worker"}
+		group := propeller.ReplicaGroup{
+			Name: workers.GroupName, Replicas: int(ptr.Deref(workers.Replicas, 0)), Template: &workers.Template.Spec,
+			Primary: "ray-worker",
+		}
 		if ptr.Deref(cluster.EnableInTreeAutoscaling, false) {
 			group.Optional = group.Replicas - int(ptr.Deref(workers.MinReplicas, 0))
 		}
@@ -99,7 +104,8 @@ func (rayJob) Restate(job client.Object, group string, declared, granted int64) 
 	if len(fixed) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the start parameter %s of %s stays fixed, since it is no plain number of bytes", strings.Join(fixed, " and "), group)
+	return fmt.Sprintf("the start parameter %s of %s stays fixed, since it is no plain number of bytes",
+		strings.Join(fixed, " and "), group)
 }
 
 func (rayJob) Abstain() string {

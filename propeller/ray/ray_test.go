@@ -33,20 +33,27 @@ func TestAnErrorBlamesTheNodeThatRanOut(t *testing.T) {
 		message := strings.NewReplacer("IP: 127.0.0.1", "IP: fd00::2", "ip=127.0.0.1", "ip=10.0.0.1").Replace(string(content))
 		assert.Equal(t, "workers", rayJob{}.Blame(message, groupAt), path)
 	}
-	assert.Equal(t, "workers", rayJob{}.Blame("ray::outer() (pid=1, ip=10.0.0.1)\nray::inner() (pid=2, ip=fd00::2)\nMemoryError", groupAt))
+	assert.Equal(t, "workers",
+		rayJob{}.Blame("ray::outer() (pid=1, ip=10.0.0.1)\nray::inner() (pid=2, ip=fd00::2)\nMemoryError", groupAt))
 	assert.Equal(t, head, rayJob{}.Blame("MemoryError", groupAt))
 }
 
 func TestStartParametersFollowOrAreSaidToBeFixed(t *testing.T) {
 	cluster := &rayv1.RayClusterSpec{
-		HeadGroupSpec:           rayv1.HeadGroupSpec{RayStartParams: map[string]string{"memory": "$MEMORY", "object-store-memory": "1048576"}},
-		WorkerGroupSpecs:        []rayv1.WorkerGroupSpec{{GroupName: "workers", Replicas: ptr.To[int32](3), MinReplicas: ptr.To[int32](1)}},
+		HeadGroupSpec: rayv1.HeadGroupSpec{
+			RayStartParams: map[string]string{"memory": "$MEMORY", "object-store-memory": "1048576"},
+		},
+		WorkerGroupSpecs: []rayv1.WorkerGroupSpec{
+			{GroupName: "workers", Replicas: ptr.To[int32](3), MinReplicas: ptr.To[int32](1)},
+		},
 		EnableInTreeAutoscaling: ptr.To(true),
 	}
 	job := &rayv1.RayJob{Spec: rayv1.RayJobSpec{RayClusterSpec: cluster}}
 	assert.Empty(t, rayJob{}.Restate(job, "workers", 100, 300))
-	assert.Equal(t, "the start parameter memory of headgroup stays fixed, since it is no plain number of bytes", rayJob{}.Restate(job, head, 100, 300))
-	assert.Equal(t, map[string]string{"memory": "$MEMORY", "object-store-memory": "3145728"}, cluster.HeadGroupSpec.RayStartParams)
+	assert.Equal(t, "the start parameter memory of headgroup stays fixed, since it is no plain number of bytes",
+		rayJob{}.Restate(job, head, 100, 300))
+	assert.Equal(t, map[string]string{"memory": "$MEMORY", "object-store-memory": "3145728"},
+		cluster.HeadGroupSpec.RayStartParams)
 	assert.Equal(t, 2, rayJob{}.ReplicaGroups(job)[1].Optional)
 }
 

@@ -53,23 +53,29 @@ func (c *Cluster) StartGuest(ctx context.Context) (*Guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Guest{cluster: c, kubeletAddress: "127.0.0.1:" + strconv.Itoa(port), certFile: filepath.Join(c.dir, "client.crt"), keyFile: filepath.Join(c.dir, "client.key")}
+	g := &Guest{
+		cluster: c, kubeletAddress: "127.0.0.1:" + strconv.Itoa(port), certFile: filepath.Join(c.dir, "client.crt"),
+		keyFile: filepath.Join(c.dir, "client.key"),
+	}
 	if err := errors.Join(g.writeKubeconfig(), g.writeClientCertificate()); err != nil {
 		return nil, err
 	}
 	scheduler := filepath.Join(c.root, ".tools", "kubernetes", "bin", "kube-scheduler")
-	if _, err := c.StartProcess(filepath.Join(c.dir, "scheduler.log"), scheduler, "--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--secure-port=0"); err != nil {
+	if _, err := c.StartProcess(filepath.Join(c.dir, "scheduler.log"), scheduler, "--kubeconfig", c.Kubeconfig,
+		"--leader-elect=false", "--secure-port=0"); err != nil {
 		return nil, fmt.Errorf("starting the scheduler, which make test-node installs from conda-forge: %w", err)
 	}
 	// The guest mounts the cluster's folder, which holds each site's store.
-	if g.qemu, err = c.StartProcess(filepath.Join(c.dir, "console.log"), filepath.Join(c.root, "e2e", "guest", "boot"), c.dir, server.Port(), strconv.Itoa(port)); err != nil {
+	if g.qemu, err = c.StartProcess(filepath.Join(c.dir, "console.log"), filepath.Join(c.root, "e2e", "guest", "boot"),
+		c.dir, server.Port(), strconv.Itoa(port)); err != nil {
 		return nil, err
 	}
 	if err := g.AwaitCondition(ctx, v1.NodeReady, v1.ConditionTrue); err != nil {
 		return nil, err
 	}
 	// No controller runs that would lift the taint of a new node.
-	_, err = c.Kube.CoreV1().Nodes().Patch(ctx, guestNode, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{})
+	_, err = c.Kube.CoreV1().Nodes().Patch(ctx, guestNode, types.MergePatchType, []byte(`{"spec":{"taints":null}}`),
+		metav1.PatchOptions{})
 	return g, err
 }
 
@@ -88,7 +94,9 @@ func (g *Guest) writeKubeconfig() error {
 func (g *Guest) AwaitCondition(ctx context.Context, kind v1.NodeConditionType, status v1.ConditionStatus) error {
 	err := g.qemu.Await(ctx, func() bool {
 		node, err := g.cluster.Kube.CoreV1().Nodes().Get(ctx, guestNode, metav1.GetOptions{})
-		return err == nil && slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == kind && c.Status == status })
+		return err == nil && slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+			return c.Type == kind && c.Status == status
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("waiting for the guest to have %s=%s: %w", kind, status, err)
@@ -128,7 +136,8 @@ func (g *Guest) Kubeconfig(tokenFile string) (string, error) {
 // Logs is what a container has printed.
 func (g *Guest) Logs(ctx context.Context, namespace, pod, container string) (string, error) {
 	client, err := kubernetes.NewForConfig(&rest.Config{
-		Host: "https://" + g.kubeletAddress, TLSClientConfig: rest.TLSClientConfig{CertFile: g.certFile, KeyFile: g.keyFile, Insecure: true},
+		Host:            "https://" + g.kubeletAddress,
+		TLSClientConfig: rest.TLSClientConfig{CertFile: g.certFile, KeyFile: g.keyFile, Insecure: true},
 	})
 	if err != nil {
 		return "", err
@@ -151,10 +160,13 @@ func (g *Guest) PythonPod(s *Site, container string) v1.PodSpec {
 		return v1.Volume{Name: name, VolumeSource: v1.VolumeSource{HostPath: &v1.HostPathVolumeSource{Path: path}}}
 	}
 	return v1.PodSpec{
-		Volumes: []v1.Volume{hostPath("python", "/opt/python"), hostPath("store", "/share"+strings.TrimPrefix(store, g.cluster.dir))},
+		Volumes: []v1.Volume{hostPath("python", "/opt/python"),
+			hostPath("store", "/share"+strings.TrimPrefix(store, g.cluster.dir))},
 		Containers: []v1.Container{{
 			Name: container, Image: "example/python:1", WorkingDir: store,
-			VolumeMounts: []v1.VolumeMount{{Name: "python", MountPath: "/opt/python", ReadOnly: true}, {Name: "store", MountPath: store}},
+			VolumeMounts: []v1.VolumeMount{
+				{Name: "python", MountPath: "/opt/python", ReadOnly: true}, {Name: "store", MountPath: store},
+			},
 		}},
 	}
 }
@@ -165,7 +177,9 @@ func (g *Guest) writeClientCertificate() error {
 	if err != nil {
 		return err
 	}
-	certificate, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "prometheus", NotBefore: time.Now().Add(-24 * time.Hour)}, key)
+	certificate, err := certutil.NewSelfSignedCACert(certutil.Config{
+		CommonName: "prometheus", NotBefore: time.Now().Add(-24 * time.Hour),
+	}, key)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,8 @@ func (s *Site) Launch(ctx context.Context, run Run) error {
 	_, err := s.Admin.CreateExecution(ctx, &admin.ExecutionCreateRequest{
 		Project: cmp.Or(run.Project, "examples"), Domain: "development", Name: run.Name, Inputs: run.Inputs,
 		Spec: &admin.ExecutionSpec{
-			LaunchPlan: flow.ID(core.ResourceType_LAUNCH_PLAN, run.Name), Annotations: &admin.Annotations{Values: run.Annotations},
+			LaunchPlan:  flow.ID(core.ResourceType_LAUNCH_PLAN, run.Name),
+			Annotations: &admin.Annotations{Values: run.Annotations},
 		},
 	})
 	return err
@@ -59,8 +60,11 @@ func (s *Site) createWorkflow(request *admin.ExecutionCreateRequest) error {
 		return err
 	}
 	s.Admin.Register(run.Name, closure)
-	id := &core.WorkflowExecutionIdentifier{Project: request.GetProject(), Domain: request.GetDomain(), Name: request.GetName()}
-	workflow, err := transformer.BuildFlyteWorkflow(closure, cmp.Or(request.GetInputs(), &core.LiteralMap{}), id, s.Namespace)
+	id := &core.WorkflowExecutionIdentifier{
+		Project: request.GetProject(), Domain: request.GetDomain(), Name: request.GetName(),
+	}
+	workflow, err := transformer.BuildFlyteWorkflow(closure, cmp.Or(request.GetInputs(), &core.LiteralMap{}),
+		id, s.Namespace)
 	if err != nil {
 		return err
 	}
@@ -83,7 +87,8 @@ func (s *Site) createWorkflow(request *admin.ExecutionCreateRequest) error {
 		config.TaskPluginImpls = map[string]v1alpha1.TaskPluginOverride{"container": {PluginIDs: []string{run.Plugin}}}
 	}
 	s.Node.SetScript(id.GetName(), run.Script)
-	_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Create(context.Background(), workflow, metav1.CreateOptions{})
+	_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Create(context.Background(), workflow,
+		metav1.CreateOptions{})
 	return err
 }
 

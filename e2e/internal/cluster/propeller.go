@@ -54,7 +54,8 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 		}
 	}
 	logPath := filepath.Join(s.dir, "propeller.log")
-	if s.Propeller, err = s.StartProcess(logPath, s.Binary(cmp.Or(s.PropellerBinary, "flytepropeller")), "--config", filepath.Join(dir, "*.yaml")); err != nil {
+	if s.Propeller, err = s.StartProcess(logPath, s.Binary(cmp.Or(s.PropellerBinary, "flytepropeller")), "--config",
+		filepath.Join(dir, "*.yaml")); err != nil {
 		return err
 	}
 	return s.Await(ctx, func() bool {
@@ -65,7 +66,8 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 
 // Metrics is propeller's Prometheus page.
 func (s *Site) Metrics(ctx context.Context) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://127.0.0.1:%d/metrics", s.metricsPort), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		fmt.Sprintf("http://127.0.0.1:%d/metrics", s.metricsPort), nil)
 	if err != nil {
 		return "", err
 	}

@@ -34,7 +34,8 @@ type Site struct {
 
 // NewSite makes a site whose task processes get env. Start its propeller next.
 func (c *Cluster) NewSite(ctx context.Context, env ...string) (*Site, error) {
-	namespace, err := c.Kube.CoreV1().Namespaces().Create(ctx, &v1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "flyte-"}}, metav1.CreateOptions{})
+	namespace, err := c.Kube.CoreV1().Namespaces().Create(ctx,
+		&v1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "flyte-"}}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,8 @@ func (c *Cluster) NewSite(ctx context.Context, env ...string) (*Site, error) {
 		return nil, err
 	}
 	s.Admin.Launch = s.createWorkflow
-	env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "TMPDIR=" + s.dir, "AWS_EC2_METADATA_DISABLED=true"}, env...)
+	env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "TMPDIR=" + s.dir,
+		"AWS_EC2_METADATA_DISABLED=true"}, env...)
 	// In this directory, a task can open the store's file:// references as relative paths.
 	if s.Node, err = kubelet.Start(c.Kube, s.Namespace, s.Path(""), env); err != nil {
 		s.Admin.Stop()
@@ -75,7 +77,8 @@ func (s *Site) Stop() {
 func (s *Site) Clear(ctx context.Context) error {
 	return errors.Join(
 		s.Kube.CoreV1().Pods(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
-		s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+		s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
+			metav1.ListOptions{}),
 		os.RemoveAll(s.dir),
 	)
 }

@@ -43,7 +43,8 @@ func step(ctx context.Context, kube client.Client, job *daskv1.DaskJob) error {
 		return errors.Join(errs...)
 	}
 	status := map[v1.PodPhase]daskv1.JobStatus{
-		v1.PodPending: daskv1.DaskJobClusterCreated, v1.PodRunning: daskv1.DaskJobRunning, v1.PodSucceeded: daskv1.DaskJobSuccessful, v1.PodFailed: daskv1.DaskJobFailed,
+		v1.PodPending: daskv1.DaskJobClusterCreated, v1.PodRunning: daskv1.DaskJobRunning,
+		v1.PodSucceeded: daskv1.DaskJobSuccessful, v1.PodFailed: daskv1.DaskJobFailed,
 	}[runner.Status.Phase]
 	if status == job.Status.JobStatus {
 		return nil
@@ -55,7 +56,8 @@ func step(ctx context.Context, kube client.Client, job *daskv1.DaskJob) error {
 			}
 		}
 	}
-	return kube.Status().Patch(ctx, job, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"jobStatus":%q}}`, status)))
+	return kube.Status().Patch(ctx, job,
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"jobStatus":%q}}`, status)))
 }
 
 // podsOf has the runner first.
@@ -63,10 +65,13 @@ func podsOf(job *daskv1.DaskJob) []*v1.Pod {
 	pod := func(suffix, component string, spec v1.PodSpec) *v1.Pod {
 		labels := map[string]string{"dask.org/cluster-name": job.Name, "dask.org/component": component}
 		maps.Copy(labels, job.Labels)
-		return &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + "-" + suffix, Labels: labels}, Spec: spec}
+		return &v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + "-" + suffix, Labels: labels}, Spec: spec,
+		}
 	}
 	cluster := job.Spec.Cluster.Spec
-	pods := []*v1.Pod{pod("runner", "job-runner", job.Spec.Job.Spec), pod("scheduler", "scheduler", cluster.Scheduler.Spec)}
+	pods := []*v1.Pod{pod("runner", "job-runner", job.Spec.Job.Spec),
+		pod("scheduler", "scheduler", cluster.Scheduler.Spec)}
 	for i := range cluster.Worker.Replicas {
 		pods = append(pods, pod(fmt.Sprint("default-worker-", i), "worker", cluster.Worker.Spec))
 	}

@@ -64,6 +64,8 @@ func (t Task) Template() *core.TaskTemplate {
 
 // Resources asks for memory, as both request and limit, and a little CPU.
 func Resources(memory string) *core.Resources {
-	entries := []*core.Resources_ResourceEntry{{Name: core.Resources_MEMORY, Value: memory}, {Name: core.Resources_CPU, Value: "100m"}}
+	entries := []*core.Resources_ResourceEntry{
+		{Name: core.Resources_MEMORY, Value: memory}, {Name: core.Resources_CPU, Value: "100m"},
+	}
 	return &core.Resources{Requests: entries, Limits: entries}
 }

@@ -29,8 +29,13 @@ func (t Task) Step() Step {
 	template := t.Template()
 	return Step{
 		Node: &core.Node{
-			Metadata: &core.NodeMetadata{Name: template.GetId().GetName(), Retries: template.GetMetadata().GetRetries(), Timeout: template.GetMetadata().GetTimeout()},
-			Target:   &core.Node_TaskNode{TaskNode: &core.TaskNode{Reference: &core.TaskNode_ReferenceId{ReferenceId: template.GetId()}}},
+			Metadata: &core.NodeMetadata{
+				Name: template.GetId().GetName(), Retries: template.GetMetadata().GetRetries(),
+				Timeout: template.GetMetadata().GetTimeout(),
+			},
+			Target: &core.Node_TaskNode{
+				TaskNode: &core.TaskNode{Reference: &core.TaskNode_ReferenceId{ReferenceId: template.GetId()}},
+			},
 		},
 		tasks: []*core.TaskTemplate{template},
 	}
@@ -82,9 +87,12 @@ func Map(task Task, size int) Step {
 	step.Node.Id = "element"
 	step.Node = &core.Node{
 		Metadata: &core.NodeMetadata{},
-		Inputs:   []*core.Binding{{Var: "x", Binding: &core.BindingData{Value: &core.BindingData_Collection{Collection: items}}}},
+		Inputs: []*core.Binding{
+			{Var: "x", Binding: &core.BindingData{Value: &core.BindingData_Collection{Collection: items}}},
+		},
 		Target: &core.Node_ArrayNode{ArrayNode: &core.ArrayNode{
-			Node: step.Node, ParallelismOption: &core.ArrayNode_Parallelism{}, SuccessCriteria: &core.ArrayNode_MinSuccessRatio{MinSuccessRatio: 1},
+			Node: step.Node, ParallelismOption: &core.ArrayNode_Parallelism{},
+			SuccessCriteria: &core.ArrayNode_MinSuccessRatio{MinSuccessRatio: 1},
 		}},
 	}
 	return step
@@ -93,12 +101,15 @@ func Map(task Task, size int) Step {
 // If runs the step inside a conditional that is always true.
 func If(step Step) Step {
 	one := &core.Operand{Val: &core.Operand_Primitive{Primitive: constant(1).GetScalar().GetPrimitive()}}
-	condition := &core.BooleanExpression{Expr: &core.BooleanExpression_Comparison{Comparison: &core.ComparisonExpression{LeftValue: one, RightValue: one}}}
+	condition := &core.BooleanExpression{
+		Expr: &core.BooleanExpression_Comparison{Comparison: &core.ComparisonExpression{LeftValue: one, RightValue: one}},
+	}
 	step.Node.Id = "then"
-	step.Node = &core.Node{Metadata: &core.NodeMetadata{}, Target: &core.Node_BranchNode{BranchNode: &core.BranchNode{IfElse: &core.IfElseBlock{
-		Case:    &core.IfBlock{Condition: condition, ThenNode: step.Node},
-		Default: &core.IfElseBlock_Error{Error: &core.Error{Message: "one is not one"}},
-	}}}}
+	step.Node = &core.Node{Metadata: &core.NodeMetadata{},
+		Target: &core.Node_BranchNode{BranchNode: &core.BranchNode{IfElse: &core.IfElseBlock{
+			Case:    &core.IfBlock{Condition: condition, ThenNode: step.Node},
+			Default: &core.IfElseBlock_Error{Error: &core.Error{Message: "one is not one"}},
+		}}}}
 	return step
 }
 
@@ -110,7 +121,9 @@ func constant(value int) *core.BindingData {
 func (w Workflow) Compile() (*core.CompiledWorkflowClosure, error) {
 	var tasks []*core.CompiledTask
 	for _, template := range w.Tasks {
-		if slices.ContainsFunc(tasks, func(known *core.CompiledTask) bool { return proto.Equal(known.GetTemplate().GetId(), template.GetId()) }) {
+		if slices.ContainsFunc(tasks, func(known *core.CompiledTask) bool {
+			return proto.Equal(known.GetTemplate().GetId(), template.GetId())
+		}) {
 			continue
 		}
 		task, err := compiler.CompileTask(proto.CloneOf(template))

@@ -17,7 +17,8 @@ type Metrics struct {
 func newMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
 	gauge := func(name string) *prometheus.GaugeVec {
-		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "container_memory_" + name}, []string{"namespace", "pod", "container"})
+		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "container_memory_" + name},
+			[]string{"namespace", "pod", "container"})
 		registry.MustRegister(vector)
 		return vector
 	}

@@ -13,7 +13,8 @@ const smallestSandbox = 5 << 20
 // run takes a pod through its init containers, then its containers, and reports each change. It does not
 // restart containers, so tests script the pods that have a native sidecar.
 func (n *Node) run(ctx context.Context, pod *v1.Pod) {
-	if limit := limitOf(pod, &pod.Spec.Containers[0]); len(pod.Spec.Containers) == 1 && limit > 0 && limit < smallestSandbox {
+	if limit := limitOf(pod, &pod.Spec.Containers[0]); len(pod.Spec.Containers) == 1 && limit > 0 &&
+		limit < smallestSandbox {
 		n.report(ctx, pod, Creating(pod))
 		return
 	}

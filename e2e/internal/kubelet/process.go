@@ -33,7 +33,8 @@ func (n *Node) execute(ctx context.Context, pod *v1.Pod, container *v1.Container
 	return ended
 }
 
-func (n *Node) supervise(ctx context.Context, pod *v1.Pod, container *v1.Container, ended *v1.ContainerStateTerminated) error {
+func (n *Node) supervise(ctx context.Context, pod *v1.Pod, container *v1.Container,
+	ended *v1.ContainerStateTerminated) error {
 	argv := slices.Concat(container.Command, container.Args)
 	if len(argv) == 0 {
 		return errors.New("the container has no command, and this node has no images")
@@ -75,7 +76,8 @@ func (n *Node) supervise(ctx context.Context, pod *v1.Pod, container *v1.Contain
 		ended.Reason = "Error"
 	}
 	written, err := os.ReadFile(message.Name())
-	if len(written) == 0 && ended.ExitCode != 0 && container.TerminationMessagePolicy == v1.TerminationMessageFallbackToLogsOnError {
+	if len(written) == 0 && ended.ExitCode != 0 &&
+		container.TerminationMessagePolicy == v1.TerminationMessageFallbackToLogsOnError {
 		written = output.Bytes()[max(output.Len()-logTailBytes, 0):]
 	}
 	ended.Message = string(written)

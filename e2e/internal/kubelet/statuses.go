@@ -20,7 +20,8 @@ func Running(pod *v1.Pod) *v1.PodStatus {
 	}
 	for _, container := range pod.Spec.Containers {
 		status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{
-			Name: container.Name, State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}}, Resources: container.Resources.DeepCopy(),
+			Name: container.Name, State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}},
+			Resources: container.Resources.DeepCopy(),
 		})
 	}
 	return status
@@ -28,7 +29,9 @@ func Running(pod *v1.Pod) *v1.PodStatus {
 
 func terminated(code int32, reason string) v1.ContainerState {
 	now := metav1.Now()
-	return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: now, FinishedAt: now}}
+	return v1.ContainerState{
+		Terminated: &v1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: now, FinishedAt: now},
+	}
 }
 
 // Ended is the status of a pod in which one container ended as given, and the others cleanly.
@@ -70,12 +73,16 @@ func Preempted(pod *v1.Pod) *v1.PodStatus {
 func Evicted(usage string) Script {
 	return func(pod *v1.Pod) *v1.PodStatus {
 		victim, status := pod.Spec.Containers[0], &v1.PodStatus{Phase: v1.PodFailed, Reason: "Evicted"}
-		status.Message = fmt.Sprintf("The node was low on resource: memory. Container %s was using %s, request is %s, has larger consumption of memory. ",
+		status.Message = fmt.Sprintf("The node was low on resource: memory. Container %s was using %s, request is %s, has "+
+			"larger consumption of memory. ",
 			victim.Name, usage, victim.Resources.Requests.Memory())
-		status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "TerminationByKubelet", Message: status.Message}}
+		status.Conditions = []v1.PodCondition{
+			{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: "TerminationByKubelet", Message: status.Message},
+		}
 		lost := v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 137, Reason: "ContainerStatusUnknown"}}
 		for _, container := range pod.Spec.Containers {
-			status.ContainerStatuses = append(status.ContainerStatuses, v1.ContainerStatus{Name: container.Name, State: lost, LastTerminationState: lost, RestartCount: 1})
+			status.ContainerStatuses = append(status.ContainerStatuses,
+				v1.ContainerStatus{Name: container.Name, State: lost, LastTerminationState: lost, RestartCount: 1})
 		}
 		return status
 	}

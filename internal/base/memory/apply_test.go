@@ -21,7 +21,9 @@ func TestAPodsOwnResourcesRiseWithItsContainers(t *testing.T) {
 		return &v1.PodSpec{
 			Resources:      &podLevel,
 			InitContainers: []v1.Container{{Name: "fetch", Resources: requirements(fetch)}},
-			Containers:     []v1.Container{{Name: "proxy", Resources: requirements(both(64))}, {Name: "main", Resources: requirements(main)}},
+			Containers: []v1.Container{
+				{Name: "proxy", Resources: requirements(both(64))}, {Name: "main", Resources: requirements(main)},
+			},
 		}
 	}
 	change := Change{Sizes: Sizes{

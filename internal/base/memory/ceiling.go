@@ -29,7 +29,8 @@ type Ceiling struct {
 // hardest to raise, since raising the other would not help.
 func LowestCeiling(policy, operator, platform int64) Ceiling {
 	lowest := Ceiling{Bytes: math.MaxInt64}
-	for _, c := range []Ceiling{{policy, PolicyCeiling, ""}, {operator, OperatorCeiling, ""}, {platform, PlatformCeiling, ""}} {
+	for _, c := range []Ceiling{{policy, PolicyCeiling, ""}, {operator, OperatorCeiling, ""},
+		{platform, PlatformCeiling, ""}} {
 		if c.Bytes > 0 && c.Bytes <= lowest.Bytes {
 			lowest = c
 		}
@@ -63,7 +64,8 @@ func (c Ceiling) Remedy() string {
 	case OperatorCeiling:
 		return "ask an operator to raise plugins.oom.max-memory in propeller's config"
 	case PlatformCeiling:
-		return "ask an operator to raise task_resources.limits.memory in flyteadmin's config, or the project's task resource attributes"
+		return "ask an operator to raise task_resources.limits.memory in flyteadmin's config, or the project's task " +
+			"resource attributes"
 	default:
 		return "use less memory"
 	}

@@ -28,8 +28,8 @@ func (s Sizes) With(id ContainerID, size Size) Sizes {
 	return changed
 }
 
-// Under returns a copy with the sizes of top in place of its own.
-func (s Sizes) Under(top Sizes) Sizes {
+// OverriddenBy returns a copy with the sizes of top in place of its own.
+func (s Sizes) OverriddenBy(top Sizes) Sizes {
 	merged := make(Sizes, len(s)+len(top))
 	maps.Copy(merged, s)
 	maps.Copy(merged, top)

@@ -73,7 +73,8 @@ func baseOfLine(pairs []pair) (base float64, explains bool) {
 		inputs, needs, both = inputs+x*x, needs+y*y, both+x*y
 	}
 	const rounding = 1e-12
-	if len(pairs) < leastPairs || !(inputs > rounding && needs > rounding && both >= leastCorrelation*math.Sqrt(inputs*needs)) {
+	if len(pairs) < leastPairs ||
+		!(inputs > rounding && needs > rounding && both >= leastCorrelation*math.Sqrt(inputs*needs)) {
 		return 0, false
 	}
 	base = max(meanInput*(inputs/both-1), 0)

@@ -80,7 +80,8 @@ func withoutRunaway(history []Observation) []Observation {
 	if !slices.ContainsFunc(history, Observation.hasPeak) {
 		return withoutLeak(history, usual)
 	}
-	// One run's attempts can lie among those of others. It shows as kills at rising sizes, and then at most one success.
+	// One run's attempts can be interleaved with those of others. It appears as kills at rising sizes, and then at most
+	// one success.
 	var last Observation
 	var calm int
 	var largestInput float64

@@ -12,7 +12,7 @@ import (
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
 )
 
-// The rule works in whole Mi. docs/concepts/learning.md states it in words.
+// The rule works in whole Mi. docs/contributing/methods.md states it in words.
 const (
 	peakWindow      = 30
 	defaultHeadroom = 3
@@ -46,7 +46,8 @@ func Enabled(policy *idl.Policy) bool { return policy.GetLearn() > flyteoomv1.Le
 // For applies a policy to the history of a task that declares the given bytes.
 func For(policy *idl.Policy, declared int64, history History) Learner {
 	learner := Learner{
-		Declared: declared, Fit: policy.GetLearn() == flyteoomv1.Learn_LEARN_FIT, History: history.Observations, Input: history.Input.Amount,
+		Declared: declared, Fit: policy.GetLearn() == flyteoomv1.Learn_LEARN_FIT, History: history.Observations,
+		Input: history.Input.Amount,
 	}
 	if policy != nil {
 		learner.Headroom = policy.Headroom
@@ -102,7 +103,7 @@ func (l Learner) outgrewDeclared() bool {
 	return slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Killed || o.Size > l.Declared })
 }
 
-// estimate is a size and what it goes by. Its bytes are zero if the history says nothing.
+// estimate is a size and the figures that it comes from. Its bytes are zero if the history says nothing.
 type estimate struct {
 	bytes int64
 	// need and kill are in Mi.
@@ -167,9 +168,9 @@ func margin(peaks []int64) int64 {
 	return int64(2*float64(spread)/math.Sqrt(count)+0.1*float64(highest)/count) + min(spread, 2*padding)
 }
 
-// most keeps a task that fills whatever it gets from raising its own size. That takes a kill, or a larger input.
+// most bounds a start, so that a task that fills any limit cannot raise its own. Only a kill or a larger input does.
 func (l Learner) most(e estimate) int64 {
-	// unprompted is the largest size that learning cannot have chosen by a peak.
+	// unprompted is the largest size that no peak has caused: the declared one, or twice a kill.
 	unprompted, worked, filled := mebibytes(l.Declared), int64(0), int64(0)
 	for _, o := range l.History {
 		switch size := mebibytes(o.Size); {
@@ -188,7 +189,7 @@ func (l Learner) most(e estimate) int64 {
 	return int64(float64(max(l.withHeadroom(unprompted), worked)) * e.beyond)
 }
 
-// partOfTheWay keeps a size nearer to the declared one while few peaks stand behind it.
+// partOfTheWay keeps a size nearer to the declared one while few peaks are known.
 func partOfTheWay(size, declared, peaks int64) int64 {
 	if size >= declared || peaks > firstRuns {
 		return size
@@ -236,7 +237,7 @@ func (l Learner) ExpectedPeak() int64 {
 	return toBytes(percent(l.estimate(false).need, noisePercent))
 }
 
-// Grounds says what Start goes by, such as "a peak of 300Mi". input is the caller's words for Input.
+// Grounds says what Start is based on, such as "a peak of 300Mi". input is the caller's words for Input.
 func (l Learner) Grounds(input string) string {
 	l.History = withoutRunaway(l.History)
 	switch e := l.estimate(true); {
@@ -247,7 +248,8 @@ func (l Learner) Grounds(input string) string {
 	case e.need > 0:
 		highest := l.History[slices.IndexFunc(l.History, func(o Observation) bool { return o.need() == e.need })]
 		if highest.Sampled {
-			return fmt.Sprintf("a sampled peak of %s, plus %d%% for what samples miss", idl.FormatMemory(toBytes(mebibytes(highest.Peak))), sampledPercent-100)
+			return fmt.Sprintf("a sampled peak of %s, plus %d%% for what samples miss",
+				idl.FormatMemory(toBytes(mebibytes(highest.Peak))), sampledPercent-100)
 		}
 		return "a peak of " + idl.FormatMemory(toBytes(e.need))
 	default:

@@ -78,7 +78,8 @@ func TestAnyHistoryGivesASaneStart(t *testing.T) {
 		learner := learn.Learner{Declared: anyBytes()/2 + 1, Fit: random.IntN(2) == 0, Input: anyInput()}
 		for range random.IntN(12) {
 			outcome := []learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect}[random.IntN(3)]
-			learner.History = append(learner.History, learn.Observation{Outcome: outcome, Size: anyBytes(), Peak: anyBytes() * random.Int64N(2), Input: anyInput()})
+			learner.History = append(learner.History,
+				learn.Observation{Outcome: outcome, Size: anyBytes(), Peak: anyBytes() * random.Int64N(2), Input: anyInput()})
 		}
 		start := learner.Start()
 		require.GreaterOrEqual(t, start, min(learner.Declared, 64*idl.Mi), "%+v", learner)

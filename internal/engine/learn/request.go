@@ -21,7 +21,7 @@ const (
 type Request struct {
 	// Bytes is zero with no peaks.
 	Bytes int64
-	// Peaks is how many it rests on, and Typical the one that it goes by.
+	// Peaks is how many peaks it is based on, and Typical the one that it follows.
 	Peaks   int
 	Typical int64
 	// FollowsInput means that Typical is forecast from this run's input.

@@ -39,31 +39,45 @@ func TestAStartFollowsTheInputWhereThatExplainsThePeaks(t *testing.T) {
 		want    int64
 		grounds string
 	}{
-		"a small input":             {line, 2, 238, "the input"},
-		"ten times the largest":     {line, 100, 5285, "the input"},
-		"at most 16 times the peak": {line, 1e9, 9920, "the input"},
-		"an unknown input":          {line, 0, 860, "a peak of 600Mi"},
-		"too few runs":              {line[:2], 100, 491, "a peak of 200Mi"},
-		"an unrelated input":        {runsOn(10, func(input int64) int64 { return 500 + 100*(input%2) }), 100, 765, "a peak of 600Mi"},
-		"a plateau":                 {runsOn(30, func(input int64) int64 { return min(100*input, 1000) }), 300, 1062, "the input"},
-		"a kill at a larger input":  {append(slices.Clip(line), learn.Observation{Outcome: learn.Killed, Size: 2 << 30, Input: 50}), 2, 238, "the input"},
+		"a small input":             {history: line, input: 2, want: 238, grounds: "the input"},
+		"ten times the largest":     {history: line, input: 100, want: 5285, grounds: "the input"},
+		"at most 16 times the peak": {history: line, input: 1e9, want: 9920, grounds: "the input"},
+		"an unknown input":          {history: line, input: 0, want: 860, grounds: "a peak of 600Mi"},
+		"too few runs":              {history: line[:2], input: 100, want: 491, grounds: "a peak of 200Mi"},
+		"an unrelated input": {
+			history: runsOn(10, func(input int64) int64 { return 500 + 100*(input%2) }), input: 100, want: 765,
+			grounds: "a peak of 600Mi",
+		},
+		"a plateau": {
+			history: runsOn(30, func(input int64) int64 { return min(100*input, 1000) }), input: 300, want: 1062,
+			grounds: "the input",
+		},
+		"a kill at a larger input": {
+			history: append(slices.Clip(line), learn.Observation{Outcome: learn.Killed, Size: 2 << 30, Input: 50}), input: 2,
+			want: 238, grounds: "the input",
+		},
 	} {
 		learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: c.history, Input: c.input}
 		assert.InDelta(t, c.want, learner.Start()/idl.Mi, 2, name)
 		assert.Equal(t, c.grounds, learner.Grounds("the input"), name)
 	}
-	assert.Greater(t, learn.Learner{Declared: 4096 * idl.Mi, History: line, Input: 100}.Start(), 5100*idl.Mi, "learn=raise needs no kill for that")
+	assert.Greater(t, learn.Learner{Declared: 4096 * idl.Mi, History: line, Input: 100}.Start(), 5100*idl.Mi,
+		"learn=raise needs no kill for that")
 }
 
 func TestATaskThatFillsWhatItGetsDoesNotRaiseItsOwnSize(t *testing.T) {
 	for _, c := range []struct {
 		share, most int64
 		headroom    uint32
-	}{{100, 1000, 3}, {150, 1000, 3}, {100, 1000, 50}, {99, 1062, 3}, {80, 1532, 50}} {
+	}{
+		{share: 100, most: 1000, headroom: 3}, {share: 150, most: 1000, headroom: 3}, {share: 100, most: 1000, headroom: 50},
+		{share: 99, most: 1062, headroom: 3}, {share: 80, most: 1532, headroom: 50},
+	} {
 		learner := learn.Learner{Declared: 1000 * idl.Mi, Fit: true, Headroom: &c.headroom}
 		for range 300 {
 			size := learner.Start() / idl.Mi
-			learner.History = append(learner.History[max(len(learner.History)-learn.MaxObservations+1, 0):], success(size, size*c.share/100, 0))
+			learner.History = append(learner.History[max(len(learner.History)-learn.MaxObservations+1, 0):],
+				success(size, size*c.share/100, 0))
 		}
 		assert.Equal(t, c.most, learner.Start()/idl.Mi, "%+v", c)
 	}
@@ -77,12 +91,14 @@ func TestOneRunawayIsForgotten(t *testing.T) {
 		history   []learn.Observation
 		forgotten bool
 	}{
-		"kills among other runs": {slices.Concat(usual, leak, later), true},
-		"kills and then a peak":  {slices.Concat(usual, leak, huge, later), true},
-		"with no peaks":          {slices.Concat(times(3, success(341, 0, 0)), leak[3:], times(5, success(65_536, 0, 0))), true},
-		"too soon":               {slices.Concat(usual, leak, later[1:]), false},
-		"it happened twice":      {slices.Concat(usual, leak, later, leak, later), false},
-		"two such peaks":         {slices.Concat(usual, huge, later, huge, later), false},
+		"kills among other runs": {history: slices.Concat(usual, leak, later), forgotten: true},
+		"kills and then a peak":  {history: slices.Concat(usual, leak, huge, later), forgotten: true},
+		"with no peaks": {
+			history: slices.Concat(times(3, success(341, 0, 0)), leak[3:], times(5, success(65_536, 0, 0))), forgotten: true,
+		},
+		"too soon":          {history: slices.Concat(usual, leak, later[1:]), forgotten: false},
+		"it happened twice": {history: slices.Concat(usual, leak, later, leak, later), forgotten: false},
+		"two such peaks":    {history: slices.Concat(usual, huge, later, huge, later), forgotten: false},
 	} {
 		for _, fit := range []bool{false, true} {
 			if start := (learn.Learner{Declared: 200 * idl.Mi, Fit: fit, History: c.history}).Start() / idl.Mi; c.forgotten {
@@ -101,7 +117,8 @@ func TestOneLeakIsForgottenWithNoPeaks(t *testing.T) {
 	assert.Equal(t, []string{"1024"}, slices.Compact(runs[8:]))
 
 	needs = slices.Concat(needs[:3], slices.Repeat([]int64{9000}, 250))
-	assert.Equal(t, []string{"16384"}, slices.Compact(play(learn.Learner{Declared: 1024 * idl.Mi}, false, needs...)[9:]), "a need that stays is learnt again")
+	assert.Equal(t, []string{"16384"}, slices.Compact(play(learn.Learner{Declared: 1024 * idl.Mi}, false, needs...)[9:]),
+		"a need that stays is learnt again")
 }
 
 func TestTheMarginGoesToPeaksThatVary(t *testing.T) {
@@ -114,7 +131,9 @@ func TestTheMarginGoesToPeaksThatVary(t *testing.T) {
 
 func TestHeadroomIsAddedToThePeak(t *testing.T) {
 	for headroom, want := range map[uint32]int64{0: 1052, 3: 1062, 50: 1532} {
-		learner := learn.Learner{Declared: 4096 * idl.Mi, Fit: true, History: times(5, success(4096, 1000, 0)), Headroom: ptr.To(headroom)}
+		learner := learn.Learner{
+			Declared: 4096 * idl.Mi, Fit: true, History: times(5, success(4096, 1000, 0)), Headroom: ptr.To(headroom),
+		}
 		assert.Equal(t, want*idl.Mi, learner.Start())
 	}
 }

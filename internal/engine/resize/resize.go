@@ -20,23 +20,23 @@ const nearPercent = 85
 
 const kueueLabel = "kueue.x-k8s.io/managed"
 
-// Pod is a workload's primary pod.
-type Pod struct {
+// Target is a workload's primary pod.
+type Target struct {
 	workload.Workload
-	Ladder memory.Ladder
+	Stepper memory.Stepper
 }
 
 // Runs reports whether there is a pod to resize.
-func (p Pod) Runs() bool {
+func (p Target) Runs() bool {
 	pod := p.PrimaryPod()
 	return pod.Status.Phase == v1.PodRunning && pod.DeletionTimestamp == nil
 }
 
 // Changes counts those to the pod's spec, which outlasts a restart of propeller.
-func (p Pod) Changes() int { return int(max(p.PrimaryPod().Generation-1, 0)) }
+func (p Target) Changes() int { return int(max(p.PrimaryPod().Generation-1, 0)) }
 
 // Lower gives the primary container a smaller request. The step is empty for zero, and if that could harm the pod.
-func (p Pod) Lower(request int64) Step {
+func (p Target) Lower(request int64) Step {
 	if request == 0 || p.PrimaryPod().DeletionTimestamp != nil || p.harm(p.Primary()) != "" {
 		return Step{}
 	}
@@ -44,7 +44,7 @@ func (p Pod) Lower(request int64) Step {
 }
 
 // Asked is the primary container's size in the spec.
-func (p Pod) Asked() memory.Size {
+func (p Target) Asked() memory.Size {
 	return workload.PodSet{Template: &p.PrimaryPod().Spec, Primary: p.Primary().Name}.Sizes()[memory.Primary]
 }
 
@@ -58,7 +58,7 @@ type Samples struct {
 	IsDown bool
 }
 
-// Step is what to do about a pod.
+// Step is a change to a live pod, or the reason that there is none.
 type Step struct {
 	// Sizes is what to ask for, by container name.
 	Sizes map[string]memory.Size
@@ -66,7 +66,7 @@ type Step struct {
 	Reason, Obstacle string
 	// GivesUp means that no other resize should follow. Any Sizes take the last one back.
 	GivesUp bool
-	// Lowers means that Sizes has a smaller request, which is optional and is not told to the user.
+	// Lowers means that Sizes has a smaller request, which is optional and makes no event.
 	Lowers bool
 }
 
@@ -78,7 +78,7 @@ type container struct {
 	asked, has memory.Size
 }
 
-func (p Pod) running() (all []container) {
+func (p Target) running() (all []container) {
 	pod := p.PrimaryPod()
 	ours := p.Launched().Sizes
 	for id, spec := range memory.Containers("", p.Primary().Name, &pod.Spec) {
@@ -97,7 +97,7 @@ func (p Pod) running() (all []container) {
 }
 
 // Triggers has the bytes above which each container is near its limit, by name.
-func (p Pod) Triggers() map[string]int64 {
+func (p Target) Triggers() map[string]int64 {
 	triggers := map[string]int64{}
 	for _, c := range p.running() {
 		triggers[c.Name] = p.trigger(c)
@@ -105,20 +105,20 @@ func (p Pod) Triggers() map[string]int64 {
 	return triggers
 }
 
-func (p Pod) trigger(c container) int64 {
+func (p Target) trigger(c container) int64 {
 	trigger := c.has.Limit / 100 * nearPercent
 	if c.id == memory.Primary {
 		trigger = max(trigger, workload.StampOn(c.Container).ExpectedPeak)
 	}
 	// A sample from before the last step cannot pass the limit that the container had then.
 	if began := workload.LaunchLimit(c.Container); began > 0 && c.has.Limit > began {
-		trigger = max(trigger, int64(float64(c.has.Limit)/float64(p.Ladder.Factor)), began)
+		trigger = max(trigger, int64(float64(c.has.Limit)/float64(p.Stepper.Factor)), began)
 	}
 	return trigger
 }
 
 // Decide raises the containers that are near their limit.
-func (p Pod) Decide(samples Samples) Step {
+func (p Target) Decide(samples Samples) Step {
 	step := p.decide(samples.Bytes)
 	if samples.IsDown {
 		step.Obstacle = cmp.Or(step.Obstacle, "Prometheus does not answer, so the pod is not resized until it does")
@@ -126,7 +126,7 @@ func (p Pod) Decide(samples Samples) Step {
 	return step
 }
 
-func (p Pod) decide(samples map[string]int64) Step {
+func (p Target) decide(samples map[string]int64) Step {
 	containers := p.running()
 	if slices.ContainsFunc(containers, func(c container) bool { return c.asked.Limit != c.has.Limit }) {
 		return p.pending(containers)
@@ -142,12 +142,13 @@ func (p Pod) decide(samples map[string]int64) Step {
 			step.Obstacle = fmt.Sprintf("%s is near its limit of %s, but %s", c.subject(), c.has, obstacle)
 			continue
 		}
-		next := memory.Scale(c.has, p.Ladder.Step(c.has.Limit))
+		next := memory.Scale(c.has, p.Stepper.Step(c.has.Limit))
 		if c.has.Request < c.has.Limit {
 			next.Request = min(next.Request, next.Limit-1) // Equal values could change the QoS class.
 		}
 		step.Sizes[c.Name] = next
-		reasons = append(reasons, fmt.Sprintf("%s is near its limit of %s; resizing it in place to %s", c.subject(), c.has, next))
+		reasons = append(reasons,
+			fmt.Sprintf("%s is near its limit of %s; resizing it in place to %s", c.subject(), c.has, next))
 	}
 	step.Reason = strings.Join(reasons, ". ")
 	return step
@@ -161,7 +162,7 @@ func (c container) subject() string {
 }
 
 // harm says why no resize of the container is safe, up or down, or returns "".
-func (p Pod) harm(container *v1.Container) string {
+func (p Target) harm(container *v1.Container) string {
 	restarts := v1.ContainerResizePolicy{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer}
 	switch {
 	case p.PrimaryPod().Labels[kueueLabel] == "true":
@@ -173,9 +174,9 @@ func (p Pod) harm(container *v1.Container) string {
 	}
 }
 
-func (p Pod) obstacle(c container) string {
-	if c.has.Limit >= p.Ladder.Ceiling.Bytes {
-		return p.Ladder.Ceiling.String() + " leaves no room to resize it"
+func (p Target) obstacle(c container) string {
+	if c.has.Limit >= p.Stepper.Ceiling.Bytes {
+		return p.Stepper.Ceiling.String() + " leaves no room to resize it"
 	}
 	if harm := p.harm(c.Container); harm != "" || c.status.Resources != nil {
 		return harm
@@ -183,8 +184,9 @@ func (p Pod) obstacle(c container) string {
 	return "its node cannot resize a running container, which takes Kubernetes 1.33"
 }
 
-// pending takes back a resize that the node can never meet. One that is deferred stays, as room may come.
-func (p Pod) pending(containers []container) (step Step) {
+// pending takes back a resize that the node can never meet. One that is deferred stays, since the node may have memory
+// for it later.
+func (p Target) pending(containers []container) (step Step) {
 	for _, condition := range p.PrimaryPod().Status.Conditions {
 		isCurrent := condition.ObservedGeneration == 0 || condition.ObservedGeneration >= p.PrimaryPod().Generation
 		switch {
@@ -202,7 +204,10 @@ func (p Pod) pending(containers []container) (step Step) {
 }
 
 func takenBack(containers []container, message string) Step {
-	step := Step{Sizes: map[string]memory.Size{}, Obstacle: "The node can never hold the resize, so it is taken back" + quoted(message), GivesUp: true}
+	step := Step{
+		Sizes:    map[string]memory.Size{},
+		Obstacle: "The node can never hold the resize, so it is taken back" + quoted(message), GivesUp: true,
+	}
 	for _, c := range containers {
 		if c.asked.Limit > c.has.Limit {
 			step.Sizes[c.Name] = c.has

@@ -23,7 +23,9 @@ func TestDecide(t *testing.T) {
 	pending := func(observed int64) func(*v1.Pod) {
 		return func(pod *v1.Pod) {
 			pod.Generation, pod.Spec.Containers[0].Resources = 4, resources("400Mi")
-			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible, ObservedGeneration: observed}}
+			pod.Status.Conditions = []v1.PodCondition{
+				{Type: v1.PodResizePending, Status: v1.ConditionTrue, Reason: v1.PodReasonInfeasible, ObservedGeneration: observed},
+			}
 		}
 	}
 	for name, c := range map[string]struct {
@@ -31,25 +33,37 @@ func TestDecide(t *testing.T) {
 		edit            func(*v1.Pod)
 		sizes, obstacle string
 	}{
-		"near":               {171, func(*v1.Pod) {}, "task:400Mi", ""},
-		"not near":           {169, func(*v1.Pod) {}, "", ""},
-		"a lying sample":     {201, func(*v1.Pod) {}, "", ""},
-		"it has ended":       {190, func(pod *v1.Pod) { pod.Status.ContainerStatuses[0].State.Running = nil }, "", ""},
-		"an old node":        {190, func(pod *v1.Pod) { pod.Status.ContainerStatuses[0].Resources = nil }, "", "Kubernetes 1.33"},
-		"infeasible":         {190, pending(4), "task:200Mi", "taken back"},
-		"a lingering answer": {190, pending(3), "", ""},
-		"it would restart": {190, func(pod *v1.Pod) {
-			pod.Spec.Containers[0].ResizePolicy = []v1.ContainerResizePolicy{{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer}}
-		}, "", "resizePolicy"},
+		"near":           {held: 171, edit: func(*v1.Pod) {}, sizes: "task:400Mi", obstacle: ""},
+		"not near":       {held: 169, edit: func(*v1.Pod) {}, obstacle: ""},
+		"a lying sample": {held: 201, edit: func(*v1.Pod) {}, obstacle: ""},
+		"it has ended": {held: 190, edit: func(pod *v1.Pod) {
+			pod.Status.ContainerStatuses[0].State.Running = nil
+		}, obstacle: ""},
+		"an old node": {held: 190, edit: func(pod *v1.Pod) {
+			pod.Status.ContainerStatuses[0].Resources = nil
+		}, obstacle: "Kubernetes 1.33"},
+		"infeasible":         {held: 190, edit: pending(4), sizes: "task:200Mi", obstacle: "taken back"},
+		"a lingering answer": {held: 190, edit: pending(3), obstacle: ""},
+		"it would restart": {held: 190, edit: func(pod *v1.Pod) {
+			pod.Spec.Containers[0].ResizePolicy = []v1.ContainerResizePolicy{
+				{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer},
+			}
+		}, obstacle: "resizePolicy"},
 	} {
 		has := resources("200Mi")
 		pod := &v1.Pod{
-			Spec:   v1.PodSpec{Containers: []v1.Container{{Name: "task", Resources: resources("200Mi")}}},
-			Status: v1.PodStatus{ContainerStatuses: []v1.ContainerStatus{{Name: "task", Resources: &has, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}}},
+			Spec: v1.PodSpec{Containers: []v1.Container{{Name: "task", Resources: resources("200Mi")}}},
+			Status: v1.PodStatus{
+				ContainerStatuses: []v1.ContainerStatus{
+					{Name: "task", Resources: &has, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}},
+				},
+			},
 		}
 		workload.OfPod(pod, "task").Apply(memory.Change{}, workload.Stamp{Resizable: true}, false)
 		c.edit(pod)
-		running := resize.Pod{Workload: workload.OfPod(pod, "task"), Ladder: memory.Ladder{Factor: 2, Ceiling: memory.LowestCeiling(0, 0, 0)}}
+		running := resize.Target{
+			Workload: workload.OfPod(pod, "task"), Stepper: memory.Stepper{Factor: 2, Ceiling: memory.LowestCeiling(0, 0, 0)},
+		}
 		step := running.Decide(resize.Samples{Bytes: map[string]int64{"task": c.held * idl.Mi}})
 		assert.Equal(t, "map["+c.sizes+"]", fmt.Sprint(step.Sizes), name)
 		assert.Equal(t, c.obstacle == "", step.Obstacle == "", name)

@@ -11,8 +11,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// Clues is what a diagnosis knows beside the pods.
-type Clues struct {
+// Context is the input to a diagnosis beside the pods.
+type Context struct {
 	Policy *idl.Policy
 	// ErrorFile is nil if the task wrote none.
 	ErrorFile *idlcore.ExecutionError
@@ -21,27 +21,27 @@ type Clues struct {
 }
 
 // Diagnose looks for kills in all pods. The note, if any, is for the task's event.
-func (w Workload) Diagnose(clues Clues) (diagnosis diagnose.Diagnosis, note string) {
+func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note string) {
 	if w.Gone() {
 		return diagnose.Diagnosis{Disrupted: true, Reason: "the attempt was deleted from outside"}, ""
 	}
-	seen := slices.Clone(clues.Seen)
-	author := w.authorOf(clues.ErrorFile)
+	seen := slices.Clone(known.Seen)
+	author := w.authorOf(known.ErrorFile)
 	var parts []diagnose.Diagnosis
 	for i, pod := range w.Pods {
 		if i == author {
-			pod.Error = clues.ErrorFile
+			pod.Error = known.ErrorFile
 		}
-		part := diagnose.Diagnose(pod.Attempt, clues.Policy)
-		markSurvivors(part.Kills, pod.Fate, seen)
+		part := diagnose.Diagnose(pod.Attempt, known.Policy)
+		markSurvivors(part.Kills, pod.MemberState, seen)
 		parts = append(parts, part)
 	}
-	if clues.ErrorFile != nil && author < 0 {
+	if known.ErrorFile != nil && author < 0 {
 		var part diagnose.Diagnosis
-		part, note = w.diagnoseUnsigned(clues)
+		part, note = w.diagnoseUnsigned(known)
 		parts = append(parts, part)
 	}
-	if kills := w.witnessed(clues); len(kills) > 0 {
+	if kills := w.witnessed(known); len(kills) > 0 {
 		parts = append(parts, diagnose.Diagnosis{Kills: kills})
 	}
 	if len(seen) > 0 && !slices.ContainsFunc(parts, func(part diagnose.Diagnosis) bool { return part.Disrupted }) {
@@ -54,11 +54,11 @@ func (w Workload) Diagnose(clues Clues) (diagnosis diagnose.Diagnosis, note stri
 }
 
 // markSurvivors notes the kills of a pod that has been replaced, or had been when an earlier round looked.
-func markSurvivors(kills []diagnose.Kill, fate Fate, seen []diagnose.Kill) {
+func markSurvivors(kills []diagnose.Kill, state MemberState, seen []diagnose.Kill) {
 	for i := range kills {
 		kill := &kills[i]
 		noted := slices.IndexFunc(seen, func(k diagnose.Kill) bool { return k.ID == kill.ID })
-		if fate == Replaced || (fate == Deleted && noted >= 0 && seen[noted].Survived) {
+		if state == Replaced || (state == Deleted && noted >= 0 && seen[noted].Survived) {
 			kill.Survived = true
 		}
 		if noted >= 0 && kill.Survived {
@@ -72,27 +72,27 @@ func (w Workload) authorOf(errorFile *idlcore.ExecutionError) int {
 	if len(w.Sets) == 1 && len(w.Pods) == 1 {
 		return 0
 	}
-	return slices.IndexFunc(w.Pods, func(pod Pod) bool { return pod.Pod.Name == errorFile.GetWorker() })
+	return slices.IndexFunc(w.Pods, func(pod Member) bool { return pod.Pod.Name == errorFile.GetWorker() })
 }
 
-func (w Workload) witnessed(clues Clues) []diagnose.Kill {
+func (w Workload) witnessed(known Context) []diagnose.Kill {
 	if w.Witness == nil {
 		return nil
 	}
-	set, evidence := w.Witness(clues.ErrorFile.GetMessage())
+	set, evidence := w.Witness(known.ErrorFile.GetMessage())
 	id := memory.ContainerID{Group: set}
 	size, exists := w.Sizes()[id]
-	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !clues.Policy.GetSigkill()) {
+	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !known.Policy.GetSigkill()) {
 		return nil
 	}
 	return []diagnose.Kill{{ID: id, Size: size, Evidence: evidence}}
 }
 
 // diagnoseUnsigned takes the set that is blamed, or else the one that runs the task's code if there is only one.
-func (w Workload) diagnoseUnsigned(clues Clues) (diagnosis diagnose.Diagnosis, note string) {
+func (w Workload) diagnoseUnsigned(known Context) (diagnosis diagnose.Diagnosis, note string) {
 	blamed := ""
 	if w.Blame != nil {
-		blamed = w.Blame(clues.ErrorFile.GetMessage())
+		blamed = w.Blame(known.ErrorFile.GetMessage())
 	}
 	author := diagnose.Attempt{Pod: &v1.Pod{}}
 	candidates := 0
@@ -102,10 +102,11 @@ func (w Workload) diagnoseUnsigned(clues Clues) (diagnosis diagnose.Diagnosis, n
 			candidates++
 		}
 	}
-	author.Error = clues.ErrorFile
-	diagnosis = diagnose.Diagnose(author, clues.Policy)
+	author.Error = known.ErrorFile
+	diagnosis = diagnose.Diagnose(author, known.Policy)
 	if candidates != 1 && len(diagnosis.Kills) > 0 {
-		return diagnose.Diagnosis{}, "the task raised an out-of-memory exception, but its error file does not say in which replica group"
+		return diagnose.Diagnosis{},
+			"the task raised an out-of-memory exception, but its error file does not say in which replica group"
 	}
 	return diagnosis, ""
 }
@@ -115,14 +116,14 @@ func (w Workload) HasRestarts() bool {
 	restarted := func(status v1.ContainerStatus) bool {
 		return status.RestartCount > 0 || status.LastTerminationState.Terminated != nil
 	}
-	return slices.ContainsFunc(w.Pods, func(pod Pod) bool {
-		return pod.Fate != Live || slices.ContainsFunc(pod.Pod.Status.InitContainerStatuses, restarted)
+	return slices.ContainsFunc(w.Pods, func(pod Member) bool {
+		return pod.MemberState != Live || slices.ContainsFunc(pod.Pod.Status.InitContainerStatuses, restarted)
 	})
 }
 
-// Stranded reports whether the task has failed while a sidecar keeps its pod running. With one container,
+// OutlivedBySidecar reports whether the task has failed while a sidecar keeps its pod running. With one container,
 // stock Flyte sees the failure by itself, at the latest when the pod fails.
-func (w Workload) Stranded() bool {
+func (w Workload) OutlivedBySidecar() bool {
 	pod := w.PrimaryPod()
 	return pod.Status.Phase == v1.PodRunning && len(pod.Spec.Containers) > 1 && diagnose.Failed(w.Pods[0].Attempt)
 }

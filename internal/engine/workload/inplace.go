@@ -14,7 +14,8 @@ import (
 func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began memory.Sizes) {
 	mayResize := func(c v1.Container) bool { return c.Name == primary && textIn(&c, envResize) == "true" }
 	// In its first generation, a pod can differ from its stamp only through a webhook.
-	if pod.Generation == 1 || len(pod.Status.ContainerStatuses) == 0 || !slices.ContainsFunc(pod.Spec.Containers, mayResize) {
+	if pod.Generation == 1 || len(pod.Status.ContainerStatuses) == 0 ||
+		!slices.ContainsFunc(pod.Spec.Containers, mayResize) {
 		return &pod.Spec, nil
 	}
 	actual = pod.Spec.DeepCopy()

@@ -38,20 +38,20 @@ func (s PodSet) Sizes() memory.Sizes {
 	return sizes
 }
 
-// Pod is one member of a set.
-type Pod struct {
+// Member is one member of a set.
+type Member struct {
 	diagnose.Attempt
-	Fate Fate
-	// Surplus means that its set has got going without it.
-	Surplus bool
+	MemberState MemberState
+	// NotNeeded means that its set has started without it.
+	NotNeeded bool
 }
 
-// Fate tells a pod in the cluster from a copy that was made when it failed.
-type Fate int
+// MemberState distinguishes a pod in the cluster from a copy that was made when it failed.
+type MemberState int
 
-// The fates.
+// The states of a member.
 const (
-	Live Fate = iota
+	Live MemberState = iota
 	// Failed is the copy of a pod that is still there.
 	Failed
 	// Replaced is the copy of a pod that has another in its place.
@@ -64,8 +64,8 @@ const (
 type Workload struct {
 	Sets []PodSet
 	// Pods has the copies first.
-	Pods []Pod
-	// Short names a set that has not got going, and of which the operator has not created enough pods.
+	Pods []Member
+	// Short names a set that has not started, and of which the operator has not created enough pods.
 	Short string
 	// Losses counts each set's kills, as far as they were watched.
 	Losses map[string]int
@@ -83,7 +83,7 @@ func OfPod(pod *v1.Pod, primary string) Workload {
 	actual, began := inPlace(pod, primary)
 	return Workload{
 		Sets:  []PodSet{{Template: actual, Primary: primary}},
-		Pods:  []Pod{{Attempt: diagnose.Attempt{Pod: pod, Primary: primary}}},
+		Pods:  []Member{{Attempt: diagnose.Attempt{Pod: pod, Primary: primary}}},
 		began: began,
 	}
 }

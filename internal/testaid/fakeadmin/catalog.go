@@ -20,19 +20,22 @@ func registerCatalog(server *grpc.Server) { datacatalog.RegisterDataCatalogServe
 
 func datasetKey(id *datacatalog.DatasetID) string { return id.GetName() + "/" + id.GetVersion() + "/" }
 
-func (c *catalog) CreateDataset(_ context.Context, r *datacatalog.CreateDatasetRequest) (*datacatalog.CreateDatasetResponse, error) {
+func (c *catalog) CreateDataset(_ context.Context,
+	r *datacatalog.CreateDatasetRequest) (*datacatalog.CreateDatasetResponse, error) {
 	c.datasets.Store(datasetKey(r.GetDataset().GetId()), r.GetDataset())
 	return &datacatalog.CreateDatasetResponse{}, nil
 }
 
-func (c *catalog) GetDataset(_ context.Context, r *datacatalog.GetDatasetRequest) (*datacatalog.GetDatasetResponse, error) {
+func (c *catalog) GetDataset(_ context.Context,
+	r *datacatalog.GetDatasetRequest) (*datacatalog.GetDatasetResponse, error) {
 	if dataset, found := c.datasets.Load(datasetKey(r.GetDataset())); found {
 		return &datacatalog.GetDatasetResponse{Dataset: dataset.(*datacatalog.Dataset)}, nil
 	}
 	return nil, errNotFound
 }
 
-func (c *catalog) CreateArtifact(_ context.Context, r *datacatalog.CreateArtifactRequest) (*datacatalog.CreateArtifactResponse, error) {
+func (c *catalog) CreateArtifact(_ context.Context,
+	r *datacatalog.CreateArtifactRequest) (*datacatalog.CreateArtifactResponse, error) {
 	r.Artifact.CreatedAt = timestamppb.Now()
 	c.artifacts.Store(r.GetArtifact().GetId(), r.GetArtifact())
 	return &datacatalog.CreateArtifactResponse{}, nil
@@ -44,7 +47,8 @@ func (c *catalog) AddTag(_ context.Context, r *datacatalog.AddTagRequest) (*data
 	return &datacatalog.AddTagResponse{}, nil
 }
 
-func (c *catalog) GetArtifact(_ context.Context, r *datacatalog.GetArtifactRequest) (*datacatalog.GetArtifactResponse, error) {
+func (c *catalog) GetArtifact(_ context.Context,
+	r *datacatalog.GetArtifactRequest) (*datacatalog.GetArtifactResponse, error) {
 	if artifact, _ := c.tags.Load(datasetKey(r.GetDataset()) + r.GetTagName()); artifact != nil {
 		return &datacatalog.GetArtifactResponse{Artifact: artifact.(*datacatalog.Artifact)}, nil
 	}

@@ -9,19 +9,26 @@ import (
 )
 
 // CreateWorkflowEvent records the event.
-func (s *Server) CreateWorkflowEvent(_ context.Context, r *admin.WorkflowExecutionEventRequest) (*admin.WorkflowExecutionEventResponse, error) {
-	s.change(r.GetEvent().GetExecutionId().GetName(), func(e *execution) { e.workflowEvents = append(e.workflowEvents, r.GetEvent()) })
+func (s *Server) CreateWorkflowEvent(_ context.Context,
+	r *admin.WorkflowExecutionEventRequest) (*admin.WorkflowExecutionEventResponse, error) {
+	s.change(r.GetEvent().GetExecutionId().GetName(), func(e *execution) {
+		e.workflowEvents = append(e.workflowEvents, r.GetEvent())
+	})
 	return &admin.WorkflowExecutionEventResponse{}, nil
 }
 
 // CreateNodeEvent records the event.
-func (s *Server) CreateNodeEvent(_ context.Context, r *admin.NodeExecutionEventRequest) (*admin.NodeExecutionEventResponse, error) {
-	s.change(r.GetEvent().GetId().GetExecutionId().GetName(), func(e *execution) { e.nodeEvents = append(e.nodeEvents, r.GetEvent()) })
+func (s *Server) CreateNodeEvent(_ context.Context,
+	r *admin.NodeExecutionEventRequest) (*admin.NodeExecutionEventResponse, error) {
+	s.change(r.GetEvent().GetId().GetExecutionId().GetName(), func(e *execution) {
+		e.nodeEvents = append(e.nodeEvents, r.GetEvent())
+	})
 	return &admin.NodeExecutionEventResponse{}, nil
 }
 
 // CreateTaskEvent records the event.
-func (s *Server) CreateTaskEvent(_ context.Context, r *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
+func (s *Server) CreateTaskEvent(_ context.Context,
+	r *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
 	name := r.GetEvent().GetParentNodeExecutionId().GetExecutionId().GetName()
 	s.change(name, func(e *execution) { e.taskEvents = append(e.taskEvents, r.GetEvent()) })
 	return &admin.TaskExecutionEventResponse{}, nil

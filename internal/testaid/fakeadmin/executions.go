@@ -17,7 +17,8 @@ import (
 var errNotFound = status.Error(codes.NotFound, "missing entity")
 
 // CreateExecution stores the request and calls Launch.
-func (s *Server) CreateExecution(_ context.Context, r *admin.ExecutionCreateRequest) (*admin.ExecutionCreateResponse, error) {
+func (s *Server) CreateExecution(_ context.Context,
+	r *admin.ExecutionCreateRequest) (*admin.ExecutionCreateResponse, error) {
 	if r.GetName() == "" {
 		s.mu.Lock()
 		r.Name = fmt.Sprintf("generated%d", len(s.executions))
@@ -29,7 +30,9 @@ func (s *Server) CreateExecution(_ context.Context, r *admin.ExecutionCreateRequ
 			return nil, err
 		}
 	}
-	return &admin.ExecutionCreateResponse{Id: &core.WorkflowExecutionIdentifier{Project: r.GetProject(), Domain: r.GetDomain(), Name: r.GetName()}}, nil
+	return &admin.ExecutionCreateResponse{
+		Id: &core.WorkflowExecutionIdentifier{Project: r.GetProject(), Domain: r.GetDomain(), Name: r.GetName()},
+	}, nil
 }
 
 // Request returns what an execution was created with, or nil.
@@ -66,14 +69,18 @@ func (s *Server) ListExecutions(ctx context.Context, r *admin.ResourceListReques
 	names := slices.DeleteFunc(slices.Clone(s.order), func(name string) bool {
 		e := s.executions[name]
 		return cmp.Or(e.request.GetProject(), project) != project || cmp.Or(e.request.GetDomain(), domain) != domain ||
-			e.createdAt.Before(since) || (!until.IsZero() && !e.createdAt.Before(until)) || (e.archived && filters["gte state"] == "") ||
-			e.request.GetSpec().GetLabels().GetValues()[filters["eq execution_tag.key"]] != filters["value_in execution_tag.value"]
+			e.createdAt.Before(since) || (!until.IsZero() && !e.createdAt.Before(until)) ||
+			(e.archived && filters["gte state"] == "") ||
+			e.request.GetSpec().GetLabels().GetValues()[filters["eq execution_tag.key"]] !=
+				filters["value_in execution_tag.value"]
 	})
 	s.mu.Unlock()
 	names, next := page(names, r.GetToken(), s.PageSize)
 	list := &admin.ExecutionList{Token: next}
 	for _, name := range names {
-		execution, _ := s.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{Id: &core.WorkflowExecutionIdentifier{Project: project, Domain: domain, Name: name}})
+		execution, _ := s.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{
+			Id: &core.WorkflowExecutionIdentifier{Project: project, Domain: domain, Name: name},
+		})
 		list.Executions = append(list.Executions, execution)
 	}
 	return list, nil
@@ -103,7 +110,8 @@ func (s *Server) ListProjects(_ context.Context, r *admin.ProjectListRequest) (*
 }
 
 // GetExecutionData gives the request's inputs.
-func (s *Server) GetExecutionData(_ context.Context, r *admin.WorkflowExecutionGetDataRequest) (*admin.WorkflowExecutionGetDataResponse, error) {
+func (s *Server) GetExecutionData(_ context.Context,
+	r *admin.WorkflowExecutionGetDataRequest) (*admin.WorkflowExecutionGetDataResponse, error) {
 	e, _ := s.snapshot(r.GetId().GetName())
 	return cmp.Or(s.Data, &admin.WorkflowExecutionGetDataResponse{FullInputs: e.request.GetInputs()}), nil
 }
@@ -113,18 +121,23 @@ func (s *Server) GetLaunchPlan(_ context.Context, r *admin.ObjectGetRequest) (*a
 	if known := s.LaunchPlans[r.GetId().GetName()]; known != nil {
 		return known, nil
 	}
-	return &admin.LaunchPlan{Id: r.GetId(), Spec: &admin.LaunchPlanSpec{WorkflowId: r.GetId(), FixedInputs: s.FixedInputs}}, nil
+	return &admin.LaunchPlan{
+		Id: r.GetId(), Spec: &admin.LaunchPlanSpec{WorkflowId: r.GetId(), FixedInputs: s.FixedInputs},
+	}, nil
 }
 
 // GetWorkflowAttributes answers from Attributes.
-func (s *Server) GetWorkflowAttributes(_ context.Context, r *admin.WorkflowAttributesGetRequest) (*admin.WorkflowAttributesGetResponse, error) {
+func (s *Server) GetWorkflowAttributes(_ context.Context,
+	r *admin.WorkflowAttributesGetRequest) (*admin.WorkflowAttributesGetResponse, error) {
 	if attributes := s.Attributes[r.GetResourceType()]; attributes != nil {
-		return &admin.WorkflowAttributesGetResponse{Attributes: &admin.WorkflowAttributes{MatchingAttributes: attributes}}, nil
+		return &admin.WorkflowAttributesGetResponse{Attributes: &admin.WorkflowAttributes{MatchingAttributes: attributes}},
+			nil
 	}
 	return nil, errNotFound
 }
 
 // GetProjectAttributes finds none.
-func (s *Server) GetProjectAttributes(context.Context, *admin.ProjectAttributesGetRequest) (*admin.ProjectAttributesGetResponse, error) {
+func (s *Server) GetProjectAttributes(context.Context,
+	*admin.ProjectAttributesGetRequest) (*admin.ProjectAttributesGetResponse, error) {
 	return nil, errNotFound
 }

@@ -26,7 +26,9 @@ func (e execution) nodes() (nodes []*admin.NodeExecution, parents map[string]str
 		if byID[id] == nil {
 			byID[id] = &admin.NodeExecution{
 				Id: ev.GetId(), Closure: &admin.NodeExecutionClosure{},
-				Metadata: &admin.NodeExecutionMetaData{SpecNodeId: ev.GetSpecNodeId(), IsArray: ev.GetIsArray(), IsEager: ev.GetIsEager()},
+				Metadata: &admin.NodeExecutionMetaData{
+					SpecNodeId: ev.GetSpecNodeId(), IsArray: ev.GetIsArray(), IsEager: ev.GetIsEager(),
+				},
 			}
 			nodes, parents[id] = append(nodes, byID[id]), ev.GetParentNodeMetadata().GetNodeId()
 		}
@@ -50,10 +52,13 @@ func (e execution) nodes() (nodes []*admin.NodeExecution, parents map[string]str
 }
 
 // ListNodeExecutions lists the children of a node, or the nodes with no parent.
-func (s *Server) ListNodeExecutions(_ context.Context, r *admin.NodeExecutionListRequest) (*admin.NodeExecutionList, error) {
+func (s *Server) ListNodeExecutions(_ context.Context,
+	r *admin.NodeExecutionListRequest) (*admin.NodeExecutionList, error) {
 	e, _ := s.snapshot(r.GetWorkflowExecutionId().GetName())
 	nodes, parents := e.nodes()
-	nodes = slices.DeleteFunc(nodes, func(n *admin.NodeExecution) bool { return parents[n.GetId().GetNodeId()] != r.GetUniqueParentId() })
+	nodes = slices.DeleteFunc(nodes, func(n *admin.NodeExecution) bool {
+		return parents[n.GetId().GetNodeId()] != r.GetUniqueParentId()
+	})
 	part, next := page(nodes, r.GetToken(), s.PageSize)
 	return &admin.NodeExecutionList{NodeExecutions: part, Token: next}, nil
 }
@@ -71,6 +76,7 @@ func (s *Server) GetNodeExecution(_ context.Context, r *admin.NodeExecutionGetRe
 }
 
 // GetNodeExecutionData gives no inputs and no outputs.
-func (s *Server) GetNodeExecutionData(context.Context, *admin.NodeExecutionGetDataRequest) (*admin.NodeExecutionGetDataResponse, error) {
+func (s *Server) GetNodeExecutionData(context.Context,
+	*admin.NodeExecutionGetDataRequest) (*admin.NodeExecutionGetDataResponse, error) {
 	return &admin.NodeExecutionGetDataResponse{FullInputs: &core.LiteralMap{}, FullOutputs: &core.LiteralMap{}}, nil
 }

@@ -47,7 +47,8 @@ func (s *Server) Place(name string, launched Launched) {
 		e.createdAt = launched.At
 		e.archived = launched.Archived
 		e.request = &admin.ExecutionCreateRequest{
-			Project: launched.Project, Domain: launched.Domain, Spec: &admin.ExecutionSpec{LaunchPlan: &core.Identifier{Name: launched.Workflow}},
+			Project: launched.Project, Domain: launched.Domain,
+			Spec: &admin.ExecutionSpec{LaunchPlan: &core.Identifier{Name: launched.Workflow}},
 		}
 	})
 }
@@ -57,20 +58,28 @@ func (s *Server) Seed(name string, phase core.WorkflowExecution_Phase, nodes ...
 	s.change(name, func(e *execution) {
 		e.workflowEvents = append(e.workflowEvents, &event.WorkflowExecutionEvent{Phase: phase})
 		for _, node := range nodes {
-			e.seed(&core.NodeExecutionIdentifier{NodeId: node.ID, ExecutionId: &core.WorkflowExecutionIdentifier{Name: name}}, node)
+			e.seed(&core.NodeExecutionIdentifier{NodeId: node.ID, ExecutionId: &core.WorkflowExecutionIdentifier{Name: name}},
+				node)
 		}
 	})
 }
 
 func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
-	nodeEvent := &event.NodeExecutionEvent{Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED, IsEager: node.Eager}
+	nodeEvent := &event.NodeExecutionEvent{
+		Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED,
+		IsEager: node.Eager,
+	}
 	if node.Cached {
 		nodeEvent.Phase = core.NodeExecution_SUCCEEDED
-		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_TaskNodeMetadata{TaskNodeMetadata: &event.TaskNodeMetadata{CacheStatus: core.CatalogCacheStatus_CACHE_HIT}}
+		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_TaskNodeMetadata{
+			TaskNodeMetadata: &event.TaskNodeMetadata{CacheStatus: core.CatalogCacheStatus_CACHE_HIT},
+		}
 	}
 	if node.ChildExecution != "" {
 		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_WorkflowNodeMetadata{
-			WorkflowNodeMetadata: &event.WorkflowNodeMetadata{ExecutionId: &core.WorkflowExecutionIdentifier{Name: node.ChildExecution}},
+			WorkflowNodeMetadata: &event.WorkflowNodeMetadata{
+				ExecutionId: &core.WorkflowExecutionIdentifier{Name: node.ChildExecution},
+			},
 		}
 	}
 	e.nodeEvents = append(e.nodeEvents, nodeEvent)
@@ -91,8 +100,10 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 			OccurredAt: timestamppb.New(attempt.Started), Metadata: &event.TaskExecutionMetadata{GeneratedName: attempt.Pod},
 		}
 		ended := proto.CloneOf(started)
-		if ended.Phase, ended.OccurredAt = core.TaskExecution_SUCCEEDED, timestamppb.New(attempt.Started.Add(attempt.Ran)); attempt.Code != "" {
-			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED, &event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code, Message: attempt.Message}}
+		ended.Phase, ended.OccurredAt = core.TaskExecution_SUCCEEDED, timestamppb.New(attempt.Started.Add(attempt.Ran))
+		if attempt.Code != "" {
+			ended.Phase, ended.OutputResult = core.TaskExecution_FAILED,
+				&event.TaskExecutionEvent_Error{Error: &core.ExecutionError{Code: attempt.Code, Message: attempt.Message}}
 		}
 		if attempt.Report != nil {
 			ended.Phase, ended.CustomInfo = seeded(*attempt.Report)
@@ -111,7 +122,8 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 		}
 	}
 	e.taskEvents = append(e.taskEvents, &event.TaskExecutionEvent{
-		TaskId: task, ParentNodeExecutionId: id, TaskType: "container_array", Phase: core.TaskExecution_FAILED, Metadata: metadata,
+		TaskId: task, ParentNodeExecutionId: id, TaskType: "container_array", Phase: core.TaskExecution_FAILED,
+		Metadata: metadata,
 	})
 }
 
@@ -126,7 +138,8 @@ func seeded(report idl.Report) (core.TaskExecution_Phase, *structpb.Struct) {
 // Worked is the report of a success after an hour.
 func Worked(memory string) idl.Report {
 	return idl.Report{
-		Mode: "enforce", Memory: memory, Origin: "declared", InstanceClass: "DEFAULT", Seconds: 3600, Containers: []idl.ContainerReport{{Request: memory, Limit: memory}},
+		Mode: "enforce", Memory: memory, Origin: "declared", InstanceClass: "DEFAULT", Seconds: 3600,
+		Containers: []idl.ContainerReport{{Request: memory, Limit: memory}},
 	}
 }
 

@@ -59,7 +59,8 @@ func Start(options ...grpc.ServerOption) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{}, PageSize: 2, Domains: []string{"development"},
+	s := &Server{grpc: grpc.NewServer(options...), address: listener.Addr().String(), executions: map[string]*execution{},
+		PageSize: 2, Domains: []string{"development"},
 		tasks: map[string]*core.CompiledTask{}, workflows: map[string]*core.CompiledWorkflowClosure{}}
 	service.RegisterAdminServiceServer(s.grpc, s)
 	registerCatalog(s.grpc)

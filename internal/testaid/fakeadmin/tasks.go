@@ -13,21 +13,28 @@ import (
 )
 
 // ListTaskExecutions folds a node's task events into one entry for each attempt.
-func (s *Server) ListTaskExecutions(_ context.Context, r *admin.TaskExecutionListRequest) (*admin.TaskExecutionList, error) {
+func (s *Server) ListTaskExecutions(_ context.Context,
+	r *admin.TaskExecutionListRequest) (*admin.TaskExecutionList, error) {
 	e, _ := s.snapshot(r.GetNodeExecutionId().GetExecutionId().GetName())
 	var attempts []*admin.TaskExecution
 	for _, ev := range e.taskEvents {
 		if ev.GetParentNodeExecutionId().GetNodeId() != r.GetNodeExecutionId().GetNodeId() {
 			continue
 		}
-		i := slices.IndexFunc(attempts, func(a *admin.TaskExecution) bool { return a.GetId().GetRetryAttempt() == ev.GetRetryAttempt() })
+		i := slices.IndexFunc(attempts, func(a *admin.TaskExecution) bool {
+			return a.GetId().GetRetryAttempt() == ev.GetRetryAttempt()
+		})
 		if i < 0 {
 			i = len(attempts)
 			attempts = append(attempts, &admin.TaskExecution{
-				Id: &core.TaskExecutionIdentifier{TaskId: ev.GetTaskId(), NodeExecutionId: ev.GetParentNodeExecutionId(), RetryAttempt: ev.GetRetryAttempt()},
+				Id: &core.TaskExecutionIdentifier{
+					TaskId: ev.GetTaskId(), NodeExecutionId: ev.GetParentNodeExecutionId(), RetryAttempt: ev.GetRetryAttempt(),
+				},
 				Closure: &admin.TaskExecutionClosure{
 					TaskType: ev.GetTaskType(), CreatedAt: ev.GetOccurredAt(),
-					Metadata: &event.TaskExecutionMetadata{InstanceClass: ev.GetMetadata().GetInstanceClass(), GeneratedName: ev.GetMetadata().GetGeneratedName()},
+					Metadata: &event.TaskExecutionMetadata{
+						InstanceClass: ev.GetMetadata().GetInstanceClass(), GeneratedName: ev.GetMetadata().GetGeneratedName(),
+					},
 				},
 			})
 		}
@@ -38,7 +45,8 @@ func (s *Server) ListTaskExecutions(_ context.Context, r *admin.TaskExecutionLis
 }
 
 func terminal(phase core.TaskExecution_Phase) bool {
-	return phase == core.TaskExecution_SUCCEEDED || phase == core.TaskExecution_FAILED || phase == core.TaskExecution_ABORTED
+	return phase == core.TaskExecution_SUCCEEDED || phase == core.TaskExecution_FAILED ||
+		phase == core.TaskExecution_ABORTED
 }
 
 func fold(closure *admin.TaskExecutionClosure, ev *event.TaskExecutionEvent) {

@@ -35,16 +35,20 @@ func play(t *testing.T, draw promise.Draw, tamper promise.Tamper) plays {
 		require.NoError(t, err)
 		return result
 	}
-	played := plays{stock: under("", nil), off: under(draw.Policy, tamper), learning: under(draw.Policy+","+draw.Learn, tamper)}
+	played := plays{
+		stock: under("", nil), off: under(draw.Policy, tamper), learning: under(draw.Policy+","+draw.Learn, tamper),
+	}
 	if draw.Resize {
-		played.resizing, played.both = under(draw.Policy+",resize=true", tamper), under(draw.Policy+",resize=true,"+draw.Learn, tamper)
+		played.resizing, played.both = under(draw.Policy+",resize=true", tamper),
+			under(draw.Policy+",resize=true,"+draw.Learn, tamper)
 	}
 	return played
 }
 
 // breach names the part of the promise that the plays break, or returns "".
 func (p plays) breach(draw promise.Draw) string {
-	if p.stock.End == promise.Succeeded && p.off.End != promise.Succeeded && !strings.Contains(draw.Policy, "only-oom=true") {
+	if p.stock.End == promise.Succeeded && p.off.End != promise.Succeeded &&
+		!strings.Contains(draw.Policy, "only-oom=true") {
 		return "a policy lost a run that stock finishes"
 	}
 	if p.off.End == promise.Succeeded && p.learning.End != promise.Succeeded {
@@ -125,10 +129,12 @@ func TestNoPolicyCostsARun(t *testing.T) {
 			require.Less(t, breaches, 50)
 		}
 		for what, happened := range map[string]bool{
-			"stock finishes":                played.stock.End == promise.Succeeded,
-			"a policy rescues":              played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
-			"a free try fails":              played.off.End == promise.Succeeded && strings.Contains(story(played.learning), "at no cost"),
-			"a resize spares an attempt":    played.resizing.End == promise.Succeeded && len(played.resizing.Pods) < len(played.off.Pods),
+			"stock finishes":   played.stock.End == promise.Succeeded,
+			"a policy rescues": played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
+			"a free try fails": played.off.End == promise.Succeeded &&
+				strings.Contains(story(played.learning), "at no cost"),
+			"a resize spares an attempt": played.resizing.End == promise.Succeeded &&
+				len(played.resizing.Pods) < len(played.off.Pods),
 			"a request is lowered in place": played.learning.Lowered > 0,
 			"a wall is met":                 strings.Contains(story(played.off), "the retry needs"),
 			"a size is taken back":          strings.Contains(story(played.learning), "has not started"),

@@ -59,7 +59,8 @@ func (s *Store) ReadRaw(ctx context.Context, path storage.DataReference) (io.Rea
 }
 
 // WriteRaw implements storage.RawStore.
-func (s *Store) WriteRaw(ctx context.Context, path storage.DataReference, _ int64, _ storage.Options, raw io.Reader) error {
+func (s *Store) WriteRaw(ctx context.Context, path storage.DataReference, _ int64, _ storage.Options,
+	raw io.Reader) error {
 	if err := s.call(ctx); err != nil {
 		return err
 	}
@@ -74,7 +75,8 @@ func (s *Store) Head(ctx context.Context, path storage.DataReference) (storage.M
 }
 
 // List implements storage.RawStore, in one page.
-func (s *Store) List(ctx context.Context, dir storage.DataReference, _ int, _ storage.Cursor) (files []storage.DataReference, _ storage.Cursor, _ error) {
+func (s *Store) List(ctx context.Context, dir storage.DataReference, _ int,
+	_ storage.Cursor) (files []storage.DataReference, _ storage.Cursor, _ error) {
 	for path := range s.files.Range {
 		if file := path.(storage.DataReference); strings.HasPrefix(file.String(), dir.String()) {
 			files = append(files, file)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
 var (
@@ -16,8 +16,8 @@ var (
 	ratioPattern   = regexp.MustCompile(`memory max limit to request ratio per \w+ is (\d+(?:\.\d+)?)(m)?`)
 )
 
-// floorInRefusal reads the API server's answer to a pod with a tiny request.
-func floorInRefusal(message string) (floor wall.Floor) {
+// floorInRejection reads the API server's answer to a pod with a tiny request.
+func floorInRejection(message string) (floor placement.Floor) {
 	for _, match := range minimumPattern.FindAllStringSubmatch(message, -1) {
 		floor.Bytes = max(floor.Bytes, idl.MemoryBytes(match[1]))
 	}
@@ -34,27 +34,28 @@ func floorInRefusal(message string) (floor wall.Floor) {
 }
 
 // floorInAdmission compares such a pod with what the API server has made of it.
-func floorInAdmission(asked, admitted *v1.Pod) wall.Floor {
-	held := admitted.Spec.SchedulerName == wall.FargateScheduler
+func floorInAdmission(asked, admitted *v1.Pod) placement.Floor {
+	held := admitted.Spec.SchedulerName == placement.FargateScheduler
 	for _, before := range asked.Spec.Containers {
 		for _, after := range admitted.Spec.Containers {
-			held = held || (before.Name == after.Name && memory.SizeOf(after.Resources).Limit < memory.SizeOf(before.Resources).Limit)
+			held = held || (before.Name == after.Name &&
+				memory.SizeOf(after.Resources).Limit < memory.SizeOf(before.Resources).Limit)
 		}
 	}
 	if held {
-		return wall.Floor{Fixed: "this platform holds a container to its request"}
+		return placement.Floor{Fixed: "this platform holds a container to its request"}
 	}
-	return wall.Floor{}
+	return placement.Floor{}
 }
 
 // floorOfPod has what the pod itself says.
-func floorOfPod(pod *v1.Pod) wall.Floor {
+func floorOfPod(pod *v1.Pod) placement.Floor {
 	switch {
-	case wall.AsksForDevices(pod):
-		return wall.Floor{Fixed: "it asks for a GPU or another device, which an eviction would waste"}
+	case placement.AsksForDevices(pod):
+		return placement.Floor{Fixed: "it asks for a GPU or another device, which an eviction would waste"}
 	case pod.Spec.Resources != nil:
-		return wall.Floor{Fixed: "its pod has resources of its own"}
+		return placement.Floor{Fixed: "its pod has resources of its own"}
 	default:
-		return wall.Floor{}
+		return placement.Floor{}
 	}
 }

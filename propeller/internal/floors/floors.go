@@ -15,7 +15,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -39,7 +39,7 @@ type Floors struct {
 
 // namespace is guarded by Floors.mu.
 type namespace struct {
-	floor    wall.Floor
+	floor    placement.Floor
 	askAgain time.Time
 	// waitIsOver is closed by endWait, once the first call has ended or has taken firstWait.
 	waitIsOver chan struct{}
@@ -48,7 +48,7 @@ type namespace struct {
 
 func newNamespace() *namespace {
 	n := &namespace{
-		floor:      wall.Floor{Fixed: "the API server has not said yet how low a request may be"},
+		floor:      placement.Floor{Fixed: "the API server has not said yet how low a request may be"},
 		waitIsOver: make(chan struct{}),
 	}
 	n.endWait = sync.OnceFunc(func() { close(n.waitIsOver) })
@@ -63,7 +63,7 @@ func New(kube client.Client, clock clock.PassiveClock) *Floors {
 }
 
 // Of returns the floor for a pod. Until the API server has answered, that keeps the request as declared.
-func (f *Floors) Of(ctx context.Context, name string, labels map[string]string, pod *v1.Pod) wall.Floor {
+func (f *Floors) Of(ctx context.Context, name string, labels map[string]string, pod *v1.Pod) placement.Floor {
 	if own := floorOfPod(pod); own.Fixed != "" {
 		return own
 	}
@@ -113,9 +113,9 @@ func (f *Floors) refresh(ctx context.Context, known *namespace, probe *v1.Pod) {
 	switch {
 	case err == nil:
 		known.floor = floorInAdmission(probe, admitted)
-	case stock.RefusalIn(err) != nil:
+	case stock.RejectionIn(err) != nil:
 		// If this names no floor, a pod with a lower request may be refused too. It then starts as declared.
-		known.floor = floorInRefusal(err.Error())
+		known.floor = floorInRejection(err.Error())
 	default:
 		logger.Warnf(ctx, "flyte-oom: cannot find out how low a request may be in %s: %v", probe.Namespace, err)
 		known.askAgain = f.clock.Now().Add(retryAfter)

@@ -46,7 +46,8 @@ func NewMeter() *Meter {
 }
 
 // Measure adds up the named inputs of a run.
-func (m *Meter) Measure(ctx context.Context, run string, names []string, reader io.InputReader, store storage.RawStore) (learn.Input, error) {
+func (m *Meter) Measure(ctx context.Context, run string, names []string, reader io.InputReader,
+	store storage.RawStore) (learn.Input, error) {
 	known, found := m.runs.Get(run)
 	if !found {
 		all, err := reader.Get(ctx)
@@ -77,7 +78,8 @@ func (m *Meter) Measure(ctx context.Context, run string, names []string, reader 
 }
 
 // start reports false if too many measurements are under way.
-func (m *Meter) start(ctx context.Context, into *measurement, names []string, all *core.LiteralMap, store storage.RawStore) bool {
+func (m *Meter) start(ctx context.Context, into *measurement, names []string, all *core.LiteralMap,
+	store storage.RawStore) bool {
 	found, err := partsOf(all, names)
 	if err != nil || !found.needsStore() {
 		if into.err = err; err == nil {
@@ -92,7 +94,9 @@ func (m *Meter) start(ctx context.Context, into *measurement, names []string, al
 		return false
 	}
 	go func() {
-		into.input, into.err = blob.Call(context.WithoutCancel(ctx), func(ctx context.Context) (learn.Input, error) { return found.total(ctx, store, names) })
+		into.input, into.err = blob.Call(context.WithoutCancel(ctx), func(ctx context.Context) (learn.Input, error) {
+			return found.total(ctx, store, names)
+		})
 		close(into.done)
 		<-m.slots
 	}()

@@ -26,7 +26,8 @@ type reader struct {
 
 func (r reader) Get(context.Context) (*core.LiteralMap, error) {
 	all := &core.LiteralMap{}
-	return all, prototext.Unmarshal([]byte(`literals {key: "a" value {`+r.a+`}} literals {key: "b" value {scalar {primitive {integer: 5}}}}`), all)
+	return all, prototext.Unmarshal([]byte(`literals {key: "a" value {`+r.a+
+		`}} literals {key: "b" value {scalar {primitive {integer: 5}}}}`), all)
 }
 
 const file = `scalar {blob {uri: "mem://store/dir/1"}}`
@@ -40,22 +41,33 @@ func TestEachKindOfInput(t *testing.T) {
 		store.Put(storage.DataReference(fmt.Sprint("mem://store/many/", i)), "x")
 	}
 	for _, c := range []struct{ literal, names, want string }{
-		{file, "a", "1.4 kB of a"},
-		{`scalar {blob {uri: "mem://store/dir" metadata {type {dimensionality: MULTIPART}}}}`, "a", "2.0 kB of a"},
-		{`scalar {structured_dataset {uri: "mem://store/dir/"}}`, "a", "2.0 kB of a"},
-		{`scalar {structured_dataset {uri: "mem://store/dir/1"}}`, "a", "1.4 kB of a"},
-		{`scalar {union {value {` + file + `}}}`, "a", "1.4 kB of a"},
-		{`collection {literals {` + file + `} literals {` + file + `}}`, "a", "2.8 kB of a"},
-		{`collection {literals {scalar {primitive {integer: 70}}} literals {scalar {primitive {string_value: "x"}}}}`, "a", "2 items of a"},
-		{`scalar {primitive {float_value: 0.5}}`, "b a", "5.5 a+b"},
-		{`scalar {none_type {}}`, "a b", "5 a+b"},
-		{`scalar {primitive {float_value: nan}}`, "a", "it comes to NaN"},
-		{`scalar {primitive {boolean: true}}`, "a", "a is not a file, a directory, a dataframe, a number or a collection"},
-		{file, "c", "the task has no input c, only [a b]"},
-		{`offloaded_metadata {size_bytes: 9}`, "a", "a is so large that Flyte has offloaded it"},
-		{`scalar {blob {uri: "mem://store/none"}}`, "a", "mem://store/none does not exist"},
-		{`scalar {blob {uri: "https://127.0.0.1/x"}}`, "a", "it is not in Flyte's store, whose paths start with mem://"},
-		{`scalar {structured_dataset {uri: "mem://store/many"}}`, "a", "it has more than 256 files"},
+		{literal: file, names: "a", want: "1.4 kB of a"},
+		{
+			literal: `scalar {blob {uri: "mem://store/dir" metadata {type {dimensionality: MULTIPART}}}}`, names: "a",
+			want: "2.0 kB of a",
+		},
+		{literal: `scalar {structured_dataset {uri: "mem://store/dir/"}}`, names: "a", want: "2.0 kB of a"},
+		{literal: `scalar {structured_dataset {uri: "mem://store/dir/1"}}`, names: "a", want: "1.4 kB of a"},
+		{literal: `scalar {union {value {` + file + `}}}`, names: "a", want: "1.4 kB of a"},
+		{literal: `collection {literals {` + file + `} literals {` + file + `}}`, names: "a", want: "2.8 kB of a"},
+		{
+			literal: `collection {literals {scalar {primitive {integer: 70}}} literals {scalar {primitive {string_value: "x"}}}}`, names: "a", want: "2 items of a",
+		},
+		{literal: `scalar {primitive {float_value: 0.5}}`, names: "b a", want: "5.5 a+b"},
+		{literal: `scalar {none_type {}}`, names: "a b", want: "5 a+b"},
+		{literal: `scalar {primitive {float_value: nan}}`, names: "a", want: "it comes to NaN"},
+		{
+			literal: `scalar {primitive {boolean: true}}`, names: "a",
+			want: "a is not a file, a directory, a dataframe, a number or a collection",
+		},
+		{literal: file, names: "c", want: "the task has no input c, only [a b]"},
+		{literal: `offloaded_metadata {size_bytes: 9}`, names: "a", want: "a is so large that Flyte has offloaded it"},
+		{literal: `scalar {blob {uri: "mem://store/none"}}`, names: "a", want: "mem://store/none does not exist"},
+		{
+			literal: `scalar {blob {uri: "https://127.0.0.1/x"}}`, names: "a",
+			want: "it is not in Flyte's store, whose paths start with mem://",
+		},
+		{literal: `scalar {structured_dataset {uri: "mem://store/many"}}`, names: "a", want: "it has more than 256 files"},
 	} {
 		input, err := inputs.NewMeter().Measure(t.Context(), "run", strings.Fields(c.names), reader{a: c.literal}, store)
 		if err != nil {

@@ -53,7 +53,8 @@ func (p *parts) add(literal *core.Literal, isItem bool) error {
 	case literal.GetOffloadedMetadata() != nil:
 		return errors.New("is so large that Flyte has offloaded it")
 	case scalar == nil:
-		for _, item := range slices.AppendSeq(slices.Clone(literal.GetCollection().GetLiterals()), maps.Values(literal.GetMap().GetLiterals())) {
+		for _, item := range slices.AppendSeq(slices.Clone(literal.GetCollection().GetLiterals()),
+			maps.Values(literal.GetMap().GetLiterals())) {
 			if err := p.add(item, true); err != nil {
 				return err
 			}
@@ -64,7 +65,8 @@ func (p *parts) add(literal *core.Literal, isItem bool) error {
 	case blob != nil && blob.GetMetadata().GetType().GetDimensionality() == core.BlobType_SINGLE:
 		p.files = append(p.files, storage.DataReference(blob.GetUri()))
 	case blob != nil || scalar.GetStructuredDataset() != nil || scalar.GetSchema() != nil:
-		p.directories = append(p.directories, storage.DataReference(blob.GetUri()+scalar.GetStructuredDataset().GetUri()+scalar.GetSchema().GetUri()))
+		p.directories = append(p.directories,
+			storage.DataReference(blob.GetUri()+scalar.GetStructuredDataset().GetUri()+scalar.GetSchema().GetUri()))
 	case isItem:
 		p.items++
 	default:
@@ -103,7 +105,8 @@ func (p parts) total(ctx context.Context, store storage.RawStore, names []string
 
 func withRemedy(err error) error {
 	if strings.Contains(err.Error(), "Conf container:") {
-		return errors.New("it is in another bucket than Flyte's own; an operator can allow that with storage.enable-multicontainer")
+		return errors.New("it is in another bucket than Flyte's own; an operator can allow that with " +
+			"storage.enable-multicontainer")
 	}
 	return err
 }

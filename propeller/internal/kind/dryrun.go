@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -18,13 +18,15 @@ type DryRun struct {
 	Namespace string
 }
 
-// refusalOf returns nil unless the set's pods are refused for good.
-func (d DryRun) refusalOf(ctx context.Context, set workload.PodSet) *wall.Refusal {
-	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: stock.DryRunName()}, Spec: *set.Template.DeepCopy()}
-	refusal := stock.RefusalIn(d.Client.Create(ctx, pod, client.DryRunAll))
-	if refusal == nil || refusal.ForNow {
+// rejectionOf returns nil unless the set's pods are refused for good.
+func (d DryRun) rejectionOf(ctx context.Context, set workload.PodSet) *placement.Rejection {
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: stock.DryRunName()}, Spec: *set.Template.DeepCopy(),
+	}
+	rejection := stock.RejectionIn(d.Client.Create(ctx, pod, client.DryRunAll))
+	if rejection == nil || rejection.ForNow {
 		return nil
 	}
-	refusal.Group = set.Name
-	return refusal
+	rejection.Group = set.Name
+	return rejection
 }

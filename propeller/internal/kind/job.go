@@ -9,14 +9,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// settleTime is how long a failed job waits for evidence. A peer's crash can fail the job before the
+// evidenceWait is how long a failed job waits for evidence. A peer's crash can fail the job before the
 // kubelet of the pod that died first has reported.
-const settleTime = 3 * time.Second
+const evidenceWait = 3 * time.Second
 
 // Jobs is the Kind of a task whose pods an operator makes from a job. Its functions are those of
 // propeller.JobKind and the interfaces beside it. The last three may be nil.
@@ -37,23 +37,23 @@ func (j Jobs) Draft(built client.Object, _ func() []string) (client.Object, work
 // View implements Kind.
 func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) workload.Workload {
 	view := workload.Workload{Sets: j.Sets(job)}
-	add := func(pod jobPod, fate workload.Fate) {
+	add := func(pod jobPod, state workload.MemberState) {
 		if i := slices.IndexFunc(view.Sets, func(set workload.PodSet) bool { return set.Name == pod.group }); i >= 0 {
 			member := diagnose.Attempt{Pod: pod.Pod, Group: pod.group, Primary: view.Sets[i].Primary}
-			view.Pods = append(view.Pods, workload.Pod{Attempt: member, Fate: fate})
+			view.Pods = append(view.Pods, workload.Member{Attempt: member, MemberState: state})
 		}
 	}
 	live := j.Watch.livePods(ctx, job)
 	failed, losses := j.Watch.past.of(job)
 	view.Losses = losses
 	for _, pod := range failed {
-		add(pod.jobPod, fateOf(pod, live))
+		add(pod.jobPod, stateOf(pod, live))
 	}
 	for _, pod := range live {
 		add(pod, workload.Live)
 	}
 	for _, set := range view.Sets {
-		j.muster(job, set, &view)
+		j.markStarted(job, set, &view)
 	}
 	if j.Blame != nil {
 		view.Blame = func(message string) string {
@@ -66,7 +66,7 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 	return view
 }
 
-func fateOf(failed failedPod, live []jobPod) workload.Fate {
+func stateOf(failed failedPod, live []jobPod) workload.MemberState {
 	switch {
 	case failed.replaced:
 		return workload.Replaced
@@ -79,26 +79,27 @@ func fateOf(failed failedPod, live []jobPod) workload.Fate {
 	}
 }
 
-// muster finds out whether a set has got going. From then on the job is not waiting for it, whatever pods come and go.
-func (j Jobs) muster(job client.Object, set workload.PodSet, view *workload.Workload) {
+// markStarted finds out whether enough of a set's pods have started. From then on, the job does not count as waiting
+// for it.
+func (j Jobs) markStarted(job client.Object, set workload.PodSet, view *workload.Workload) {
 	needed := set.Replicas - set.Optional
 	created, started := map[string]bool{}, map[string]bool{}
 	for _, pod := range view.Pods {
 		if pod.Group == set.Name {
 			created[pod.Pod.Name] = true
-			if !wall.ReadWait(pod.Pod).Started.IsZero() {
+			if !placement.ReadWait(pod.Pod).Started.IsZero() {
 				started[pod.Pod.Name] = true
 			}
 		}
 	}
-	going := j.Watch.past.gotGoing(job, set.Name, len(started) >= max(needed, 1))
+	hasStarted := j.Watch.past.hasStarted(job, set.Name, len(started) >= max(needed, 1))
 	for i, pod := range view.Pods {
-		if pod.Group == set.Name && going {
-			view.Pods[i].Surplus = wall.ReadWait(pod.Pod).Started.IsZero()
+		if pod.Group == set.Name && hasStarted {
+			view.Pods[i].NotNeeded = placement.ReadWait(pod.Pod).Started.IsZero()
 		}
 	}
 	// A job with no pod at all may be in a queue.
-	if !going && len(created) < needed && len(view.Pods) > 0 {
+	if !hasStarted && len(created) < needed && len(view.Pods) > 0 {
 		view.Short = set.Name
 	}
 }
@@ -117,24 +118,24 @@ func (j Jobs) Restate(job client.Object, changed, declared workload.Workload) (n
 	return notes
 }
 
-// Rehearse returns nil unless a set's size is refused for good. The job's operator would meet that refusal
-// again and again, and tell nobody.
-func (Jobs) Rehearse(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *wall.Refusal {
+// DryRunPods returns nil unless a set's size is refused for good. The job's operator would meet that rejection
+// again and again, and never fail the job.
+func (Jobs) DryRunPods(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *placement.Rejection {
 	for _, after := range changed.Sets {
 		for _, before := range declared.Sets {
 			if before.Name != after.Name || maps.Equal(before.Sizes(), after.Sizes()) {
 				continue
 			}
 			// The operator adds to the template, so ours may be refused for more than its size.
-			if refusal := dryRun.refusalOf(ctx, after); refusal != nil && dryRun.refusalOf(ctx, before) == nil {
-				return refusal
+			if rejection := dryRun.rejectionOf(ctx, after); rejection != nil && dryRun.rejectionOf(ctx, before) == nil {
+				return rejection
 			}
 		}
 	}
 	return nil
 }
 
-// Settling implements Kind.
-func (j Jobs) Settling(job client.Object, now time.Time) time.Duration {
-	return max(j.Watch.past.firstFailed(job, now).Add(settleTime).Sub(now), 0)
+// EvidenceWait implements Kind.
+func (j Jobs) EvidenceWait(job client.Object, now time.Time) time.Duration {
+	return max(j.Watch.past.firstFailed(job, now).Add(evidenceWait).Sub(now), 0)
 }

@@ -38,7 +38,8 @@ type jobPod struct {
 type Locate func(pod *v1.Pod) (job, group string, found bool)
 
 // WatchJobs starts to watch. It calls wake with the workflow of a pod that was killed.
-func WatchJobs(ctx context.Context, id string, locate Locate, pods cache.Cache, wake func(types.NamespacedName)) (*JobWatch, error) {
+func WatchJobs(ctx context.Context, id string, locate Locate, pods cache.Cache,
+	wake func(types.NamespacedName)) (*JobWatch, error) {
 	w := &JobWatch{locate: locate, cache: pods, index: "flyte-oom/" + id, wake: wake, past: newPast()}
 	err := pods.IndexField(ctx, &v1.Pod{}, w.index, func(object client.Object) (keys []string) {
 		safely.Run(ctx, "indexing a pod", func() {
@@ -110,16 +111,19 @@ func sameEnds(before, now *v1.Pod) bool {
 		}
 		return ended
 	}
-	return !slices.ContainsFunc(slices.Concat(now.Status.ContainerStatuses, now.Status.InitContainerStatuses), func(status v1.ContainerStatus) bool {
-		kill, earlier := latestKill(status), latestKill(workload.StatusOf(before, status.Name))
-		return kill != nil && (earlier == nil || kill.ContainerID != earlier.ContainerID || !kill.FinishedAt.Equal(&earlier.FinishedAt))
-	})
+	return !slices.ContainsFunc(slices.Concat(now.Status.ContainerStatuses, now.Status.InitContainerStatuses),
+		func(status v1.ContainerStatus) bool {
+			kill, earlier := latestKill(status), latestKill(workload.StatusOf(before, status.Name))
+			return kill != nil && (earlier == nil || kill.ContainerID != earlier.ContainerID ||
+				!kill.FinishedAt.Equal(&earlier.FinishedAt))
+		})
 }
 
 // livePods returns the cache's own objects, which must not be changed.
 func (w *JobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
 	var list v1.PodList
-	err := w.cache.List(ctx, &list, client.InNamespace(job.GetNamespace()), client.MatchingFields{w.index: job.GetName()}, client.UnsafeDisableDeepCopy)
+	err := w.cache.List(ctx, &list, client.InNamespace(job.GetNamespace()), client.MatchingFields{w.index: job.GetName()},
+		client.UnsafeDisableDeepCopy)
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot list the pods of %s: %v", job.GetName(), err)
 	}
@@ -139,7 +143,8 @@ func showsFailure(pod *v1.Pod) bool {
 		return endedBadly(s.State.Terminated) || endedBadly(s.LastTerminationState.Terminated)
 	}
 	return pod.Status.Phase == v1.PodFailed ||
-		slices.ContainsFunc(pod.Status.ContainerStatuses, failed) || slices.ContainsFunc(pod.Status.InitContainerStatuses, failed)
+		slices.ContainsFunc(pod.Status.ContainerStatuses, failed) ||
+		slices.ContainsFunc(pod.Status.InitContainerStatuses, failed)
 }
 
 // essentials keeps what a diagnosis reads.
@@ -160,7 +165,10 @@ func essentials(pod *v1.Pod) *v1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: pod.Name, UID: pod.UID, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
-		Spec:   v1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy, Resources: pod.Spec.Resources, Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers)},
+		Spec: v1.PodSpec{
+			NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy, Resources: pod.Spec.Resources,
+			Containers: strip(pod.Spec.Containers), InitContainers: strip(pod.Spec.InitContainers),
+		},
 		Status: pod.Status,
 	}
 }

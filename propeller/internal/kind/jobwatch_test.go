@@ -17,9 +17,15 @@ func TestTheCopyOfADeletedPodStillPointsToItsErrorFile(t *testing.T) {
 		container v1.Container
 		want      bool
 	}{
-		"the variable":    {v1.Container{Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}, {Name: "FLYTE_FAIL_ON_ERROR", Value: "true"}}}, true},
-		"a ConfigMap":     {v1.Container{EnvFrom: []v1.EnvFromSource{{ConfigMapRef: &v1.ConfigMapEnvSource{}}}}, true},
-		"other variables": {v1.Container{Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}}}, false},
+		"the variable": {
+			container: v1.Container{
+				Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}, {Name: "FLYTE_FAIL_ON_ERROR", Value: "true"}},
+			}, want: true,
+		},
+		"a ConfigMap": {
+			container: v1.Container{EnvFrom: []v1.EnvFromSource{{ConfigMapRef: &v1.ConfigMapEnvSource{}}}}, want: true,
+		},
+		"other variables": {container: v1.Container{Env: []v1.EnvVar{{Name: "TOKEN", Value: "secret"}}}, want: false},
 	} {
 		c.container.Name = "main"
 		kept := essentials(&v1.Pod{
@@ -28,7 +34,8 @@ func TestTheCopyOfADeletedPodStillPointsToItsErrorFile(t *testing.T) {
 				Name: "main", State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 1}},
 			}}},
 		})
-		assert.Equal(t, c.want, MayHaveLeftErrorFile(workload.Pod{Attempt: diagnose.Attempt{Pod: kept, Primary: "main"}}), name)
+		assert.Equal(t, c.want, MayHaveLeftErrorFile(workload.Member{Attempt: diagnose.Attempt{Pod: kept, Primary: "main"}}),
+			name)
 		assert.NotContains(t, kept.String(), "secret", name)
 	}
 }
@@ -37,7 +44,10 @@ func TestAJobThatLosesPodsForEverTakesBoundedMemory(t *testing.T) {
 	watch := &JobWatch{past: newPast(), locate: func(*v1.Pod) (string, string, bool) { return "job", "workers", true }}
 	const lost = 2 * mostAddresses
 	for i := range lost {
-		running := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "main"}}}, Status: v1.PodStatus{PodIPs: []v1.PodIP{{IP: fmt.Sprint(i)}}}}
+		running := &v1.Pod{
+			Spec:   v1.PodSpec{Containers: []v1.Container{{Name: "main"}}},
+			Status: v1.PodStatus{PodIPs: []v1.PodIP{{IP: fmt.Sprint(i)}}},
+		}
 		running.UID = types.UID(fmt.Sprint(i))
 		killed := running.DeepCopy()
 		killed.Status.ContainerStatuses = []v1.ContainerStatus{{

@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -20,8 +20,8 @@ type Kind interface {
 	View(ctx context.Context, object client.Object, primaries func() []string) workload.Workload
 	// Restate follows a change of sizes wherever else the object states them. It returns notes for the event.
 	Restate(object client.Object, changed, declared workload.Workload) []string
-	// Rehearse returns a refusal that the pods will meet, and that creating the object would not show.
-	Rehearse(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *wall.Refusal
-	// Settling returns how long an object that has failed with no kill may still turn out to have one.
-	Settling(object client.Object, now time.Time) time.Duration
+	// DryRunPods returns a rejection that the pods will meet, and that creating the object would not show.
+	DryRunPods(ctx context.Context, dryRun DryRun, changed, declared workload.Workload) *placement.Rejection
+	// EvidenceWait returns how long an object that has failed with no kill may still turn out to have one.
+	EvidenceWait(object client.Object, now time.Time) time.Duration
 }

@@ -35,9 +35,9 @@ type jobPast struct {
 	// uid is empty until a round has seen the job.
 	uid    types.UID
 	failed []failedPod
-	// losses and going are keyed by group.
-	losses map[string]int
-	going  map[string]bool
+	// losses and started are keyed by group.
+	losses  map[string]int
+	started map[string]bool
 	// failedAt is when a round first saw the job itself as failed.
 	failedAt time.Time
 }
@@ -57,7 +57,7 @@ func newPast() *past {
 func (p *past) named(name types.NamespacedName) *jobPast {
 	job, found := p.jobs.Get(name)
 	if !found {
-		job = &jobPast{losses: map[string]int{}, going: map[string]bool{}}
+		job = &jobPast{losses: map[string]int{}, started: map[string]bool{}}
 		p.jobs.Add(name, job)
 	}
 	return job
@@ -145,13 +145,13 @@ func (p *past) of(object client.Object) (failed []failedPod, losses map[string]i
 	return failed, maps.Clone(job.losses)
 }
 
-// gotGoing reports whether a group goes now, or ever did.
-func (p *past) gotGoing(object client.Object, group string, goes bool) bool {
+// hasStarted reports whether a group startedNow now, or ever did.
+func (p *past) hasStarted(object client.Object, group string, startedNow bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	going := p.job(object).going
-	going[group] = going[group] || goes
-	return going[group]
+	started := p.job(object).started
+	started[group] = started[group] || startedNow
+	return started[group]
 }
 
 // firstFailed returns when a round first saw the job as failed, which is now for the first caller.

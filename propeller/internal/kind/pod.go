@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -28,13 +28,13 @@ func (Pods) View(_ context.Context, object client.Object, primaries func() []str
 // Restate implements Kind.
 func (Pods) Restate(client.Object, workload.Workload, workload.Workload) []string { return nil }
 
-// Rehearse implements Kind.
-func (Pods) Rehearse(context.Context, DryRun, workload.Workload, workload.Workload) *wall.Refusal {
+// DryRunPods implements Kind.
+func (Pods) DryRunPods(context.Context, DryRun, workload.Workload, workload.Workload) *placement.Rejection {
 	return nil
 }
 
-// Settling implements Kind.
-func (Pods) Settling(client.Object, time.Time) time.Duration { return 0 }
+// EvidenceWait implements Kind.
+func (Pods) EvidenceWait(client.Object, time.Time) time.Duration { return 0 }
 
 func ofPod(object client.Object, primaries func() []string) workload.Workload {
 	pod, ok := object.(*v1.Pod)

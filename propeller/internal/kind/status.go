@@ -14,7 +14,7 @@ const envFailOnError = "FLYTE_FAIL_ON_ERROR"
 
 // MayHaveLeftErrorFile reports whether flytekit may have written an error file and then exited 1.
 // Other failures are spared the read.
-func MayHaveLeftErrorFile(pod workload.Pod) bool {
+func MayHaveLeftErrorFile(pod workload.Member) bool {
 	ended := workload.StatusOf(pod.Pod, pod.Primary).State.Terminated
 	if ended == nil || ended.ExitCode != 1 {
 		return false

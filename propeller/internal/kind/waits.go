@@ -6,7 +6,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -29,14 +29,14 @@ func NewWaits() Waits {
 
 // Of returns the wait of the pod that is furthest from running. If none waits, an active job may still lack pods.
 // id is that of the pod or the job.
-func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Time) (furthest wall.Wait) {
+func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Time) (furthest placement.Wait) {
 	first := true
 	for _, pod := range seen.Pods {
-		if pod.Surplus {
+		if pod.NotNeeded {
 			continue
 		}
-		wait := wall.ReadWait(pod.Pod)
-		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.Starved != "", now)
+		wait := placement.ReadWait(pod.Pod)
+		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.TinyLimit != "", now)
 		wait.LacksMemorySince = w.read(clock{pod: pod.Pod.UID, ofMemory: true}, wait.LacksMemory, now)
 		if first || furtherFromRunning(wait, furthest) {
 			furthest = wait
@@ -50,7 +50,10 @@ func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Ti
 	if since.IsZero() {
 		return furthest
 	}
-	return wall.Wait{Short: seen.Short, Message: "the group " + seen.Short + " lacks pods", Unplaceable: true, Created: since, Since: since}
+	return placement.Wait{
+		Short: seen.Short, Message: "the group " + seen.Short + " lacks pods", Unplaceable: true, Created: since,
+		Since: since,
+	}
 }
 
 // read returns since when something has been so, or zero if it is not.
@@ -65,7 +68,7 @@ func (w Waits) read(c clock, isSo bool, now time.Time) time.Time {
 	return now
 }
 
-func furtherFromRunning(a, b wall.Wait) bool {
+func furtherFromRunning(a, b placement.Wait) bool {
 	switch {
 	case a.Unplaceable || b.Unplaceable:
 		return a.Unplaceable && (!b.Unplaceable || a.Since.Before(b.Since))

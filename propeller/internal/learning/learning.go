@@ -26,7 +26,8 @@ type Memory struct {
 }
 
 // New returns a Memory whose background work ends with ctx. storeConfig is that of the metadata store.
-func New(ctx context.Context, storeConfig storage.Config, scope promutils.Scope, ttl time.Duration, clock clock.WithTicker, writeFailed func()) (*Memory, error) {
+func New(ctx context.Context, storeConfig storage.Config, scope promutils.Scope, ttl time.Duration,
+	clock clock.WithTicker, writeFailed func()) (*Memory, error) {
 	// Flyte's cache never expires, so through it a shard would overwrite what the others have learnt.
 	var uncached *storage.DataStore
 	if storeConfig.Cache.MaxSizeMegabytes > 0 {

@@ -14,14 +14,18 @@ import (
 )
 
 // CheckpointOf returns an attempt's folder. Propeller's own function for that needs more than a task's context has.
-func CheckpointOf(ctx context.Context, n Node, properties core.PluginProperties, attempt uint32) (storage.DataReference, error) {
+func CheckpointOf(ctx context.Context, n Node, properties core.PluginProperties,
+	attempt uint32) (storage.DataReference, error) {
 	metadata := n.Task.TaskExecutionMetadata()
-	parts := []string{metadata.GetOwnerID().Name, metadata.GetTaskExecutionID().GetUniqueNodeID(), strconv.Itoa(int(attempt))}
-	id, err := encoding.FixedLengthUniqueIDForParts(ptr.Deref(properties.GeneratedNameMaxLength, taskhandler.IDMaxLength), parts)
+	parts := []string{metadata.GetOwnerID().Name, metadata.GetTaskExecutionID().GetUniqueNodeID(),
+		strconv.Itoa(int(attempt))}
+	id, err := encoding.FixedLengthUniqueIDForParts(ptr.Deref(properties.GeneratedNameMaxLength, taskhandler.IDMaxLength),
+		parts)
 	if err != nil {
 		return "", err
 	}
-	raw, err := ioutils.NewShardedRawOutputPath(ctx, n.context.OutputShardSelector(), n.context.RawOutputPrefix(), id, n.Task.DataStore())
+	raw, err := ioutils.NewShardedRawOutputPath(ctx, n.context.OutputShardSelector(), n.context.RawOutputPrefix(), id,
+		n.Task.DataStore())
 	if err != nil {
 		return "", err
 	}

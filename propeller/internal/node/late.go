@@ -28,7 +28,7 @@ func NewLateStarts() LateStarts {
 func (l LateStarts) Correct(n Node, now time.Time) {
 	status, _ := n.status.(*v1alpha1.NodeStatus)
 	longest := controllerconfig.GetConfig().ArrayNode.MaxDeltaTimestamp.Duration
-	// A map is no older than its workflow, which spares nearly all rounds the search.
+	// A map is no older than its workflow, so nearly all rounds can skip the search.
 	if !n.IsElement || now.Sub(n.context.ExecutionContext().GetCreationTimestamp().Time) < longest/2 {
 		return
 	}

@@ -26,7 +26,8 @@ func statusOfMap(n Node) *v1alpha1.NodeStatus {
 		siblings = parent.SubNodeStatus
 	}
 	for _, sibling := range siblings {
-		if sibling.ArrayNodeStatus != nil && sibling.OutputDir != "" && strings.HasPrefix(n.OutputDir().String(), sibling.OutputDir.String()+"/") {
+		if sibling.ArrayNodeStatus != nil && sibling.OutputDir != "" &&
+			strings.HasPrefix(n.OutputDir().String(), sibling.OutputDir.String()+"/") {
 			return sibling
 		}
 	}

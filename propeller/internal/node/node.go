@@ -1,5 +1,5 @@
 // Package node is the one place that uses propeller beyond its plugin API. It reads the node behind
-// a task's context, and writes to it. docs/architecture.md lists the facts that this rests on.
+// a task's context, and writes to it. docs/contributing/architecture.md lists the facts that this rests on.
 package node
 
 import (
@@ -58,10 +58,9 @@ func Of(task core.TaskExecutionContext) (Node, bool) {
 	// Only a stored status is given the means to make paths.
 	concrete, ok := status.(*v1alpha1.NodeStatus)
 	return Node{
-		Task: &rereadable{task, last.PluginState, uint8(last.PluginStateVersion)},
-		Name: spec.GetName(), Attempt: status.GetAttempts(), IsElement: ok && concrete.DataReferenceConstructor == nil,
-		LastPhase: last.PluginPhase, LastVersion: last.PluginPhaseVersion,
-		spec: spec, status: status, context: node,
+		Task: &rereadable{task, last.PluginState, uint8(last.PluginStateVersion)}, Name: spec.GetName(),
+		Attempt: status.GetAttempts(), IsElement: ok && concrete.DataReferenceConstructor == nil,
+		LastPhase: last.PluginPhase, LastVersion: last.PluginPhaseVersion, spec: spec, status: status, context: node,
 	}, true
 }
 

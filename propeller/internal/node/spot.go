@@ -23,28 +23,29 @@ func WithAttempts(n Node, attempts int) core.TaskExecutionContext {
 	if threshold <= 0 {
 		firstOffSpot = uint32(attempts) - uint32(-threshold)
 	}
-	onSpot := ptr.Deref(n.spec.IsInterruptible(), n.context.ExecutionContext().IsInterruptible()) && n.Attempt < firstOffSpot
+	onSpot := ptr.Deref(n.spec.IsInterruptible(), n.context.ExecutionContext().IsInterruptible()) &&
+		n.Attempt < firstOffSpot
 	if onSpot == metadata.IsInterruptible() {
 		return n.Task
 	}
-	return placed{n.Task, placement{metadata, onSpot}}
+	return placed{n.Task, spotMetadata{metadata, onSpot}}
 }
 
 type placed struct {
 	core.TaskExecutionContext
-	placement placement
+	spotMetadata spotMetadata
 }
 
-func (p placed) TaskExecutionMetadata() core.TaskExecutionMetadata { return p.placement }
+func (p placed) TaskExecutionMetadata() core.TaskExecutionMetadata { return p.spotMetadata }
 
-type placement struct {
+type spotMetadata struct {
 	core.TaskExecutionMetadata
 	onSpot bool
 }
 
-func (p placement) IsInterruptible() bool { return p.onSpot }
+func (p spotMetadata) IsInterruptible() bool { return p.onSpot }
 
-func (p placement) GetLabels() map[string]string {
+func (p spotMetadata) GetLabels() map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, p.TaskExecutionMetadata.GetLabels())
 	labels[nodes.NodeInterruptibleLabel] = strconv.FormatBool(p.onSpot)

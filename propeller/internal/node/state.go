@@ -11,7 +11,7 @@ import (
 
 // Launching reports whether Flyte's plugin manager is about to create the pod or job.
 func (n Node) Launching() bool {
-	// These phases follow a launch, which spares most rounds the slow decoding.
+	// These phases follow a launch, so most rounds can skip the slow decoding.
 	if n.LastPhase == core.PhaseQueued || n.LastPhase == core.PhaseInitializing || n.LastPhase == core.PhaseRunning {
 		return false
 	}
@@ -48,6 +48,6 @@ func (c *rereadable) Get(state any) (uint8, error) {
 	return c.version, err
 }
 
-// decodedStates pays for all that we add to a round: gob compiles a decoder for each read, and healthy tasks
-// share a handful of states.
+// decodedStates saves more time than the plugin adds to a round: gob compiles a decoder for each read, and healthy
+// tasks share a handful of states.
 var decodedStates, _ = lru.New[string, manager.PluginState](256) // It fails only for a size below one.

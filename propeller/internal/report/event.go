@@ -21,8 +21,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
-// Story is all that there is to tell about one round.
-type Story struct {
+// Summary is what one round reports.
+type Summary struct {
 	Mode  settings.Mode
 	Scope settings.Scope
 	Node  node.Node
@@ -37,7 +37,7 @@ type Story struct {
 }
 
 // Publish puts the report into the event that Flyte builds from phase.
-func (r Story) Publish(phase core.PhaseInfo) {
+func (r Summary) Publish(phase core.PhaseInfo) {
 	info := phase.Info()
 	if info == nil {
 		return
@@ -71,7 +71,8 @@ func withReport(customInfo *structpb.Struct, report *idl.Report) *structpb.Struc
 
 var recentReports, _ = lru.New[string, *structpb.Struct](256) // It fails only for a size below one.
 
-// shared gives one struct for like reports. Flyte holds the events of all of a map's elements at once, and only reads them.
+// shared gives one struct for like reports. Flyte holds the events of all of a map's elements at once, and only reads
+// them.
 func shared(report *idl.Report) *structpb.Struct {
 	key, err := json.Marshal(report)
 	customInfo, found := recentReports.Get(string(key))
@@ -82,11 +83,12 @@ func shared(report *idl.Report) *structpb.Struct {
 	return customInfo
 }
 
-func (r Story) report(phase core.Phase) *idl.Report {
+func (r Summary) report(phase core.Phase) *idl.Report {
 	mark := workload.StampOn(r.Workload.Primary())
 	report := &idl.Report{
 		Mode: string(r.Mode), OOMCount: max(mark.OOMs, r.Round.Record.Ledger.OOMs), InstanceClass: r.instanceClass(),
-		Action: string(r.Action), StoppedBy: r.StoppedBy, Notes: r.Notes, WouldStart: r.WouldStart.String(), WouldRequest: idl.FormatMemory(r.WouldStart.Request),
+		Action: string(r.Action), StoppedBy: r.StoppedBy, Notes: r.Notes, WouldStart: r.WouldStart.String(),
+		WouldRequest: idl.FormatMemory(r.WouldStart.Request),
 	}
 	if r.Record != nil {
 		report.OOMCount = max(report.OOMCount, r.Record.Ledger.OOMs)
@@ -129,7 +131,7 @@ func (r Story) report(phase core.Phase) *idl.Report {
 	return report
 }
 
-func (r Story) container(id memory.ContainerID, size memory.Size) idl.ContainerReport {
+func (r Summary) container(id memory.ContainerID, size memory.Size) idl.ContainerReport {
 	entry := idl.ContainerReport{Group: id.Group, Name: id.Name}
 	for _, kill := range r.Kills {
 		if kill.ID == id {
@@ -149,9 +151,9 @@ func (r Story) container(id memory.ContainerID, size memory.Size) idl.ContainerR
 	return entry
 }
 
-func (r Story) secondsRun() float64 { return workload.SecondsRun(r.Workload.PrimaryPod()) }
+func (r Summary) secondsRun() float64 { return workload.SecondsRun(r.Workload.PrimaryPod()) }
 
-func (r Story) instanceClass() string {
+func (r Summary) instanceClass() string {
 	if r.Node.Task.TaskExecutionMetadata().IsInterruptible() {
 		return event.TaskExecutionMetadata_INTERRUPTIBLE.String()
 	}
@@ -159,7 +161,7 @@ func (r Story) instanceClass() string {
 }
 
 // AttemptID is the same in every round of one attempt.
-func (r Story) AttemptID() string {
+func (r Summary) AttemptID() string {
 	id := node.PodName(r.Node.Task).String()
 	if r.Object != nil {
 		id += "/" + string(r.Object.GetUID())

@@ -6,28 +6,28 @@ import lru "github.com/hashicorp/golang-lru/v2"
 // those it takes twice as many kills.
 const toldEach = 16
 
-// Losses remembers how many kills each running job's events have told of.
+// Losses remembers how many kills each running job's events have reported.
 type Losses struct{ told *lru.Cache[string, int] }
 
-// NewLosses has told of none.
+// NewLosses has reported none.
 func NewLosses() Losses {
 	told, _ := lru.New[string, int](1 << 12) // It fails only for a size below one.
 	return Losses{told}
 }
 
-// News is empty unless the story's kills are worth an event.
-func (l Losses) News(story Story) string {
-	if story.Losing == "" {
+// News is empty unless the summary's kills are worth an event.
+func (l Losses) News(summary Summary) string {
+	if summary.Losing == "" {
 		return ""
 	}
 	total := 0
-	for _, lost := range story.Workload.Losses {
+	for _, lost := range summary.Workload.Losses {
 		total += lost
 	}
-	told, _ := l.told.Get(story.AttemptID())
+	told, _ := l.told.Get(summary.AttemptID())
 	if total == told || (total > toldEach && total < 2*told) {
 		return ""
 	}
-	l.told.Add(story.AttemptID(), total)
-	return story.Losing
+	l.told.Add(summary.AttemptID(), total)
+	return summary.Losing
 }

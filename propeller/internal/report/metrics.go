@@ -62,7 +62,8 @@ type Metrics struct {
 // NewMetrics registers the counters.
 func NewMetrics(scope promutils.Scope) *Metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return scope.MustNewCounterVec(name, help, append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
+		return scope.MustNewCounterVec(name, help,
+			append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
 	}
 	counted, _ := lru.New[uint64, struct{}](16384) // It fails only for a size below one.
 	m := &Metrics{
@@ -71,12 +72,15 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 		stops:      counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling"),
 		rescued:    counter("rescued_total", "Tasks that succeeded after an OOM."),
 		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
-		held:       counter("held_byte_seconds_total", "The primary container's memory request times its run time, over all attempts."),
-		declared:   counter("declared_byte_seconds_total", "The same with the declared request, and without the attempts that learning added."),
-		resizes:    counter("resizes_total", "Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
-		faults:     scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
-		counted:    counted,
-		seed:       maphash.MakeSeed(),
+		held: counter("held_byte_seconds_total",
+			"The primary container's memory request times its run time, over all attempts."),
+		declared: counter("declared_byte_seconds_total",
+			"The same with the declared request, and without the attempts that learning added."),
+		resizes: counter("resizes_total",
+			"Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
+		faults:  scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
+		counted: counted,
+		seed:    maphash.MakeSeed(),
 	}
 	for _, fault := range []Fault{Panic, UnsupportedFlyte, UnreadableRecord, MetadataStore, Prometheus, NoSeries} {
 		m.faults.WithLabelValues(string(fault))
@@ -85,7 +89,7 @@ func NewMetrics(scope promutils.Scope) *Metrics {
 }
 
 // Start puts the counters of a task's project and domain at zero. One that first appears as 1 shows no increase.
-func (m *Metrics) Start(r Story) {
+func (m *Metrics) Start(r Summary) {
 	if _, started := m.started.LoadOrStore([4]string(r.labels()), true); started {
 		return
 	}
@@ -104,16 +108,16 @@ func (m *Metrics) Start(r Story) {
 func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
 
 // Resizes returns the counter of one result.
-func (m *Metrics) Resizes(r Story, result ResizeResult) prometheus.Counter {
+func (m *Metrics) Resizes(r Summary, result ResizeResult) prometheus.Counter {
 	return m.resizes.WithLabelValues(r.labels(string(result))...)
 }
 
-func (r Story) labels(more ...string) []string {
+func (r Summary) labels(more ...string) []string {
 	return append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, more...)
 }
 
 // Count counts an attempt that has ended, once however often the round is repeated.
-func (m *Metrics) Count(r Story) {
+func (m *Metrics) Count(r Summary) {
 	first := func(what string) bool {
 		seen, _ := m.counted.ContainsOrAdd(maphash.String(m.seed, what), struct{}{})
 		return !seen

@@ -27,8 +27,8 @@ const (
 	forgetAfter = 30 * time.Minute
 )
 
-// Pod is one to follow.
-type Pod struct {
+// Subject is a running pod to follow.
+type Subject struct {
 	Name, Workflow types.NamespacedName
 	// Triggers has the bytes above which each container needs a round, by name.
 	Triggers map[string]int64
@@ -38,14 +38,14 @@ type Pod struct {
 	Started  time.Time
 }
 
-// Memo is what earlier rounds have noted about a pod. A restart loses it, which costs a repeated message or call.
-type Memo struct {
-	Pod
+// Notes is what earlier rounds have noted about a pod. A restart loses it, which costs a repeated message or call.
+type Notes struct {
+	Subject
 	Obstacle string
 }
 
 type followed struct {
-	Memo
+	Notes
 	gaveUp bool
 	told   []string
 	// answer is how the last resize has turned out, until a round takes it.
@@ -67,7 +67,8 @@ type Resizer struct {
 }
 
 // Start runs until ctx ends. It calls failed for each query that fails.
-func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.WithTicker, wake func(types.NamespacedName), failed func(error)) *Resizer {
+func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.WithTicker,
+	wake func(types.NamespacedName), failed func(error)) *Resizer {
 	r := &Resizer{client: client, clock: clock, wake: wake, pods: map[types.NamespacedName]*followed{}}
 	ticker := clock.NewTicker(interval)
 	go func() {
@@ -89,7 +90,7 @@ func Start(ctx context.Context, client *usage.Client, interval time.Duration, cl
 }
 
 // Follow hands out each fresh sample above a trigger once. It reports false if the pod is to get no more resizes.
-func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
+func (r *Resizer) Follow(pod Subject) (resize.Samples, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.pods[pod.Name]
@@ -97,7 +98,7 @@ func (r *Resizer) Follow(pod Pod) (resize.Samples, bool) {
 		known = &followed{firstAskedAt: r.clock.Now()}
 		r.pods[pod.Name] = known
 	}
-	known.Pod, known.askedAt = pod, r.clock.Now()
+	known.Subject, known.askedAt = pod, r.clock.Now()
 	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: r.isDown, Highest: known.highest}
 	for name, sample := range known.samples {
 		if r.clock.Since(sample.At) < staleAfter {
@@ -157,16 +158,16 @@ func (r *Resizer) Tell(pod types.NamespacedName, text string) bool {
 }
 
 // Recall is empty for a pod that is not followed, and on a nil Resizer.
-func (r *Resizer) Recall(pod types.NamespacedName) Memo {
+func (r *Resizer) Recall(pod types.NamespacedName) Notes {
 	if r == nil {
-		return Memo{}
+		return Notes{}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known := r.pods[pod]; known != nil {
-		return known.Memo
+		return known.Notes
 	}
-	return Memo{}
+	return Notes{}
 }
 
 // Forget does nothing on a nil Resizer.
@@ -181,7 +182,9 @@ func (r *Resizer) Forget(pod types.NamespacedName) {
 func (r *Resizer) namespaces() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.pods, func(_ types.NamespacedName, known *followed) bool { return r.clock.Since(known.askedAt) > forgetAfter })
+	maps.DeleteFunc(r.pods, func(_ types.NamespacedName, known *followed) bool {
+		return r.clock.Since(known.askedAt) > forgetAfter
+	})
 	namespaces := map[string]bool{}
 	for name := range r.pods {
 		namespaces[name.Namespace] = true

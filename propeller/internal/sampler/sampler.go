@@ -47,7 +47,8 @@ type Sampler struct {
 }
 
 // Start runs until ctx ends. It calls failed for each query that fails.
-func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.Clock, failed func(error)) *Sampler {
+func Start(ctx context.Context, client *usage.Client, interval time.Duration, clock clock.Clock,
+	failed func(error)) *Sampler {
 	s := &Sampler{client: client, clock: clock, failed: failed}
 	go func() {
 		for wait := interval; ; {
@@ -83,14 +84,16 @@ func (s *Sampler) Ask(request Request) {
 }
 
 // take returns the requests for one query, and whether more are ready.
-func (s *Sampler) take(askedBefore time.Time) (batch []Request, pods []usage.Pod, more bool) {
+func (s *Sampler) take(askedBefore time.Time) (batch []Request, pods []usage.PodPeriod, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, request := range s.waiting {
 		if request.askedAt.After(askedBefore) {
 			break
 		}
-		pods = append(pods, usage.Pod{Namespace: request.Namespace, Name: request.Pod, From: request.Started, To: request.askedAt})
+		pods = append(pods, usage.PodPeriod{
+			Namespace: request.Namespace, Name: request.Pod, From: request.Started, To: request.askedAt,
+		})
 	}
 	count := s.client.Batch(pods)
 	batch = slices.Clone(s.waiting[:count])
@@ -98,11 +101,12 @@ func (s *Sampler) take(askedBefore time.Time) (batch []Request, pods []usage.Pod
 	return batch, pods[:count], count < len(pods)
 }
 
-func (s *Sampler) sample(ctx context.Context, batch []Request, pods []usage.Pod) (answered bool) {
+func (s *Sampler) sample(ctx context.Context, batch []Request, pods []usage.PodPeriod) (answered bool) {
 	peaks, err := s.client.Peaks(ctx, pods)
 	if err != nil {
 		s.failed(fmt.Errorf("%d runs have no sampled peak yet: %w", len(batch), err))
-	} else if len(peaks) == 0 && slices.ContainsFunc(batch, func(r Request) bool { return s.client.LongEnough(r.Ended.Sub(r.Started)) }) {
+	} else if len(peaks) == 0 &&
+		slices.ContainsFunc(batch, func(r Request) bool { return s.client.LongEnough(r.Ended.Sub(r.Started)) }) {
 		s.failed(usage.ErrNoSeries)
 	}
 	for _, request := range batch {

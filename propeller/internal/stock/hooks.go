@@ -13,15 +13,15 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
 // call travels in the context.Context, since the manager hides what is added to a task's context.
 type call struct {
-	build   Build
-	object  client.Object
-	built   Built
-	refusal *wall.Refusal
+	build     Build
+	object    client.Object
+	built     Built
+	rejection *placement.Rejection
 }
 
 type callKey struct{}
@@ -49,7 +49,8 @@ func (h hooks) BuildResource(ctx context.Context, task core.TaskExecutionContext
 	return built.Object, err
 }
 
-func (h hooks) OnAbort(ctx context.Context, task core.TaskExecutionContext, object client.Object) (k8s.AbortBehavior, error) {
+func (h hooks) OnAbort(ctx context.Context, task core.TaskExecutionContext,
+	object client.Object) (k8s.AbortBehavior, error) {
 	if override, ok := h.Plugin.(k8s.PluginAbortOverride); ok {
 		return override.OnAbort(ctx, task, object)
 	}
@@ -67,7 +68,8 @@ type hookedClient struct {
 	client.Client
 }
 
-func (h hookedClient) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+func (h hookedClient) Get(ctx context.Context, key client.ObjectKey, object client.Object,
+	options ...client.GetOption) error {
 	err := h.Client.Get(ctx, key, object, options...)
 	if c, ok := ctx.Value(callKey{}).(*call); ok && err == nil {
 		c.object = object
@@ -80,24 +82,24 @@ func (h hookedClient) Create(ctx context.Context, object client.Object, options 
 	if !ok || !c.built.Chosen {
 		return h.Client.Create(ctx, object, options...)
 	}
-	c.refusal = c.built.Rehearse(ctx, h.Client)
-	if c.refusal != nil {
+	c.rejection = c.built.DryRunPods(ctx, h.Client)
+	if c.rejection != nil {
 		return tooLarge(object)
 	}
 	err := h.Client.Create(ctx, object, options...)
-	refusal := RefusalIn(err)
-	if refusal != nil && !refusal.ForNow {
+	rejection := RejectionIn(err)
+	if rejection != nil && !rejection.ForNow {
 		// What stock Flyte would meet too, such as a missing service account, is Flyte's to handle.
 		declaredErr := h.Client.Create(ctx, standIn(c.built.Declared, object), client.DryRunAll)
-		switch met := RefusalIn(declaredErr); {
+		switch met := RejectionIn(declaredErr); {
 		case met == nil && declaredErr != nil:
 			return declaredErr
 		case met != nil && !met.ForNow:
 			return err
 		}
 	}
-	c.refusal = refusal
-	if refusal != nil && refusal.Kind == wall.Quota && !refusal.ForNow {
+	c.rejection = rejection
+	if rejection != nil && rejection.Kind == placement.Quota && !rejection.ForNow {
 		return tooLarge(object)
 	}
 	return err
@@ -117,15 +119,17 @@ func standIn(declared, ours client.Object) client.Object {
 // DryRunName is new each time. Propeller's client skips any name that it has created before, even in a dry run.
 func DryRunName() string { return "dry-run-" + rand.String(12) }
 
-// tooLarge names no quota. Flyte would back off from the whole namespace, and hold up the smaller size that we offer next.
+// tooLarge names no quota. Flyte would back off from the whole namespace, and hold up the smaller size that we offer
+// next.
 func tooLarge(object client.Object) error {
 	return apierrors.NewForbidden(schema.GroupResource{}, object.GetName(), errors.New("larger than the cluster admits"))
 }
 
-// RefusalIn returns nil unless the error is the API server's refusal to admit an object.
-func RefusalIn(err error) *wall.Refusal {
-	if (apierrors.IsForbidden(err) && !backoff.IsEtcdError(err)) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) {
-		return ptr.To(wall.ReadRefusal(err.Error()))
+// RejectionIn returns nil unless the error is the API server's rejection to admit an object.
+func RejectionIn(err error) *placement.Rejection {
+	if (apierrors.IsForbidden(err) && !backoff.IsEtcdError(err)) || apierrors.IsBadRequest(err) ||
+		apierrors.IsInvalid(err) {
+		return ptr.To(placement.ReadRejection(err.Error()))
 	}
 	return nil
 }

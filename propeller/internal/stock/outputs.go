@@ -87,7 +87,8 @@ func (o *Outputs) FailForMissingOutputs() {
 }
 
 // Complete reports whether the task has written all that Flyte expects of a success.
-func (o *Outputs) Complete(ctx context.Context, task core.TaskExecutionContext, template *idlcore.TaskTemplate) (bool, error) {
+func (o *Outputs) Complete(ctx context.Context, task core.TaskExecutionContext,
+	template *idlcore.TaskTemplate) (bool, error) {
 	if len(template.GetInterface().GetOutputs().GetVariables()) == 0 {
 		return true, nil
 	}
@@ -95,7 +96,8 @@ func (o *Outputs) Complete(ctx context.Context, task core.TaskExecutionContext, 
 		return found, err
 	}
 	// A dynamic task leaves a workflow in their place.
-	futures, err := task.DataStore().ConstructReference(ctx, task.OutputWriter().GetOutputPrefixPath(), ioutils.FuturesSuffix)
+	futures, err := task.DataStore().ConstructReference(ctx, task.OutputWriter().GetOutputPrefixPath(),
+		ioutils.FuturesSuffix)
 	if err != nil {
 		return false, err
 	}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
 // Plugin behaves exactly as on stock Flyte through the methods of core.Plugin.
@@ -38,7 +38,8 @@ func Load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, k
 	// The ID only names the manager's metrics, which must differ from those of a stock plugin of the same ID.
 	entry.ID, entry.Plugin = "tasks", hooks{wrapped}
 	entry.CustomKubeClient = func(context.Context) (core.KubeClient, error) { return hookedKube{kube}, nil }
-	loaded, err := manager.NewPluginManagerWithBackOff(ctx, setup, entry, backoff.NewController(ctx), manager.NewResourceMonitorIndex(), clientset)
+	loaded, err := manager.NewPluginManagerWithBackOff(ctx, setup, entry, backoff.NewController(ctx),
+		manager.NewResourceMonitorIndex(), clientset)
 	return Plugin{loaded, wrapped}, err
 }
 
@@ -52,8 +53,8 @@ type Built struct {
 	Chosen bool
 	// Declared is the object as stock Flyte would build it, if Chosen.
 	Declared client.Object
-	// A refusal from Rehearse keeps an object of a chosen size from being created.
-	Rehearse func(context.Context, client.Client) *wall.Refusal
+	// A rejection from DryRunPods keeps an object of a chosen size from being created.
+	DryRunPods func(context.Context, client.Client) *placement.Rejection
 }
 
 // Result is one call of the manager's Handle.
@@ -61,15 +62,15 @@ type Result struct {
 	Transition core.Transition
 	// Object is the pod or job that was built or found, or nil.
 	Object client.Object
-	// Refusal is set if the API server did not admit an object, because of the size that we chose.
-	Refusal *wall.Refusal
+	// Rejection is set if the API server did not admit an object, because of the size that we chose.
+	Rejection *placement.Rejection
 }
 
 // Launch has the manager create what build makes, or what the wrapped plugin makes if build is nil.
 func (p Plugin) Launch(ctx context.Context, task core.TaskExecutionContext, build Build) (Result, error) {
 	c := &call{build: build}
 	transition, err := p.Handle(context.WithValue(ctx, callKey{}, c), task)
-	return Result{transition, c.object, c.refusal}, err
+	return Result{transition, c.object, c.rejection}, err
 }
 
 // Watch has the manager look at the pod or job that it has created.

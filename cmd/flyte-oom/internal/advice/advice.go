@@ -96,7 +96,9 @@ func containersOf(run Run, attempt Attempt) []idl.ContainerReport {
 	if len(attempt.Containers) > 0 {
 		return attempt.Containers
 	}
-	primary := idl.ContainerReport{Request: idl.FormatMemory(run.Declared.Request), Limit: idl.FormatMemory(run.Declared.Limit)}
+	primary := idl.ContainerReport{
+		Request: idl.FormatMemory(run.Declared.Request), Limit: idl.FormatMemory(run.Declared.Limit),
+	}
 	if attempt.OutOfMemory {
 		primary.Evidence = string(diagnose.OOMKilled)
 	}
@@ -123,14 +125,17 @@ func (a *Advice) see(attempt Attempt, container idl.ContainerReport) {
 			success.Sampled = attempt.Sampled
 		}
 		a.seen = append(a.seen, success)
-	case container.Evidence != "" && container.Evidence != string(diagnose.Eviction): // An eviction says nothing about the limit.
+	// An eviction says nothing about the limit.
+	case container.Evidence != "" && container.Evidence != string(diagnose.Eviction):
 		a.seen = append(a.seen, learn.Observation{Outcome: learn.Killed, Size: size.Bytes()})
 	}
 }
 
 func (a *Advice) conclude() {
 	limit := enough(a.seen)
-	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool { return o.Outcome == learn.Killed })
+	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool {
+		return o.Outcome == learn.Killed
+	})
 	byPeaks := enough(successes)
 	switch {
 	case byPeaks > 0:

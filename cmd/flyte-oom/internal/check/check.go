@@ -66,9 +66,11 @@ func Check(subject Subject) Result {
 	if (len(policy.GetScalesWith().GetValues()) > 0 || policy.GetHeadroom() > 0) && !learn.Enabled(policy) {
 		result.warn("scales-with and headroom have no effect without learn=request, raise or fit")
 	}
-	if len(policy.GetScalesWith().GetValues()) > 0 && subject.Propeller != nil && subject.Propeller.Get("storage") != nil &&
+	if len(policy.GetScalesWith().GetValues()) > 0 && subject.Propeller != nil &&
+		subject.Propeller.Get("storage") != nil &&
 		fmt.Sprint(subject.Propeller.Get("storage", "enable-multicontainer")) != "true" {
-		result.warn("scales-with cannot measure a file outside Flyte's own bucket, since storage.enable-multicontainer is off; such a run starts as declared")
+		result.warn("scales-with cannot measure a file outside Flyte's own bucket, since storage.enable-multicontainer is " +
+			"off; such a run starts as declared")
 	}
 	if policy == nil || idl.Enabled(policy) {
 		result.checkRoom(subject, policy, ceiling)
@@ -122,6 +124,7 @@ func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling memory.C
 		reached = memory.MultiplyBytes(reached, idl.Factor(policy))
 	}
 	if reached < ceiling.Bytes {
-		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", retries, idl.FormatMemory(reached), ceiling)
+		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", retries,
+			idl.FormatMemory(reached), ceiling)
 	}
 }

@@ -34,7 +34,8 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 	for _, taskType := range slices.Sorted(maps.Keys(defaults)) {
 		plugin := cleanName(defaults[taskType])
 		if _, isEnabled := slices.BinarySearch(enabled, plugin); defaults[taskType] != nil && !all && !isEnabled {
-			result.fail("default-for-task-types.%s names %q, which is not in enabled-plugins, so propeller exits; enable it or change the default", taskType, plugin)
+			result.fail("default-for-task-types.%s names %q, which is not in enabled-plugins, so propeller exits; enable it "+
+				"or change the default", taskType, plugin)
 		}
 	}
 
@@ -51,17 +52,21 @@ func checkPlugins(result *Result, enabledValue, defaultsValue any) {
 			ours := slices.DeleteFunc(slices.Sorted(maps.Keys(taskTypes)), func(name string) bool { return !isOurs(name) })
 			result.warn("flyte-oom has no plugin %q; it has %s", plugin, strings.Join(ours, ", "))
 		default:
-			result.warn("the plain flyte-oom binary has no plugin %q, so its tasks would run as plain pods; build a propeller that imports it", plugin)
+			result.warn("the plain flyte-oom binary has no plugin %q, so its tasks would run as plain pods; build a propeller "+
+				"that imports it", plugin)
 		}
 	}
 	for _, taskType := range slices.Sorted(maps.Keys(handlers)) {
 		rivals, chosen := handlers[taskType], cleanName(defaults[taskType])
 		switch {
-		case len(rivals) == 1 && rivals[0] == taskType && isOurs("oom-"+taskType) && !slices.Contains(taskTypes["oom-pod"], taskType):
-			result.warn("%[1]s tasks go to the stock plugin, so their policies have no effect; enable oom-%[1]s in its place", taskType)
+		case len(rivals) == 1 && rivals[0] == taskType && isOurs("oom-"+taskType) &&
+			!slices.Contains(taskTypes["oom-pod"], taskType):
+			result.warn("%[1]s tasks go to the stock plugin, so their policies have no effect; enable oom-%[1]s in its place",
+				taskType)
 		case len(rivals) == 1:
 		case !slices.Contains(rivals, chosen):
-			result.fail("the plugins %s all take %s tasks, so propeller exits; name one in default-for-task-types.%s", strings.Join(rivals, ", "), taskType, taskType)
+			result.fail("the plugins %s all take %s tasks, so propeller exits; name one in default-for-task-types.%s",
+				strings.Join(rivals, ", "), taskType, taskType)
 		case !isOurs(chosen) && slices.ContainsFunc(rivals, isOurs):
 			result.warn("%s tasks go to the plugin %s, so they grow only under a plugin override", taskType, chosen)
 		}

@@ -57,7 +57,8 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 	case "ConfigMap":
 		return p.addFiles(values["data"], plainFile)
 	case "Secret":
-		return cmp.Or(p.addFiles(values["data"], base64.StdEncoding.DecodeString), p.addFiles(values["stringData"], plainFile))
+		return cmp.Or(p.addFiles(values["data"], base64.StdEncoding.DecodeString),
+			p.addFiles(values["stringData"], plainFile))
 	case "ResourceQuota":
 		p.quotas = append(p.quotas, quotasIn(values)...)
 	case "List":
@@ -126,9 +127,11 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 	case section == nil && plugins == nil:
 		result.fail("found neither plugins.oom nor tasks.task-plugins; give all of propeller's configuration files")
 	case plugins == nil:
-		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's configuration files")
+		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's " +
+			"configuration files")
 	default:
-		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"), p.Get("tasks", "task-plugins", "default-for-task-types"))
+		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"),
+			p.Get("tasks", "task-plugins", "default-for-task-types"))
 	}
 	p.checkTemplates(result)
 	// The single binary keeps flyteadmin's limits in the same files.
@@ -153,8 +156,10 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 			continue // A pattern names no task to look up. Give one with --task.
 		}
 		settings := parsed.For(scope.Project, scope.Domain)
-		if ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
-			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling, settings.Default.GetLimit())
+		if ceiling := settings.Ceiling(settings.Default,
+			subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
+			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling,
+				settings.Default.GetLimit())
 		}
 	}
 	return parsed

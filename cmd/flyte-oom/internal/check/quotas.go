@@ -35,7 +35,8 @@ func quotasIn(object map[string]any) (quotas []quota) {
 func chartQuotas(customData any) (quotas []quota) {
 	domains := chartDomains(customData)
 	for _, domain := range slices.Sorted(maps.Keys(domains)) {
-		quotas = append(quotas, quota{"cluster_resources' projectQuotaMemory for the domain " + domain, memoryAt(domains[domain], "projectquotamemory", "value"), domain})
+		quotas = append(quotas, quota{"cluster_resources' projectQuotaMemory for the domain " + domain,
+			memoryAt(domains[domain], "projectquotamemory", "value"), domain})
 	}
 	return quotas
 }
@@ -61,7 +62,8 @@ func (p *PropellerConfig) checkQuotas(result *Result, scope settings.Scope, ceil
 	for _, q := range slices.Concat(p.quotas, chartQuotas(p.Get("cluster_resources", "customdata"))) {
 		applies := scope.Domain == "" || q.domain == "" || strings.EqualFold(q.domain, scope.Domain)
 		if applies && q.bytes > 0 && q.bytes < ceiling.Bytes {
-			result.warn("%s is %s, so growth stops there and not at %s; raise the quota", q.name, idl.FormatMemory(q.bytes), ceiling)
+			result.warn("%s is %s, so growth stops there and not at %s; raise the quota", q.name,
+				idl.FormatMemory(q.bytes), ceiling)
 		}
 	}
 }

@@ -31,9 +31,12 @@ func (p *PropellerConfig) checkTemplates(result *Result) {
 			if _, given := everywhere[key]; given || slices.Contains([]string{"namespace", "project", "domain"}, key) {
 				continue
 			}
-			lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(domains)), func(domain string) bool { return domains[domain][key] != nil })
+			lacking := slices.DeleteFunc(slices.Sorted(maps.Keys(domains)), func(domain string) bool {
+				return domains[domain][key] != nil
+			})
 			if len(lacking) > 0 || len(domains) == 0 {
-				result.fail("the template %s names %s, which cluster_resources.customData lacks for %s; Helm replaces that list whole, so give all its values in one file",
+				result.fail("the template %s names %s, which cluster_resources.customData lacks for %s; Helm replaces that list "+
+					"whole, so give all its values in one file",
 					name, match[1], cmp.Or(strings.Join(lacking, ", "), "every domain"))
 			}
 		}

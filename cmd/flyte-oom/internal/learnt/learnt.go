@@ -45,7 +45,8 @@ func Open(ctx context.Context, propeller *check.PropellerConfig) (Store, error) 
 	}
 	// Flyte's default would be a bucket on S3.
 	if propeller.Get("storage", "type") == nil {
-		return Store{}, errors.New("found no storage.type; give the file that has the section storage too. With the chart's storage.secretName, that is a Secret")
+		return Store{}, errors.New("found no storage.type; give the file that has the section storage too. With the " +
+			"chart's storage.secretName, that is a Secret")
 	}
 	storeConfig := *storage.GetConfig()
 	if err := mapSection(propeller.Get("storage"), &storeConfig); err != nil {
@@ -127,7 +128,10 @@ func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Polic
 }
 
 func describe(stored history.Stored, applied settings.Settings, own *idl.Policy) Task {
-	task := Task{Task: taskname.Plain(stored.Task), Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{}, stored: stored}
+	task := Task{
+		Task: taskname.Plain(stored.Task), Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{},
+		stored: stored,
+	}
 	if stored.Err != nil {
 		task.Error = stored.Err.Error()
 		return task
@@ -137,7 +141,7 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	latest := stored.Entries[len(stored.Entries)-1]
 	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
 	start := engine.Start{
-		Round:    engine.Round{Policy: policy, Ceiling: applied.Ceiling(policy, 0), Funds: engine.Endless},
+		Round:    engine.Round{Policy: policy, Ceiling: applied.Ceiling(policy, 0), Limits: engine.NoLimits},
 		Declared: memory.Sizes{memory.Primary: {Request: stored.Declared, Limit: stored.Declared}},
 	}
 	if learn.Enabled(policy) {
@@ -161,7 +165,8 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 			input = learn.Input{Amount: entry.Input, Of: entry.InputOf}.String()
 		}
 		task.Observations = append(task.Observations, Observation{
-			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size), idl.FormatMemory(memory.WholeMi(entry.Peak)), entry.Sampled, input,
+			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size),
+			idl.FormatMemory(memory.WholeMi(entry.Peak)), entry.Sampled, input,
 		})
 	}
 	return task
@@ -170,7 +175,8 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 // Forget empties the histories that Read gave for one task.
 func (s Store) Forget(ctx context.Context, scope settings.Scope, tasks []Task, now time.Time) error {
 	if len(tasks) == 0 {
-		return fmt.Errorf("nothing has been learnt about %q in %s/%s; leave out the name to list the tasks", scope.Task, scope.Project, scope.Domain)
+		return fmt.Errorf("nothing has been learnt about %q in %s/%s; leave out the name to list the tasks", scope.Task,
+			scope.Project, scope.Domain)
 	}
 	for _, task := range tasks {
 		if err := s.files.Forget(ctx, task.stored, now); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/wall"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
@@ -20,7 +20,8 @@ import (
 // limit and is killed halfway. It holds the larger of its request and its use. A node is paid for while it has a pod.
 func Play(runs []Run, cluster Cluster, options Options) (Scores, error) {
 	if i := slices.IndexFunc(runs, func(run Run) bool { return run.Peak > cluster.Memory }); i >= 0 {
-		return Scores{}, fmt.Errorf("row %d has a peak of %s, which no node holds; raise --node-memory", i+1, idl.FormatMemory(memory.WholeMi(runs[i].Peak)))
+		return Scores{}, fmt.Errorf("row %d has a peak of %s, which no node holds; raise --node-memory", i+1,
+			idl.FormatMemory(memory.WholeMi(runs[i].Peak)))
 	}
 	with := func(policy *idl.Policy, declare func(Run) memory.Size) *execution {
 		return &execution{runs: runs, options: options, policy: policy, declare: declare, tasks: map[string]*task{}}
@@ -95,7 +96,7 @@ func (e *execution) play(cluster Cluster) Score {
 func (e *execution) start(runs []int) {
 	ceiling := memory.LowestCeiling(0, 0, e.scheduler.Memory)
 	for _, run := range runs {
-		e.submit(run, engine.Round{Policy: e.policy, Ceiling: ceiling, Funds: engine.Endless})
+		e.submit(run, engine.Round{Policy: e.policy, Ceiling: ceiling, Limits: engine.NoLimits})
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]
@@ -145,8 +146,10 @@ func (e *execution) fail(p *pod, evidence diagnose.Evidence) {
 	e.scheduler.remove(p)
 	e.tally.kills++
 	outcome := engine.Settle(engine.Failure{
-		Round: p.round, Launched: p.launched, Wait: wall.Wait{Started: time.Unix(1, 0)},
-		Diagnosis: diagnose.Diagnosis{Kills: []diagnose.Kill{{Evidence: evidence, Size: p.size, Usage: p.use}}, Disrupted: evidence == diagnose.Eviction},
+		Round: p.round, Launched: p.launched, Wait: placement.Wait{Started: time.Unix(1, 0)},
+		Diagnosis: diagnose.Diagnosis{
+			Kills: []diagnose.Kill{{Evidence: evidence, Size: p.size, Usage: p.use}}, Disrupted: evidence == diagnose.Eviction,
+		},
 	})
 	e.taskOf(e.runs[p.run]).learn(outcome.Lesson, e.runs[p.run])
 	next := p.round

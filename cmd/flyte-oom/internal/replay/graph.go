@@ -21,7 +21,8 @@ func ParseWorkflow(content []byte) ([]Run, error) {
 		}
 	}
 	if i := inCycle(runs); i >= 0 {
-		return nil, fmt.Errorf("line %d: row %d waits for itself through the column after; break that cycle", rows[i].line, i+1)
+		return nil, fmt.Errorf("line %d: row %d waits for itself through the column after; break that cycle",
+			rows[i].line, i+1)
 	}
 	return runs, nil
 }
@@ -38,7 +39,8 @@ func (r *Run) readPlace(cells []string, count int) (err error) {
 		// A spreadsheet or pandas saves a lone 3 as 3.0.
 		position, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 		if err != nil || position < 1 || position > count {
-			return fmt.Errorf("after has %.40q, and must list rows from 1 to %d with spaces between them; the header is not counted", text, count)
+			return fmt.Errorf("after has %.40q, and must list rows from 1 to %d with spaces between them; the header is not "+
+				"counted", text, count)
 		}
 		r.After = append(r.After, position-1)
 	}

@@ -16,7 +16,8 @@ var numberPatterns = map[rune]*regexp.Regexp{
 
 var (
 	errNoNumber  = errors.New("must be a number from 0 to 1e18")
-	errAmbiguous = errors.New("its mark may be for decimals or for thousands; save the numbers without thousands separators or without decimals")
+	errAmbiguous = errors.New("its mark may be for decimals or for thousands; save the numbers without thousands " +
+		"separators or without decimals")
 )
 
 // notation is the decimal marks that a file's numbers prove to be in use. 450.125 alone proves neither.

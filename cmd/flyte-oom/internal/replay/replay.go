@@ -98,7 +98,9 @@ func learnFrom(runs []Run, options Options) []tally {
 	ended := slices.Clone(started)
 	if options.Recorded {
 		slices.SortStableFunc(started, func(a, b int) int { return cmp.Compare(runs[a].SubmitMs, runs[b].SubmitMs) })
-		ended = slices.SortedStableFunc(slices.Values(started), func(a, b int) int { return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs) })
+		ended = slices.SortedStableFunc(slices.Values(started), func(a, b int) int {
+			return cmp.Compare(runs[a].CompleteMs, runs[b].CompleteMs)
+		})
 	}
 	policy := options.policy()
 	histories := map[string][]learn.Observation{}
@@ -106,13 +108,15 @@ func learnFrom(runs []Run, options Options) []tally {
 	tallies := make([]tally, len(runs))
 	for _, i := range started {
 		run := runs[i]
-		for ; results[ended[0]] != nil && (!options.Recorded || runs[ended[0]].CompleteMs <= run.SubmitMs); ended = ended[1:] {
+		for ; results[ended[0]] != nil &&
+			(!options.Recorded || runs[ended[0]].CompleteMs <= run.SubmitMs); ended = ended[1:] {
 			task := runs[ended[0]].Task
 			history := append(histories[task], results[ended[0]]...)
 			histories[task] = history[max(len(history)-learn.MaxObservations, 0):]
 			results[ended[0]] = nil
 		}
-		results[i] = tallies[i].play(run, run.declared(), policy, &learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
+		results[i] = tallies[i].play(run, run.declared(), policy,
+			&learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
 		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
 			success.Peak = run.Peak
 			success.Sampled = run.Sampled > 0
@@ -151,9 +155,10 @@ func (t *tally) add(other tally) {
 }
 
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
-func (t *tally) play(run Run, declared memory.Size, policy *idl.Policy, history *learn.History) (attempts []learn.Observation) {
+func (t *tally) play(run Run, declared memory.Size, policy *idl.Policy,
+	history *learn.History) (attempts []learn.Observation) {
 	start := engine.Start{
-		Round:    engine.Round{Policy: policy, Ceiling: memory.LowestCeiling(0, 0, 0), Funds: engine.Endless},
+		Round:    engine.Round{Policy: policy, Ceiling: memory.LowestCeiling(0, 0, 0), Limits: engine.NoLimits},
 		Declared: memory.Sizes{memory.Primary: declared}, Past: engine.Past{History: history},
 	}
 	for t.runs++; ; start.Attempt++ {

@@ -34,7 +34,8 @@ type Run struct {
 }
 
 // A trace must have the first of these columns.
-var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes", "reserved_bytes", "peak_sampled", "input_bytes", "cpus", "after"}
+var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes",
+	"reserved_bytes", "peak_sampled", "input_bytes", "cpus", "after"}
 
 const (
 	requiredColumns = 6
@@ -99,7 +100,8 @@ func parseTrace(content []byte) ([]Run, []row, error) {
 	var peaks int64
 	for _, row := range rows {
 		run, err := parseRow(row.cells, marks)
-		if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 && math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
+		if err == nil && totalPattern.MatchString(run.Task) && len(runs) > 1 &&
+			math.Abs(float64(run.Peak)/float64(peaks)-1) < 0.001 {
 			err = errors.New("this is a row of totals; delete it")
 		}
 		if err != nil {
@@ -185,7 +187,8 @@ func parseHeader(row []string) ([]int, error) {
 	positions := make([]int, len(columns))
 	for i, column := range columns {
 		if positions[i] = slices.Index(names, column); positions[i] < 0 && i < requiredColumns {
-			return nil, fmt.Errorf("the header has no column %s; it needs %s", column, strings.Join(columns[:requiredColumns], ", "))
+			return nil, fmt.Errorf("the header has no column %s; it needs %s", column,
+				strings.Join(columns[:requiredColumns], ", "))
 		}
 		if slices.Contains(names[positions[i]+1:], column) {
 			return nil, fmt.Errorf("the header has the column %s twice; keep one", column)

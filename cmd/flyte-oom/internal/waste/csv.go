@@ -34,18 +34,22 @@ func (r Request) fields(row Row) []field {
 		ceilings = append(ceilings, fmt.Sprint(by, "=", row.Enforced.Stopped[by]))
 	}
 	return []field{
-		{"task", row.Name}, {"runs", row.Runs}, {"runs_with_peak", row.RunsWithPeak}, {"failed_for_memory", row.FailedForMemory},
+		{"task", row.Name}, {"runs", row.Runs}, {"runs_with_peak", row.RunsWithPeak},
+		{"failed_for_memory", row.FailedForMemory},
 		{"declared_request_bytes", row.DeclaredRequest}, {"declared_limit_bytes", row.Limit},
 		{"median_peak_bytes", row.MedianPeak}, {"highest_peak_bytes", row.HighestPeak}, {"declare_bytes", row.Declare},
 		{"held_gib_hours", row.Held}, {"lost_gib_hours", row.Lost}, {"held_with_peak_gib_hours", row.HeldWithPeak},
-		{"used_gib_hours", row.Used}, {"wasted_gib_hours", row.Wasted}, {"fit_gib_hours", row.Fit}, {"fit_kills", row.FitKills},
+		{"used_gib_hours", row.Used}, {"wasted_gib_hours", row.Wasted}, {"fit_gib_hours", row.Fit},
+		{"fit_kills", row.FitKills},
 		{"project", row.Project}, {"domain", row.Domain}, {"workflow", row.Workflow}, {"version", row.Version},
 		{"since", r.Since.UTC().Format(time.RFC3339)}, {"until", r.Until.UTC().Format(time.RFC3339)},
 		{"cost_held", cost.Held}, {"cost_wasted", cost.Wasted}, {"cost_saved", cost.Saved},
 		{"declare_request_bytes", row.DeclareRequest}, {"declared_where", strings.Join(places, "; ")},
 		{"above_request_gib_hours", row.AboveRequest}, {"request_gib_hours", row.Request},
-		{"enforced_runs", row.Enforced.Runs}, {"rescued", row.Enforced.Rescued}, {"stopped", stopped}, {"stopped_by", strings.Join(ceilings, " ")},
-		{"learning_kills", row.Enforced.LearningKills}, {"learning_evictions", row.Enforced.LearningEvictions}, {"saved_gib_hours", row.Enforced.Saved},
+		{"enforced_runs", row.Enforced.Runs}, {"rescued", row.Enforced.Rescued}, {"stopped", stopped},
+		{"stopped_by", strings.Join(ceilings, " ")},
+		{"learning_kills", row.Enforced.LearningKills}, {"learning_evictions", row.Enforced.LearningEvictions},
+		{"saved_gib_hours", row.Enforced.Saved},
 		{"observed_runs", row.Observed.Runs}, {"would_grow", row.Observed.WouldGrow}, {"would_kill", row.Observed.WouldKill},
 		{"would_save_gib_hours", row.Observed.WouldSave}, {"notes", strings.Join(row.Notes, "; ")},
 	}

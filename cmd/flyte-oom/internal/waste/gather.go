@@ -51,13 +51,14 @@ func Gather(ctx context.Context, source Source) Found {
 	var group errgroup.Group
 	group.SetLimit(concurrency)
 	for _, scope := range source.Scopes {
-		err := executions.List(ctx, source.Admin, scope.Project, scope.Domain, executions.CreatedBetween(source.Since, source.Until), func(execution *admin.Execution) error {
-			group.Go(func() error {
-				g.read(ctx, scope, execution)
+		err := executions.List(ctx, source.Admin, scope.Project, scope.Domain,
+			executions.CreatedBetween(source.Since, source.Until), func(execution *admin.Execution) error {
+				group.Go(func() error {
+					g.read(ctx, scope, execution)
+					return nil
+				})
 				return nil
 			})
-			return nil
-		})
 		g.fault(err)
 	}
 	_ = group.Wait() // Its functions return none.
@@ -128,11 +129,11 @@ func (g *gatherer) sample(ctx context.Context) {
 	if g.Prometheus == nil {
 		return
 	}
-	var pods []*executions.Pod
+	var pods []*executions.PeakQuery
 	for _, run := range g.Runs {
 		for i := range run.Attempts {
 			if pod := &run.Attempts[i]; pod.Name != "" && !pod.Reported && !run.isJob() && (pod.Succeeded || pod.Seconds == 0) {
-				pods = append(pods, &pod.Pod)
+				pods = append(pods, &pod.PeakQuery)
 			}
 		}
 	}

@@ -61,8 +61,9 @@ type line struct {
 func (r Report) WriteHTML(to io.Writer) error {
 	hash := sha256.Sum256([]byte(pageScript))
 	p := page{
-		Report: r, Style: template.CSS(pageStyle), Script: template.JS(pageScript), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
-		Headlines: r.headlines(), Trend: trendOf(r.runs), Savings: r.largestSavings(), Columns: r.columns(),
+		Report: r, Style: template.CSS(pageStyle), Script: template.JS(pageScript),
+		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+		Headlines:  r.headlines(), Trend: trendOf(r.runs), Savings: r.largestSavings(), Columns: r.columns(),
 	}
 	if extra := len(r.Warnings) - mostWarnings; extra > 0 {
 		p.Warnings = append(slices.Clone(r.Warnings[:mostWarnings]), "and "+count(extra, "more warning"))
@@ -78,7 +79,9 @@ func (r Report) WriteHTML(to io.Writer) error {
 		}
 		p.Lines = append(p.Lines, drawn)
 	}
-	functions := template.FuncMap{"lower": strings.ToLower, "sortKey": func(value *float64) string { return strconv.FormatFloat(*value, 'g', 6, 64) }}
+	functions := template.FuncMap{"lower": strings.ToLower, "sortKey": func(value *float64) string {
+		return strconv.FormatFloat(*value, 'g', 6, 64)
+	}}
 	return template.Must(template.New("page").Funcs(functions).Parse(pageSource)).Execute(to, p)
 }
 

@@ -62,7 +62,8 @@ func known(bytes int64) *int64 {
 }
 
 func sizesOf(declared, advised memory.Size) Sizes {
-	return Sizes{known(memory.Requested(declared)), known(declared.Bytes()), known(memory.Requested(advised)), known(advised.Bytes())}
+	return Sizes{known(memory.Requested(declared)), known(declared.Bytes()), known(memory.Requested(advised)),
+		known(advised.Bytes())}
 }
 
 func (r *Row) describeTask() {
@@ -90,7 +91,8 @@ func (r *Row) describeTask() {
 		}
 		r.Places = append(r.Places, Place{
 			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
-			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
+			Sizes: sizesOf(given.Declared,
+				given.Size), Grounds: given.Grounds, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
 		})
 	}
 	r.Sizes = sizesOf(r.runs[len(r.runs)-1].Declared, advised)

@@ -18,12 +18,12 @@ import (
 // Run is a task run that has ended.
 type Run struct {
 	Key
-	// Declared is zero if it is not known, as is each of the values in a Pod.
+	// Declared is zero if it is not known, as is each of the values in a Attempt.
 	Declared      memory.Size
 	WhyUndeclared string
 	Override      string
 	CPUs          float64
-	Attempts      []Pod
+	Attempts      []Attempt
 
 	// Mode is the plugin's, or empty on stock Flyte.
 	Mode   string
@@ -35,9 +35,9 @@ type Run struct {
 	replayed replayed
 }
 
-// Pod is that of one attempt. A job's has the sum of its pods' sizes.
-type Pod struct {
-	executions.Pod
+// Attempt is that of one attempt. A job's has the sum of its pods' sizes.
+type Attempt struct {
+	executions.PeakQuery
 	Size memory.Size
 	// Held is the request, as a mean over the time that it ran.
 	Held                   int64
@@ -53,14 +53,17 @@ func hasEnded(run executions.Run) bool {
 	return len(run.Attempts) > 0 && slices.Contains(ends, run.Attempts[len(run.Attempts)-1].Phase)
 }
 
-func newRun(scope executions.Scope, workflow string, from executions.Run, declaration executions.Declaration, defaultMemory int64) *Run {
+func newRun(scope executions.Scope, workflow string, from executions.Run, declaration executions.Declaration,
+	defaultMemory int64) *Run {
 	first := from.Attempts[0].Report
 	wouldStart := idl.MemoryBytes(first.WouldStart)
 	run := &Run{
 		Key: Key{
-			Project: scope.Project, Domain: scope.Domain, Workflow: workflow, Name: taskname.Plain(from.Task.GetName()), Version: from.Task.GetVersion(),
+			Project: scope.Project, Domain: scope.Domain, Workflow: workflow, Name: taskname.Plain(from.Task.GetName()),
+			Version: from.Task.GetVersion(),
 		},
-		Declared: declaration.Size(from, defaultMemory), WhyUndeclared: declaration.WhyUnknown(), Override: declaration.Override, CPUs: declaration.CPUs,
+		Declared: declaration.Size(from, defaultMemory), WhyUndeclared: declaration.WhyUnknown(),
+		Override: declaration.Override, CPUs: declaration.CPUs,
 		WouldStart: memory.Size{Request: cmp.Or(idl.MemoryBytes(first.WouldRequest), wouldStart), Limit: wouldStart},
 	}
 	for _, attempt := range from.Attempts {
@@ -69,8 +72,8 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 		peak := min(idl.MemoryBytes(report.Peak), cmp.Or(size.Limit, math.MaxInt64))
 		run.Mode = cmp.Or(report.Mode, run.Mode)
 		run.Learns = run.Learns || report.DeclaredLimit != "" || report.Origin == "learnt" || wouldStart > 0
-		run.Attempts = append(run.Attempts, Pod{
-			Pod: executions.Pod{
+		run.Attempts = append(run.Attempts, Attempt{
+			PeakQuery: executions.PeakQuery{
 				Name: attempt.Pod, Primary: declaration.Primary, UsualNamespace: scope.UsualNamespace(),
 				From: attempt.From, To: attempt.To, Seconds: attempt.Seconds, Peak: peak,
 			},
@@ -82,7 +85,7 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 	return run
 }
 
-func (r *Run) last() *Pod { return &r.Attempts[len(r.Attempts)-1] }
+func (r *Run) last() *Attempt { return &r.Attempts[len(r.Attempts)-1] }
 
 func (r *Run) isJob() bool {
 	return slices.ContainsFunc(r.last().Containers, func(c idl.ContainerReport) bool { return c.Group != "" })
@@ -128,15 +131,18 @@ func (r *Run) lostToLearning(number int) bool {
 	}
 }
 
-func (p Pod) evicted() bool {
-	return slices.ContainsFunc(p.Containers, func(c idl.ContainerReport) bool { return c.Evidence == string(diagnose.Eviction) })
+func (p Attempt) evicted() bool {
+	return slices.ContainsFunc(p.Containers, func(c idl.ContainerReport) bool {
+		return c.Evidence == string(diagnose.Eviction)
+	})
 }
 
 func (r *Run) toAdviseOn() advice.Run {
 	converted := advice.Run{Override: r.Override, Declared: r.Declared}
 	for _, pod := range r.Attempts {
 		converted.Attempts = append(converted.Attempts, advice.Attempt{
-			Succeeded: pod.Succeeded, OutOfMemory: pod.OutOfMemory, Containers: pod.Containers, Peak: pod.Peak, Sampled: !pod.Reported, Seconds: pod.Seconds,
+			Succeeded: pod.Succeeded, OutOfMemory: pod.OutOfMemory, Containers: pod.Containers, Peak: pod.Peak,
+			Sampled: !pod.Reported, Seconds: pod.Seconds,
 		})
 	}
 	return converted

@@ -24,7 +24,8 @@ type column struct {
 	of     func(Row) cell
 }
 
-// unit is that of the table. It suits the row that held the most, but moves up to TiB-hours late, since most rows hold far less.
+// unit is that of the table. It suits the row that held the most, but moves up to TiB-hours late, since most rows hold
+// far less.
 func (r Report) unit() unit {
 	most := 0.0
 	for _, row := range r.rows() {
@@ -43,7 +44,9 @@ func (r Report) columns() []column {
 		return column{title, true, 12, shown, false, func(row Row) cell { return cell{Text: of(row)} }}
 	}
 	counted := func(title string, shown bool, of func(Row) int) column {
-		return column{title, false, 4, shown, true, func(row Row) cell { return cell{english.Sprint(of(row)), ptr.To(float64(of(row)))} }}
+		return column{title, false, 4, shown, true, func(row Row) cell {
+			return cell{english.Sprint(of(row)), ptr.To(float64(of(row)))}
+		}}
 	}
 	sized := func(title string, of func(Row) (string, *int64)) column {
 		return column{title, false, 8, r.By.hasTasks(), false, func(row Row) cell {

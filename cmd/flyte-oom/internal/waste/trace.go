@@ -36,7 +36,8 @@ func Trace(runs []*Run) (trace []replay.Run) {
 		submitted := run.Attempts[0].From.UnixMilli()
 		row := replay.Run{
 			Task: run.Name, SubmitMs: submitted, CompleteMs: max(last.To.UnixMilli(), submitted), CPUs: run.CPUs,
-			Peak: run.peak(), RuntimeMs: max(int64(last.Seconds*1000), 1), Requested: run.Declared.Limit, Reserved: run.Declared.Request,
+			Peak: run.peak(), RuntimeMs: max(int64(last.Seconds*1000), 1), Requested: run.Declared.Limit,
+			Reserved: run.Declared.Request,
 		}
 		if several {
 			row.Task = run.scope() + "/" + run.Name

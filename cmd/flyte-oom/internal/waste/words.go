@@ -30,7 +30,8 @@ func (r Request) Period() string {
 
 // Legend explains the table.
 func (r Report) Legend() string {
-	return fmt.Sprintf("Memory over time is in %s. Two sizes are a request and a limit, and %s is unknown. A size is declared on the task, unless a note says otherwise.",
+	return fmt.Sprintf("Memory over time is in %s. Two sizes are a request and a limit, and %s is unknown. A size is "+
+		"declared on the task, unless a note says otherwise.",
 		r.unit().Name, unknown)
 }
 
@@ -39,10 +40,12 @@ func (r Report) Conclusions() []string {
 	total := r.Total
 	lines := []string{english.Sprintf("%d of %s had a peak.", total.RunsWithPeak, count(total.Runs, "run"))}
 	if total.Used != nil {
-		lines[0] += fmt.Sprintf(" They held %s and used %s of that.", r.amount(*total.HeldWithPeak), share(total.Used, total.HeldWithPeak))
+		lines[0] += fmt.Sprintf(" They held %s and used %s of that.", r.amount(*total.HeldWithPeak),
+			share(total.Used, total.HeldWithPeak))
 	}
 	if total.Uncounted > 0 {
-		lines = append(lines, english.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time is unknown.", total.Uncounted))
+		lines = append(lines, english.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time "+
+			"is unknown.", total.Uncounted))
 	}
 	if total.Enforced.Runs > 0 {
 		lines = append(lines, r.whatHappened())
@@ -51,11 +54,13 @@ func (r Report) Conclusions() []string {
 		lines = append(lines, r.whatEnforcingWouldChange())
 	}
 	if could := total.CouldLearn; could.Runs > 0 {
-		lines = append(lines, fmt.Sprintf("On the %s with a peak and no learning, learn=request would have %s. learn=fit would have %s, with %s.",
+		lines = append(lines, fmt.Sprintf("On the %s with a peak and no learning, learn=request would have %s. learn=fit "+
+			"would have %s, with %s.",
 			count(could.Runs, "run"), r.saving(*could.RequestSaves), r.saving(*could.FitSaves), count(could.FitKills, "kill")))
 	}
 	if r.Cost != nil {
-		lines = append(lines, fmt.Sprintf("At the price given, the memory cost %s, of which %s was wasted.", number(r.Cost.Held), number(r.Cost.Wasted)))
+		lines = append(lines, fmt.Sprintf("At the price given, the memory cost %s, of which %s was wasted.",
+			number(r.Cost.Held), number(r.Cost.Wasted)))
 	}
 	return lines
 }
@@ -71,7 +76,8 @@ func (r Report) whatHappened() string {
 		words += " Runs stopped: " + strings.Join(stops, ", ") + "."
 	}
 	if slices.ContainsFunc(r.runs, func(run *Run) bool { return run.Learns }) {
-		words += fmt.Sprintf(" Learning caused %s and %s.", count(enforced.LearningKills, "kill"), count(enforced.LearningEvictions, "eviction"))
+		words += fmt.Sprintf(" Learning caused %s and %s.", count(enforced.LearningKills, "kill"),
+			count(enforced.LearningEvictions, "eviction"))
 	}
 	if enforced.Saved != nil {
 		words += " Against the declared sizes, it " + r.saving(*enforced.Saved) + "."
@@ -82,16 +88,20 @@ func (r Report) whatHappened() string {
 // ceilings has words for the values of StoppedBy.
 var ceilings = map[string]string{
 	"policy": "the policy's limit", "operator": "the operator's limit", "platform": "the platform's limit",
-	"limit-range": "a LimitRange", "resource-quota": "a ResourceQuota", "admission": "the cluster's refusal", "unschedulable": "the size of the nodes",
-	"retries": "the end of their retries", "sandbox": "a limit too small to start", unrecorded: "a ceiling that was not recorded",
+	"limit-range": "a LimitRange", "resource-quota": "a ResourceQuota", "admission": "the cluster's refusal",
+	"unschedulable": "the size of the nodes",
+	"retries":       "the end of their retries", "sandbox": "a limit too small to start",
+	unrecorded: "a ceiling that was not recorded",
 }
 
 func (r Report) whatEnforcingWouldChange() string {
 	observed := r.Total.Observed
-	words := english.Sprintf("The plugin observed %s. Enforcing would have retried %d with more memory, and started %d at a learnt size.",
+	words := english.Sprintf("The plugin observed %s. Enforcing would have retried %d with more memory, and started %d "+
+		"at a learnt size.",
 		count(observed.Runs, "run"), observed.WouldGrow, observed.WouldStart)
 	if observed.WouldSave != nil {
-		words += fmt.Sprintf(" That would have %s, with %s.", r.saving(*observed.WouldSave), count(observed.WouldKill, "kill"))
+		words += fmt.Sprintf(" That would have %s, with %s.", r.saving(*observed.WouldSave),
+			count(observed.WouldKill, "kill"))
 	}
 	return words
 }

@@ -29,11 +29,19 @@ func TestAWallFailsTheTaskAtOnce(t *testing.T) {
 		build  func(*testing.T, site)
 		script kubelet.Script
 	}{
-		"LimitRange":                   {func(t *testing.T, s site) { s.limitContainersTo(t, "100Mi") }, kubelet.OOMKilled},
-		"ResourceQuota":                {func(t *testing.T, s site) { s.limitPodsTo(t, v1.ResourceMemory, "100Mi") }, kubelet.OOMKilled},
-		"the cluster refuses that pod": {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden) }, kubelet.OOMKilled},
-		"not in our house":             {func(t *testing.T, s site) { s.denyPodsAbove(t, "300Mi", metav1.StatusReasonInvalid) }, kubelet.OOMKilled},
-		"no node could hold that size for 1s": {func(*testing.T, site) {}, func(pod *v1.Pod) *v1.PodStatus {
+		"LimitRange": {build: func(t *testing.T, s site) {
+			s.limitContainersTo(t, "100Mi")
+		}, script: kubelet.OOMKilled},
+		"ResourceQuota": {build: func(t *testing.T, s site) {
+			s.limitPodsTo(t, v1.ResourceMemory, "100Mi")
+		}, script: kubelet.OOMKilled},
+		"the cluster refuses that pod": {build: func(t *testing.T, s site) {
+			s.denyPodsAbove(t, "300Mi", metav1.StatusReasonForbidden)
+		}, script: kubelet.OOMKilled},
+		"not in our house": {build: func(t *testing.T, s site) {
+			s.denyPodsAbove(t, "300Mi", metav1.StatusReasonInvalid)
+		}, script: kubelet.OOMKilled},
+		"no node could hold that size for 1s": {build: func(*testing.T, site) {}, script: func(pod *v1.Pod) *v1.PodStatus {
 			if limit(pod.Spec.Containers[0]) == "100Mi" {
 				return kubelet.OOMKilled(pod)
 			}
@@ -54,7 +62,8 @@ func TestAWallFailsTheTaskAtOnce(t *testing.T) {
 				assert.Contains(t, message, "OOMKilled at 100Mi; the retry needs 400Mi")
 				assert.Contains(t, message, wall)
 			}
-			left, err := s.Kube.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Pending"})
+			left, err := s.Kube.CoreV1().Pods(s.Namespace).List(t.Context(),
+				metav1.ListOptions{FieldSelector: "status.phase=Pending"})
 			require.NoError(t, err)
 			assert.Empty(t, left.Items)
 		})
@@ -66,7 +75,9 @@ func TestAQuotaThatIsFullForNowWaits(t *testing.T) {
 	s := idleSite(t)
 	s.setQuota(t, v1.ResourceLimitsMemory, "1Gi", "800Mi")
 	s.restart(t)
-	e := s.launch(t, cluster.Run{Workflow: flow.Task{Retries: 1, Policy: "factor=4"}.Workflow(), Script: kubelet.Needs("400Mi")})
+	e := s.launch(t, cluster.Run{
+		Workflow: flow.Task{Retries: 1, Policy: "factor=4"}.Workflow(), Script: kubelet.Needs("400Mi"),
+	})
 	s.await(t, "the task to wait", func() bool { return len(e.events(core.TaskExecution_WAITING_FOR_RESOURCES)) > 0 })
 	s.setQuota(t, v1.ResourceLimitsMemory, "1Gi", "0")
 	assert.Equal(t, []string{"100Mi", "400Mi"}, e.succeeds().sizes())
@@ -96,7 +107,9 @@ func TestTheMostThatAWallAllowsIsTried(t *testing.T) {
 func TestOnlyAWaitForMemoryIsTimed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 3s}}")
-	e := s.launch(t, cluster.Run{Workflow: growing.Workflow(), Script: inTurn(kubelet.OOMKilled, waitsFor(v1.PodReasonSchedulingGated, "gated"))})
+	e := s.launch(t, cluster.Run{
+		Workflow: growing.Workflow(), Script: inTurn(kubelet.OOMKilled, waitsFor(v1.PodReasonSchedulingGated, "gated")),
+	})
 	// Each wait outlasts the timeout, and the condition keeps the gate's old timestamp throughout.
 	for _, next := range []kubelet.Script{
 		waitsFor(v1.PodReasonUnschedulable, "3 Insufficient memory, 2 Insufficient nvidia.com/gpu."),
@@ -108,7 +121,8 @@ func TestOnlyAWaitForMemoryIsTimed(t *testing.T) {
 		e.report(e.pod(1), next)
 	}
 	refused := time.Now()
-	assert.Contains(t, e.fails().GetMessage(), "no node could hold that size for 3s (plugins.oom.unschedulable-timeout): no nodes available")
+	assert.Contains(t, e.fails().GetMessage(),
+		"no node could hold that size for 3s (plugins.oom.unschedulable-timeout): no nodes available")
 	assert.Greater(t, time.Since(refused), 2900*time.Millisecond)
 	assert.Contains(t, e.reasons(), "the retry needs 200Mi, and has no node yet. If no node can ever hold that size")
 }
@@ -117,7 +131,8 @@ func waitsFor(reason, message string) kubelet.Script {
 	return func(pod *v1.Pod) *v1.PodStatus {
 		status := unschedulable(pod)
 		condition := &status.Conditions[0]
-		condition.Reason, condition.Message, condition.LastTransitionTime = reason, message, metav1.NewTime(pod.CreationTimestamp.Add(-time.Hour))
+		condition.Reason, condition.Message, condition.LastTransitionTime = reason, message,
+			metav1.NewTime(pod.CreationTimestamp.Add(-time.Hour))
 		return status
 	}
 }
@@ -126,26 +141,35 @@ func TestAnInjectedContainerIsLeftToFlyte(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.inject(t, v1.Container{Name: "istio-proxy", Image: "example/proxy:1", Resources: memoryOf("64Mi")})
-	e := s.launch(t, cluster.Run{Workflow: flow.Task{Retries: 1, Policy: "retries=3"}.Workflow(), Script: killed("istio-proxy")})
+	e := s.launch(t, cluster.Run{
+		Workflow: flow.Task{Retries: 1, Policy: "retries=3"}.Workflow(), Script: killed("istio-proxy"),
+	})
 	assert.Equal(t, "RetriesExhausted|OOMKilled", e.fails().GetCode())
 	assert.Equal(t, []string{"100Mi", "100Mi"}, e.sizes(), "only the task's own retry is spent")
-	assert.Contains(t, e.reasons(), "container istio-proxy ran out of memory, but a webhook or an operator added it to the pod, so flyte-oom cannot size it")
+	assert.Contains(t, e.reasons(),
+		"container istio-proxy ran out of memory, but a webhook or an operator added it to the pod, so flyte-oom cannot "+
+			"size it")
 }
 
 // inject starts a mutating webhook that adds a container to each of the site's pods.
 func (s site) inject(t *testing.T, container v1.Container) {
-	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context,
+		admission.Request) admission.Response {
 		return admission.Patched("", webhook.JSONPatchOp{Operation: "add", Path: "/spec/containers/-", Value: container})
 	})})
 	t.Cleanup(server.Close)
-	_, err := s.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(t.Context(), &admissionv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: s.Namespace},
-		Webhooks: []admissionv1.MutatingWebhook{{
-			Name: "inject.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: ptr.To(admissionv1.SideEffectClassNone),
-			ClientConfig:      admissionv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
-			NamespaceSelector: s.selector(), Rules: []admissionv1.RuleWithOperations{podCreation},
-		}},
-	}, metav1.CreateOptions{})
+	_, err := s.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(t.Context(),
+		&admissionv1.MutatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: s.Namespace},
+			Webhooks: []admissionv1.MutatingWebhook{{
+				Name: "inject.example.com", AdmissionReviewVersions: []string{"v1"},
+				SideEffects: ptr.To(admissionv1.SideEffectClassNone),
+				ClientConfig: admissionv1.WebhookClientConfig{
+					URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+				},
+				NamespaceSelector: s.selector(), Rules: []admissionv1.RuleWithOperations{podCreation},
+			}},
+		}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
 		pod, err := s.dryRun(t, "1Mi")

@@ -1,6 +1,6 @@
-// Package wall reads what a cluster says when it will not run a pod: the API server's refusal, or the
+// Package placement reads what a cluster says when it will not run a pod: the API server's rejection, or the
 // status of a pod that waits.
-package wall
+package placement
 
 import (
 	"math"
@@ -13,10 +13,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
-// Kind labels the metric of tasks that a wall has stopped.
+// Kind is what keeps the cluster from running a pod. It labels the metric of stopped tasks.
 type Kind string
 
-// The kinds of wall.
+// The kinds.
 const (
 	LimitRange    Kind = "limit-range"
 	Quota         Kind = "resource-quota"
@@ -24,13 +24,13 @@ const (
 	Unschedulable Kind = "unschedulable"
 )
 
-// Refusal is the API server's answer to a pod that it did not admit.
-type Refusal struct {
+// Rejection is the API server's answer to a pod that it did not admit.
+type Rejection struct {
 	Kind    Kind
 	Message string
 	// Group is the replica group of the pod, if that belongs to a job.
 	Group string
-	// ForNow means a quota that can hold the pod once others have ended.
+	// ForNow means a full quota that can admit the pod once others have ended.
 	ForNow bool
 	// Most is the largest size in bytes that the message allows, or zero if it names none.
 	Most int64
@@ -40,9 +40,9 @@ type Refusal struct {
 	OfRequest bool
 }
 
-// Allows returns what the refusal leaves of a size, which may be nothing. The container is one of several that
+// Allows returns what the rejection leaves of a size, which may be nothing. The container is one of several that
 // share a pod's excess, and the first ones take what does not divide.
-func (r Refusal) Allows(size memory.Size, position, sharers int) memory.Size {
+func (r Rejection) Allows(size memory.Size, position, sharers int) memory.Size {
 	current := size.Limit
 	if r.OfRequest {
 		current = size.Request
@@ -67,49 +67,53 @@ func (r Refusal) Allows(size memory.Size, position, sharers int) memory.Size {
 const quantity = `(\d{1,30}(?:\.\d{1,9})?[A-Za-z]{0,2}(?:\d{1,2})?)`
 
 var (
-	maximumPattern = regexp.MustCompile(`maximum memory usage per (Container|Pod) is ` + quantity + `, but (limit|request) is ` + quantity)
-	quotaPattern   = regexp.MustCompile(`exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)`)
-	amountPattern  = regexp.MustCompile(`([^,=]+)=` + quantity)
+	maximumPattern = regexp.MustCompile(`maximum memory usage per (Container|Pod) is ` + quantity +
+		`, but (limit|request) is ` + quantity)
+	quotaPattern  = regexp.MustCompile(`exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)`)
+	amountPattern = regexp.MustCompile(`([^,=]+)=` + quantity)
 )
 
-// ReadRefusal takes the message of a refusal.
-func ReadRefusal(message string) Refusal {
+// ReadRejection takes the message of a rejection.
+func ReadRejection(message string) Rejection {
 	if match := quotaPattern.FindStringSubmatch(message); match != nil {
 		return readQuota(message, match[1], match[2])
 	}
 	if strings.Contains(message, "status unknown for quota") {
-		return Refusal{Kind: Quota, Message: message, ForNow: true} // Its controller has yet to count.
+		return Rejection{Kind: Quota, Message: message, ForNow: true} // Its controller has yet to count.
 	}
 	if match := maximumPattern.FindStringSubmatch(message); match != nil {
-		refusal := Refusal{Kind: LimitRange, Message: message, Most: idl.MemoryBytes(match[2]), OfRequest: match[3] == "request"}
-		if match[1] == "Pod" {
-			refusal.Asked = idl.MemoryBytes(match[4])
+		rejection := Rejection{
+			Kind: LimitRange, Message: message, Most: idl.MemoryBytes(match[2]), OfRequest: match[3] == "request",
 		}
-		return refusal
+		if match[1] == "Pod" {
+			rejection.Asked = idl.MemoryBytes(match[4])
+		}
+		return rejection
 	}
 	if strings.Contains(message, "memory usage per") || strings.Contains(message, "memory max limit to request ratio") {
-		return Refusal{Kind: LimitRange, Message: message}
+		return Rejection{Kind: LimitRange, Message: message}
 	}
-	return Refusal{Kind: Admission, Message: message}
+	return Rejection{Kind: Admission, Message: message}
 }
 
 // readQuota does not rely on Flyte's reading, which misses a quota on plain memory and takes a pod of
 // exactly the quota's size for too large.
-func readQuota(message, requested, limited string) Refusal {
+func readQuota(message, requested, limited string) Rejection {
 	hard := map[string]resource.Quantity{}
 	for _, amount := range amountPattern.FindAllStringSubmatch(limited, -1) {
 		hard[amount[1]], _ = resource.ParseQuantity(amount[2])
 	}
-	refusal := Refusal{Kind: Quota, Message: message, ForNow: true}
+	rejection := Rejection{Kind: Quota, Message: message, ForNow: true}
 	for _, amount := range amountPattern.FindAllStringSubmatch(requested, -1) {
 		name := amount[1]
 		asked, _ := resource.ParseQuantity(amount[2])
 		if most, found := hard[name]; found && asked.Cmp(most) > 0 {
-			refusal.ForNow = false
-			if refusal.Most == 0 && (name == "memory" || name == "requests.memory" || name == "limits.memory") {
-				refusal.Most, refusal.Asked, refusal.OfRequest = idl.QuantityBytes(most), idl.QuantityBytes(asked), name != "limits.memory"
+			rejection.ForNow = false
+			if rejection.Most == 0 && (name == "memory" || name == "requests.memory" || name == "limits.memory") {
+				rejection.Most, rejection.Asked = idl.QuantityBytes(most), idl.QuantityBytes(asked)
+				rejection.OfRequest = name != "limits.memory"
 			}
 		}
 	}
-	return refusal
+	return rejection
 }

@@ -11,17 +11,17 @@ import (
 // mostBytes is the largest whole number of Mi in an int64.
 const mostBytes = math.MaxInt64 / idl.Mi * idl.Mi
 
-// Ladder gives the sizes that growth goes through.
-type Ladder struct {
+// Stepper multiplies a size by the policy's factor, up to the ceiling.
+type Stepper struct {
 	Factor  float32
 	Ceiling Ceiling
 }
 
 // Step returns bytes × factor within the ceiling. It lowers nothing that is above the ceiling already.
-func (l Ladder) Step(bytes int64) int64 { return l.Raise(bytes, MultiplyBytes(bytes, l.Factor)) }
+func (l Stepper) Step(bytes int64) int64 { return l.Raise(bytes, MultiplyBytes(bytes, l.Factor)) }
 
 // Raise lifts bytes towards wanted, as far as the ceiling allows.
-func (l Ladder) Raise(bytes, wanted int64) int64 { return max(bytes, min(wanted, l.Ceiling.Bytes)) }
+func (l Stepper) Raise(bytes, wanted int64) int64 { return max(bytes, min(wanted, l.Ceiling.Bytes)) }
 
 // WholeMi rounds bytes up.
 func WholeMi(bytes int64) int64 { return MultiplyBytes(bytes, 1) }

@@ -1,4 +1,4 @@
-package wall
+package placement
 
 import (
 	"regexp"
@@ -29,9 +29,9 @@ type Wait struct {
 	ForQuota bool
 	// Short names a group of a job whose pods do not all exist. Such a wait is Unplaceable too.
 	Short string
-	// Starved is the result of StarvedSandbox.
-	Starved string
-	// Since is when it was first seen to be Unplaceable, ForQuota or Starved. The pod's own timestamps will not do: the
+	// TinyLimit is the result of tinyLimit.
+	TinyLimit string
+	// Since is when it was first seen to be Unplaceable, ForQuota or TinyLimit. The pod's own timestamps will not do: the
 	// scheduler keeps those of a scheduling gate.
 	Since time.Time
 	// LacksMemorySince is the same for LacksMemory.
@@ -42,8 +42,11 @@ var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
 
 // ReadWait leaves Since and LacksMemorySince to the caller.
 func ReadWait(pod *v1.Pod) Wait {
-	wait := Wait{Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0}
-	wait.Starved = StarvedSandbox(pod)
+	wait := Wait{
+		Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" ||
+			len(pod.Status.ContainerStatuses) > 0,
+	}
+	wait.TinyLimit = tinyLimit(pod)
 	gated := len(pod.Spec.SchedulingGates) > 0
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == v1.PodScheduled {
@@ -57,8 +60,8 @@ func ReadWait(pod *v1.Pod) Wait {
 	case wait.LacksMemory:
 		wait.Unplaceable = true
 	default:
-		// A pool at zero nodes, or Fargate, gives no word of memory. Nor does a pool that is out of GPUs,
-		// or a batch scheduler's queue, and those may be worth any wait.
+		// The scheduler names no lack of memory for a pool at zero nodes, or on Fargate. Nor does it for a pool that is out
+		// of GPUs, or a batch scheduler's queue, and there a long wait is normal.
 		wait.Unplaceable = !AsksForDevices(pod) && !hasBatchScheduler(pod)
 	}
 	return wait
@@ -67,16 +70,18 @@ func ReadWait(pod *v1.Pod) Wait {
 // smallestSandbox is a bound for the limits at which runc is killed while it sets up the pod.
 const smallestSandbox = 8 * idl.Mi
 
-// StarvedSandbox returns the pod's memory limit as it was written, if that may be why its containers are not
+// tinyLimit returns the pod's memory limit as it was written, if that may be why its containers are not
 // being created. The kubelet then tries for ever, and the pod's status gives no cause.
-func StarvedSandbox(pod *v1.Pod) string {
+func tinyLimit(pod *v1.Pod) string {
 	creating := func(s v1.ContainerStatus) bool {
-		return s.State.Waiting != nil && (s.State.Waiting.Reason == "ContainerCreating" || s.State.Waiting.Reason == "PodInitializing")
+		return s.State.Waiting != nil &&
+			(s.State.Waiting.Reason == "ContainerCreating" || s.State.Waiting.Reason == "PodInitializing")
 	}
 	hasSandbox := func(c v1.PodCondition) bool {
 		return c.Type == v1.PodReadyToStartContainers && c.Status == v1.ConditionTrue
 	}
-	if !slices.ContainsFunc(pod.Status.ContainerStatuses, creating) || slices.ContainsFunc(pod.Status.Conditions, hasSandbox) || !firstStart(pod).IsZero() {
+	if !slices.ContainsFunc(pod.Status.ContainerStatuses, creating) ||
+		slices.ContainsFunc(pod.Status.Conditions, hasSandbox) || !firstStart(pod).IsZero() {
 		return ""
 	}
 	var limit resource.Quantity
@@ -111,7 +116,9 @@ func firstStart(pod *v1.Pod) (first time.Time) {
 		}
 	}
 	// The kubelet forgets the times of a container that it has lost, as after an eviction.
-	lost := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s v1.ContainerStatus) bool { return s.State.Terminated != nil })
+	lost := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s v1.ContainerStatus) bool {
+		return s.State.Terminated != nil
+	})
 	if first.IsZero() && (lost || pod.Status.Phase == v1.PodRunning || pod.Status.Reason == "Evicted") {
 		return pod.CreationTimestamp.Time
 	}

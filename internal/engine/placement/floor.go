@@ -1,4 +1,4 @@
-package wall
+package placement
 
 import (
 	"math"
@@ -15,8 +15,8 @@ type Floor struct {
 	Ratio float64
 }
 
-// Under returns the least request that goes with a limit.
-func (f Floor) Under(limit int64) int64 {
+// RequestFor returns the least request that goes with a limit.
+func (f Floor) RequestFor(limit int64) int64 {
 	if f.Ratio < 1 {
 		return f.Bytes
 	}

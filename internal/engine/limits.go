@@ -16,8 +16,8 @@ type Allowance struct {
 	Timeout, Deadline time.Duration
 }
 
-// Funds is what stock Flyte allows a node, and how many attempts the plugin can add to that.
-type Funds struct {
+// NodeLimits is what stock Flyte allows a node, and how many attempts the plugin can add to that.
+type NodeLimits struct {
 	Allowance
 	// SystemRetries are for the failures that Flyte blames on the cluster.
 	SystemRetries, SystemFailures int
@@ -33,12 +33,12 @@ type Funds struct {
 // Unlimited is the Spare of an ordinary node.
 const Unlimited = math.MaxInt32
 
-// Endless are the funds of a task that never runs out of retries, for explaining and replaying.
-var Endless = Funds{Allowance: Allowance{Attempts: 1 << 30}, Spare: Unlimited}
+// NoLimits are the limits of a task that never runs out of retries, for explaining and replaying.
+var NoLimits = NodeLimits{Allowance: Allowance{Attempts: 1 << 30}, Spare: Unlimited}
 
-// ForElement returns the funds of an element whose map counts attempts in so many bits. An attempt that does not
+// ForElement returns the limits of an element whose map counts attempts in so many bits. An attempt that does not
 // fit into them panics propeller.
-func (f Funds) ForElement(counterBits uint) Funds {
+func (f NodeLimits) ForElement(counterBits uint) NodeLimits {
 	stockMayUse := f.Attempts
 	if !f.IgnoreRetryCause {
 		stockMayUse += f.SystemRetries
@@ -48,8 +48,8 @@ func (f Funds) ForElement(counterBits uint) Funds {
 	return f
 }
 
-// ForFailureNode returns the funds of a workflow's on_failure node.
-func (f Funds) ForFailureNode() Funds {
+// ForFailureNode returns the limits of a workflow's on_failure node.
+func (f NodeLimits) ForFailureNode() NodeLimits {
 	f.Attempts = 1
 	f.SystemRetries = 0
 	f.Spare = 0
@@ -71,7 +71,7 @@ const (
 
 // mayBet reports whether the node has enough spare attempts for the policy's retries and for every lost bet.
 func (r Round) mayBet() bool {
-	return r.Funds.Spare >= int(r.Policy.GetRetries())+mostFreeTries+mostReverts
+	return r.Limits.Spare >= int(r.Policy.GetRetries())+mostFreeTries+mostReverts
 }
 
 // attemptsLeft is what can follow the failure of one attempt.
@@ -89,23 +89,23 @@ func (r Round) attemptsLeft() attemptsLeft { return attemptsLeftAt(r, r.Attempt)
 
 // attemptsLeftAt clamps the record, which tasks and users can edit.
 func attemptsLeftAt(r Round, attempt uint32) attemptsLeft {
-	funds, ledger := r.Funds, r.Record.Ledger
+	limits, ledger := r.Limits, r.Record.Ledger
 	retries := int(r.Policy.GetRetries())
 	spent := min(ledger.Count(record.OOMRetry, attempt), retries)
 	freeTries := min(ledger.Count(record.FreeTry, attempt), mostFreeTries)
 	reverts := min(ledger.Count(record.Revert, attempt), mostReverts)
 
-	left := attemptsLeft{added: min(spent+freeTries+reverts, funds.Spare), hadFreeTry: freeTries > 0}
-	left.spare = funds.Spare - left.added
+	left := attemptsLeft{added: min(spent+freeTries+reverts, limits.Spare), hadFreeTry: freeTries > 0}
+	left.spare = limits.Spare - left.added
 	left.oomRetries = min(retries-spent, left.spare)
 
 	// This mirrors the node executor's isEligibleForRetry.
 	used := int(attempt) + 1
-	if !funds.IgnoreRetryCause {
-		used -= funds.SystemFailures
-		left.hasSystemRetry = funds.SystemFailures < funds.SystemRetries
+	if !limits.IgnoreRetryCause {
+		used -= limits.SystemFailures
+		left.hasSystemRetry = limits.SystemFailures < limits.SystemRetries
 	}
-	left.ownRetries = max(funds.Attempts+left.added-used, 0)
+	left.ownRetries = max(limits.Attempts+left.added-used, 0)
 	return left
 }
 

@@ -26,12 +26,12 @@ type limits struct {
 	Deadline *metav1.Duration        `json:"deadline,omitempty"`
 }
 
-// Funds returns what stock Flyte allows the node. It mirrors the node executor; GetMaxAttempts in the
+// Limits returns what stock Flyte allows the node. It mirrors the node executor; GetMaxAttempts in the
 // plugin API does not.
-func (n Node) Funds(now time.Time) engine.Funds {
+func (n Node) Limits(now time.Time) engine.NodeLimits {
 	cfg := controllerconfig.GetConfig().NodeConfig
 	declared, _ := n.declared()
-	funds := engine.Funds{
+	nodeLimits := engine.NodeLimits{
 		Allowance:        n.allowance(declared),
 		SystemRetries:    int(systemRetries()),
 		SystemFailures:   int(n.status.GetSystemFailures()),
@@ -39,19 +39,19 @@ func (n Node) Funds(now time.Time) engine.Funds {
 		Started:          now,
 	}
 	if started := n.status.GetLastAttemptStartedAt(); started != nil {
-		funds.Started = started.Time
+		nodeLimits.Started = started.Time
 	}
 	switch _, editable := n.spec.(*v1alpha1.NodeSpec); {
 	case !editable:
-		funds.WhyLimited = "this version or configuration of Flyte allows no extra attempt"
+		nodeLimits.WhyLimited = "this version or configuration of Flyte allows no extra attempt"
 	case n.isFailureNode():
-		funds = funds.ForFailureNode()
+		nodeLimits = nodeLimits.ForFailureNode()
 	case n.IsElement:
-		funds = funds.ForElement(counterBits(n))
+		nodeLimits = nodeLimits.ForElement(counterBits(n))
 	default:
-		funds.Spare = engine.Unlimited
+		nodeLimits.Spare = engine.Unlimited
 	}
-	return funds
+	return nodeLimits
 }
 
 func (n Node) isFailureNode() bool {
@@ -117,7 +117,8 @@ func (n Node) Grant(granted engine.Allowance) {
 
 // declared also reports whether the spec now holds other limits.
 func (n Node) declared() (declared limits, raised bool) {
-	if config := n.spec.GetConfig(); config != nil && json.Unmarshal([]byte(config.Annotations[declaredKey]), &declared) == nil {
+	if config := n.spec.GetConfig(); config != nil &&
+		json.Unmarshal([]byte(config.Annotations[declaredKey]), &declared) == nil {
 		return declared, true
 	}
 	duration := func(value *time.Duration) *metav1.Duration {
@@ -126,7 +127,8 @@ func (n Node) declared() (declared limits, raised bool) {
 		}
 		return &metav1.Duration{Duration: *value}
 	}
-	return limits{n.spec.GetRetryStrategy(), duration(n.spec.GetExecutionDeadline()), duration(n.spec.GetActiveDeadline())}, false
+	return limits{n.spec.GetRetryStrategy(), duration(n.spec.GetExecutionDeadline()),
+		duration(n.spec.GetActiveDeadline())}, false
 }
 
 // attempts is zero where propeller's default applies, which it also does for a value of 1.
