@@ -47,15 +47,15 @@ func atProvenSizes(diagnosis diagnose.Diagnosis, launched workload.Launched) dia
 	return diagnosis
 }
 
-// mayBeTheNodes reports whether a full node, and not the limit, may have caused a kernel kill.
-func mayBeTheNodes(kill diagnose.Kill) bool {
+// mayBeNodeOOM reports whether a full node, and not the limit, may have caused a kernel kill.
+func mayBeNodeOOM(kill diagnose.Kill) bool {
 	return kill.Evidence == diagnose.OOMKilled && !kill.Survived && memory.Requested(kill.Size) < kill.Size.Limit
 }
 
 func withUncertainKernelKills(f Failure) Failure {
 	f.Diagnosis.Kills = slices.Clone(f.Diagnosis.Kills)
 	for i, kill := range f.Diagnosis.Kills {
-		f.Diagnosis.Kills[i].Uncertain = mayBeTheNodes(kill)
+		f.Diagnosis.Kills[i].Uncertain = mayBeNodeOOM(kill)
 	}
 	return f
 }
@@ -68,13 +68,13 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
 	}
-	rejoins := bet.Learnt() || bet == record.Carried || len(f.Record.Only(record.Above).Bets) > 0
+	growFromDeclared := bet.Learnt() || bet == record.Carried || len(f.Record.Only(record.Above).Bets) > 0
 	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
 		next := grow.Next(kill, f.stepper())
 		if kill.ID != memory.Primary || declared.Limit == 0 {
 			return next, next != kill.Size
 		}
-		if rejoins && kill.Evidence != diagnose.Eviction {
+		if growFromDeclared && kill.Evidence != diagnose.Eviction {
 			next = grow.NextFrom(declared, kill, f.stepper())
 			next.Request = max(next.Request, kill.Size.Request)
 		}
@@ -89,7 +89,7 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 // would then get a retry, so it gets one here too. That retry requests its whole limit, which rules out the node.
 func reachedCeilingEarly(f Failure) bool {
 	limit := f.Launched.Declared.Limit
-	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeTry, f.Attempt)
+	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeRetry, f.Attempt)
 	for range min(earlier, grow.MostSteps) {
 		limit = f.stepper().Step(limit)
 	}

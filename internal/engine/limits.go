@@ -63,15 +63,15 @@ func LatestStart(mapStarted time.Time, longest time.Duration) time.Time {
 	return mapStarted.Add(time.Duration(1<<bits.Len64(uint64(longest.Seconds()))-1) * time.Second)
 }
 
-// These keep an edited record from adding attempts for ever. Earlier releases gave up to three free tries.
+// These keep an edited record from adding attempts for ever. Earlier releases gave up to three free retries.
 const (
-	mostFreeTries = 3
-	mostReverts   = 32
+	mostStoredFreeRetries = 3
+	mostStoredNoStarts    = 32
 )
 
 // mayBet reports whether the node has enough spare attempts for the policy's retries and for every lost bet.
 func (r Round) mayBet() bool {
-	return r.Limits.Spare >= int(r.Policy.GetRetries())+mostFreeTries+mostReverts
+	return r.Limits.Spare >= int(r.Policy.GetRetries())+mostStoredFreeRetries+mostStoredNoStarts
 }
 
 // attemptsLeft is what can follow the failure of one attempt.
@@ -82,7 +82,7 @@ type attemptsLeft struct {
 	ownRetries, oomRetries int
 	// hasSystemRetry means that a system failure would be retried at no cost to the task's own retries.
 	hasSystemRetry bool
-	hadFreeTry     bool
+	hadFreeRetry   bool
 }
 
 func (r Round) attemptsLeft() attemptsLeft { return attemptsLeftAt(r, r.Attempt) }
@@ -92,10 +92,10 @@ func attemptsLeftAt(r Round, attempt uint32) attemptsLeft {
 	limits, ledger := r.Limits, r.Record.Ledger
 	retries := int(r.Policy.GetRetries())
 	spent := min(ledger.Count(record.OOMRetry, attempt), retries)
-	freeTries := min(ledger.Count(record.FreeTry, attempt), mostFreeTries)
-	reverts := min(ledger.Count(record.Revert, attempt), mostReverts)
+	freeTries := min(ledger.Count(record.FreeRetry, attempt), mostStoredFreeRetries)
+	reverts := min(ledger.Count(record.RetryAfterNoStart, attempt), mostStoredNoStarts)
 
-	left := attemptsLeft{added: min(spent+freeTries+reverts, limits.Spare), hadFreeTry: freeTries > 0}
+	left := attemptsLeft{added: min(spent+freeTries+reverts, limits.Spare), hadFreeRetry: freeTries > 0}
 	left.spare = limits.Spare - left.added
 	left.oomRetries = min(retries-spent, left.spare)
 

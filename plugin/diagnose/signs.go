@@ -101,7 +101,8 @@ var signs = []sign{
 	// Go prints its reason before all its stacks, so the end of the log may have only those.
 	{
 		means: refusal,
-		words: says(`runtime: out of memory: cannot allocate|fatal error: (runtime: )?(out of memory|cannot allocate memory)`),
+		words: says(`runtime: out of memory: cannot allocate|` +
+			`fatal error: (runtime: )?(out of memory|cannot allocate memory)`),
 	},
 	{means: noCure, words: says(`failed to create new OS thread`), note: threadLimit},
 	{

@@ -130,7 +130,7 @@ func (m *Metrics) Count(r Summary) {
 		mark := workload.StampOn(r.Workload.Primary())
 		request := cmp.Or(r.MeanRequest, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
 		add(m.held, float64(request)*seconds)
-		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeTry; !wasExtra {
+		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeRetry; !wasExtra {
 			add(m.declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
 		}
 	}

@@ -90,11 +90,9 @@ type Report struct {
 
 // Cost is figures in money. A saving is negative where more is held.
 type Cost struct {
-	Held           *float64 `json:"held"`
-	Wasted         *float64 `json:"wasted"`
-	Saved          *float64 `json:"saved"`
-	SavedByRequest *float64 `json:"savedByRequest"`
-	SavedByFit     *float64 `json:"savedByFit"`
+	Held   *float64 `json:"held"`
+	Wasted *float64 `json:"wasted"`
+	Saved  *float64 `json:"saved"`
 }
 
 // Summarise makes the report.
@@ -146,12 +144,7 @@ func (r Request) costOf(f Figures) *Cost {
 	if r.Price == nil {
 		return nil
 	}
-	cost := &Cost{Held: r.priced(f.Held), Wasted: r.priced(f.Wasted), Saved: r.priced(f.Enforced.Saved)}
-	if f.HeldWithPeak != nil {
-		cost.SavedByRequest = r.priced(ptr.To(*f.HeldWithPeak - *f.Request))
-		cost.SavedByFit = r.priced(ptr.To(*f.HeldWithPeak - *f.Fit))
-	}
-	return cost
+	return &Cost{Held: r.priced(f.Held), Wasted: r.priced(f.Wasted), Saved: r.priced(f.Enforced.Saved)}
 }
 
 func (r Request) priced(gibHours *float64) *float64 {
