@@ -68,15 +68,22 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
 	}
-	growFromDeclared := bet.Learnt() || bet == record.Carried || len(f.Record.Only(record.Above).Bets) > 0
+	learntLimit := record.Record{Bets: f.Record.Only(record.Above).Bets}.Sizes()[memory.Primary].Limit
 	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
 		next := grow.Next(kill, f.stepper())
-		if kill.ID != memory.Primary || declared.Limit == 0 {
+		switch evicted := kill.Evidence == diagnose.Eviction; {
+		case kill.ID != memory.Primary || declared.Limit == 0:
 			return next, next != kill.Size
-		}
-		if growFromDeclared && kill.Evidence != diagnose.Eviction {
+		case evicted && bet.Learnt():
+			asDeclared := kill
+			asDeclared.Size = declared
+			request := min(grow.Next(asDeclared, f.stepper()).Request, declared.Limit)
+			next = memory.Scale(memory.Size{Request: request, Limit: declared.Limit}, kill.Size.Limit)
+		case evicted:
+		case bet.Learnt() || bet == record.Carried:
 			next = grow.NextFrom(declared, kill, f.stepper())
-			next.Request = max(next.Request, kill.Size.Request)
+		case kill.Size.Limit == learntLimit:
+			next = memory.Scale(kill.Size, grow.NextFrom(declared, kill, f.stepper()).Limit)
 		}
 		if next == kill.Size && !kill.Conclusive() && reachedCeilingEarly(f) {
 			return memory.Size{Request: next.Limit, Limit: next.Limit}, true

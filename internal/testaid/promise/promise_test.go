@@ -126,17 +126,17 @@ func TestNoPolicyCostsARun(t *testing.T) {
 			t.Errorf("seed %d: %s\n%+v\nstock: %s\nlearn=off: %s\nlearning: %s\nresizing: %s\nboth: %s", seed, breach, draw,
 				story(played.stock), story(played.off), story(played.learning), story(played.resizing), story(played.both))
 			breaches++
-			require.Less(t, breaches, 50)
+			require.Less(t, breaches, 5)
 		}
 		for what, happened := range map[string]bool{
 			"stock finishes":   played.stock.End == promise.Succeeded,
 			"a policy rescues": played.stock.End != promise.Succeeded && played.off.End == promise.Succeeded,
-			"a free try fails": played.off.End == promise.Succeeded &&
+			"a learnt size fails": played.off.End == promise.Succeeded &&
 				strings.Contains(story(played.learning), "at no cost"),
 			"a resize spares an attempt": played.resizing.End == promise.Succeeded &&
 				len(played.resizing.Pods) < len(played.off.Pods),
 			"a request is lowered in place": played.learning.Lowered > 0,
-			"a wall is met":                 strings.Contains(story(played.off), "the retry needs"),
+			"a size is refused":             strings.Contains(story(played.off), "the retry needs"),
 			"a size is taken back":          strings.Contains(story(played.learning), "has not started"),
 		} {
 			if happened {
