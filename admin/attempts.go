@@ -13,6 +13,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 // ListAttempts follows an execution down into its subworkflows, conditionals, dynamic workflows, map
@@ -108,8 +109,10 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt),
 			Origin: report.Origin, Seconds: attempt.Seconds, InstanceClass: attempt.InstanceClass, Reason: report.Reason,
-			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom,
-			ceiling: executions.CeilingIn(report), Pod: attempt.Pod, From: attempt.From, To: attempt.To,
+			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, Pod: attempt.Pod,
+			From: attempt.From, To: attempt.To, Ceiling: report.Ceiling, ceiling: executions.CeilingIn(report),
+			switchedOff: attempt.OutOfMemory && report.Mode != "" && report.Ceiling == "" && report.Action == "",
+			observed:    report.Mode == string(settings.Observe),
 		})
 	}
 	return converted

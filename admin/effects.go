@@ -23,13 +23,16 @@ type sideEffects struct {
 	limit   int64
 	// repeated has the tasks that run only once without the policy.
 	repeated map[string]bool
-	warnings []string
+	// switchedOff has the tasks whose own policy says enabled=false.
+	switchedOff map[string]bool
+	warnings    []string
 }
 
 // sideEffectsOf only warns, so it goes without a workflow that cannot be read.
 func sideEffectsOf(ctx context.Context, client SettingsClient, launch inherited, policy *idl.Policy) sideEffects {
 	effects := sideEffects{
-		lowered: map[string]int64{}, repeated: map[string]bool{}, limit: idl.MemoryBytes(policy.GetLimit()),
+		lowered: map[string]int64{}, repeated: map[string]bool{}, switchedOff: map[string]bool{},
+		limit: idl.MemoryBytes(policy.GetLimit()),
 	}
 	if launch.launchPlan == nil {
 		return effects
@@ -65,13 +68,14 @@ func (e *sideEffects) checkTask(node *core.Node, template *core.TaskTemplate, po
 	open := settings.Settings{AllowUserPolicy: true}
 	before, _ := open.Resolve(layers)
 	e.had(task, idl.MemoryBytes(before.Policy.GetLimit()))
+	optedOut := before.Policy != nil && !idl.Enabled(before.Policy)
+	e.switchedOff[task] = e.switchedOff[task] || optedOut
 	if policy == nil || node.GetMetadata().GetRetries().GetRetries() > 0 ||
 		template.GetMetadata().GetRetries().GetRetries() > 0 {
 		return
 	}
 	layers.Execution = executionLayer(policy)
 	after, _ := open.Resolve(layers)
-	optedOut := before.Policy != nil && !idl.Enabled(before.Policy)
 	gainsRetries := after.Policy.GetRetries() > 0 && before.Policy.GetRetries() == 0
 	if idl.Enabled(after.Policy) && (optedOut || gainsRetries) {
 		e.repeated[task] = true

@@ -63,7 +63,12 @@ type Attempt struct {
 	// ResizedFrom is the limit at launch, if Memory was raised in place.
 	ResizedFrom string `json:"resizedFrom,omitempty"`
 
+	// Ceiling is empty if the attempt had no policy, or its policy was switched off.
+	Ceiling string `json:"ceiling,omitempty"`
+
 	ceiling memory.Ceiling
+	// switchedOff and observed say why the plugin saw the attempt and did not act on it.
+	switchedOff, observed bool
 }
 
 // OutcomeOOM is the Outcome of an attempt that ran out of memory.

@@ -61,28 +61,49 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		}
 		size := container.Bytes()
 		r.KilledAt.Add(run.registered, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
-		ceiling, remedy := r.ceilingFor(attempt)
-		if ceiling == 0 || size < ceiling {
+		ceiling := r.ceilingFor(attempt)
+		if ceiling.Source != "" && (r.Ceiling == "" || ceiling.Bytes < idl.MemoryBytes(r.Ceiling)) {
+			r.Ceiling, r.CeilingSource = idl.FormatMemory(ceiling.Bytes), string(ceiling.Source)
+		}
+		if size < ceiling.Bytes {
 			continue
 		}
+		remedy := ceiling.Remedy()
+		if ceiling.Source == memory.PolicyCeiling {
+			remedy = "give a policy with a higher limit"
+		}
 		r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; %s", run.Task, idl.FormatMemory(size),
-			idl.FormatMemory(ceiling), remedy)
+			idl.FormatMemory(ceiling.Bytes), remedy)
 		if attempt.Number == run.Attempts[len(run.Attempts)-1].Number && !slices.Contains(r.NoRoom, run.Task) {
 			r.NoRoom = append(r.NoRoom, run.Task)
 		}
 	}
 }
 
-// ceilingFor assumes that a ceiling which flyteadmin's API does not show is still what the attempt met.
-func (r *Recovery) ceilingFor(attempt Attempt) (bytes int64, remedy string) {
-	met := attempt.ceiling
-	if met.Source == memory.OperatorCeiling || (met.Source == memory.PlatformCeiling && r.PlatformLimit == "") {
-		return met.Bytes, met.Remedy()
-	}
-	if r.CeilingSource == string(memory.PlatformCeiling) {
-		return idl.MemoryBytes(r.Ceiling), memory.Ceiling{Source: memory.PlatformCeiling}.Remedy()
-	}
-	return cmp.Or(idl.MemoryBytes(r.Ceiling), met.Bytes), "give a policy with a higher limit"
+// ceilingFor takes the ceiling in the attempt's event, unless the recovery or flyteadmin's API gives a newer value for
+// it.
+func (r *Recovery) ceilingFor(attempt Attempt) memory.Ceiling {
+	met := map[memory.CeilingSource]int64{cmp.Or(attempt.ceiling.Source, memory.PolicyCeiling): attempt.ceiling.Bytes}
+	return memory.LowestCeiling(
+		cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[memory.PolicyCeiling]),
+		met[memory.OperatorCeiling],
+		cmp.Or(r.platformLimit, met[memory.PlatformCeiling]),
+	)
+}
+
+// withoutSwitchedOff notes and removes the runs that the recovery's policy does not reach.
+func (r *Recovery) withoutSwitchedOff(died []TaskRun, byOwnPolicy map[string]bool) []TaskRun {
+	return slices.DeleteFunc(died, func(run TaskRun) bool {
+		last := run.Attempts[len(run.Attempts)-1]
+		isOff := byOwnPolicy[run.Task] && last.Ceiling == "" || last.switchedOff
+		staysOff := (isOff && !r.policy.GetEnabled()) || last.observed || (r.policy != nil && !idl.Enabled(r.policy))
+		if staysOff && last.Outcome == OutcomeOOM && !slices.Contains(r.SwitchedOff, run.Task) {
+			r.SwitchedOff = append(r.SwitchedOff, run.Task)
+			r.warn("%s would run again at the size that killed it, since its policy is switched off or only observed; "+
+				"declare more memory for it, or give a policy with enabled=true", run.Task)
+		}
+		return staysOff
+	})
 }
 
 // encodeKills leaves out as many entries as it must to fit the annotation.

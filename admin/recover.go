@@ -11,6 +11,8 @@ import (
 	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/idl"
@@ -23,10 +25,15 @@ type Recovery struct {
 	// KilledAt has the sizes that tasks will start above.
 	KilledAt idl.KilledAt `json:"killedAt"`
 	// NoRoom names the tasks that ended with a kill at their ceiling, and will meet the same one.
-	NoRoom  []string `json:"noRoom,omitempty"`
-	Started bool     `json:"started"`
+	NoRoom []string `json:"noRoom,omitempty"`
+	// SwitchedOff names the tasks that ran out of memory and will run again at the same size, since no policy applies.
+	SwitchedOff []string `json:"switchedOff,omitempty"`
+	Started     bool     `json:"started"`
 
 	request *idladmin.ExecutionCreateRequest
+	// policy is the new execution's layer, and platformLimit is zero unless flyteadmin's API shows it.
+	policy        *idl.Policy
+	platformLimit int64
 }
 
 // Recover creates an execution that skips the nodes which succeeded in an earlier one. Each task that died
@@ -44,9 +51,19 @@ func Recover(ctx context.Context, client service.AdminServiceClient, id *core.Wo
 	return recovery, nil
 }
 
-// Start creates the execution that PlanRecovery has planned.
+// Start creates the execution that PlanRecovery has planned. It succeeds if that recovery exists already.
 func (r *Recovery) Start(ctx context.Context, client service.AdminServiceClient) error {
-	if _, err := client.CreateExecution(ctx, r.request); err != nil {
+	_, err := client.CreateExecution(ctx, r.request)
+	if status.Code(err) == codes.AlreadyExists {
+		recovered := r.request.GetSpec().GetMetadata().GetReferenceExecution()
+		existing, _ := getExecution(ctx, client, &core.WorkflowExecutionIdentifier{
+			Project: recovered.GetProject(), Domain: recovered.GetDomain(), Name: r.Execution,
+		})
+		if existing.GetSpec().GetMetadata().GetReferenceExecution().GetName() == recovered.GetName() {
+			err = nil
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("creating execution %s: %w", r.Execution, err)
 	}
 	r.Started = true
@@ -83,12 +100,15 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 	} else if present, _ := idl.ParsePolicy(annotationsOf(request, settings)[idl.PolicyKey]); present != nil {
 		recovery.Override = describeOverride(present, settings.platformLimit)
 	}
+	recovery.policy, _ = idl.ParsePolicy(recovery.Policy)
+	recovery.platformLimit = settings.platformLimit
 	if policy != nil || len(died) > 0 {
+		effects := sideEffectsOf(ctx, client, settings, policy)
+		died = recovery.withoutSwitchedOff(died, effects.switchedOff)
 		request.Spec.Annotations = &idladmin.Annotations{Values: annotationsOf(request, settings)}
 		if err := recovery.addKills(request.GetSpec().GetAnnotations().GetValues(), died); err != nil {
 			return Recovery{}, err
 		}
-		effects := sideEffectsOf(ctx, client, settings, policy)
 		for _, run := range history.Tasks {
 			if !run.lineage.Finished && !run.lineage.UnderEager {
 				effects.had(run.Task, run.Attempts[0].ceiling.Bytes)

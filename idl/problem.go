@@ -10,7 +10,8 @@ import (
 // Problem is one mistake in a policy or a configuration.
 type Problem struct {
 	// Key is empty when the text as a whole is at fault.
-	Key   string
+	Key string
+	// Value is empty for a setting of propeller, where it may be a secret.
 	Value string
 	// Detail says what is wrong and how to fix it.
 	Detail string
@@ -23,6 +24,9 @@ func (p Problem) Error() string {
 	key := scalar.Shorten(p.Key)
 	if quoted := strconv.Quote(key); quoted[1:len(quoted)-1] != key {
 		key = quoted
+	}
+	if p.Value == "" {
+		return key + ": " + p.Detail
 	}
 	return key + "=" + strconv.Quote(scalar.Shorten(p.Value)) + ": " + p.Detail
 }

@@ -37,26 +37,26 @@ func TestAttemptsAndReportGiveTheSameAdvice(t *testing.T) {
 		request, limit string
 	}{
 		"a kill alone": {
-			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1)}, request: "600Mi", limit: "600Mi",
+			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1)}, request: "768Mi", limit: "768Mi",
 		},
 		"a kill, and a later peak below it": {
-			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, request: "600Mi",
-			limit: "600Mi",
+			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, request: "768Mi",
+			limit: "768Mi",
 		},
 		"a kill, and an earlier peak below it": {
-			nodes: []fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, request: "600Mi",
-			limit: "600Mi",
+			nodes: []fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, request: "768Mi",
+			limit: "768Mi",
 		},
 		"a kill that its retry's peak explains": {
-			nodes: []fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, request: "506Mi", limit: "506Mi",
+			nodes: []fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, request: "512Mi", limit: "512Mi",
 		},
 		"a retry whose samples miss the spike": {
-			nodes: []fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, request: "600Mi", limit: "600Mi",
+			nodes: []fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, request: "768Mi", limit: "768Mi",
 		},
 		"a retry with no peak": {
-			nodes: []fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, request: "1200Mi", limit: "1200Mi",
+			nodes: []fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, request: "1536Mi", limit: "1536Mi",
 		},
-		"one high peak among many": {nodes: many, request: "131Mi", limit: "329Mi"},
+		"one high peak among many": {nodes: many, request: "192Mi", limit: "384Mi"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t)
@@ -87,15 +87,16 @@ func TestAdviceSaysWhereTheSizeIsDeclared(t *testing.T) {
 
 	trace := file(t, "")
 	page := p.report(t, "-o", "html", "--trace", trace).stdout
-	assert.Regexp(t, `(?s)3,307 MiB-hours.*Declare 4885Mi in place of 8Gi, in the override.*873 MiB-hours.*Declare 151Mi in place of 1Gi, on the task.*see note`, page)
+	assert.Regexp(t, `(?s)3,072 MiB-hours.*In place of 8Gi, in the override.*5Gi.*832 MiB-hours.*1Gi, on the task.*192Mi`,
+		page)
 	content, err := os.ReadFile(trace)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"align", "align@8Gi"}, columnsOf(t, result{stdout: string(content)}, "task"),
 		"they learn apart")
 	assert.Contains(t, p.report(t).stdout,
-		"1Gi on the task: declare 151Mi; 8Gi in the override on node large-4Gi of inner: declare 4885Mi")
+		"1Gi on the task: declare 192Mi; 8Gi in the override on node large-4Gi of inner: declare 5Gi")
 	assert.Contains(t, cli(t, "", append([]string{"attempts", "a"}, p.args[1:]...)...).stdout,
-		`limits=Resources(mem="4885Mi")  # from its peak; it ran with 8Gi; in the override on node large-4Gi of inner`)
+		`limits=Resources(mem="5Gi")  # from its peak; it ran with 8Gi; in the override on node large-4Gi of inner`)
 }
 
 func TestATaskThatUsesMoreThanItRequestsIsFlagged(t *testing.T) {
@@ -113,5 +114,23 @@ func TestATaskThatUsesMoreThanItRequestsIsFlagged(t *testing.T) {
 	assert.Equal(t, []any{"greedy", true, 5.0, []string{"uses more than it requests"}},
 		[]any{first.Name, first.UnderRequested, *first.AboveRequest, first.Notes})
 	assert.False(t, report.Tasks[1].UnderRequested)
-	assert.Equal(t, []string{"?", "151Mi"}, []string{last.Declared(), last.Advised()})
+	assert.Equal(t, []string{"?", "192Mi"}, []string{last.Declared(), last.Advised()})
+}
+
+func TestTooFewPeaksGiveNoAdviceAndNoDilutedWaste(t *testing.T) {
+	p := newProject(t)
+	p.PageSize = 100
+	p.declare("align", "8Gi")
+	nodes := []fakeadmin.Node{ran("align", "sampled-1Gi", "", 50)}
+	for i := range 40 {
+		nodes = append(nodes, ran("align", fmt.Sprint("short", i), "", i))
+	}
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, nodes...)
+	text := p.report(t).stdout
+	assert.Regexp(t, `align +41 +1 +8Gi +1Gi +1Gi +\? .*only 1 of its latest 20 runs have a peak`, text)
+	assert.Contains(t, text, "88% of what was held by the 1 measured run of 41")
+	assert.Contains(t, p.attempts(t, "a"), `limits=Resources(mem="8Gi")  # only `)
+
+	withoutPrometheus := cli(t, "", p.args[:len(p.args)-2]...).stdout
+	assert.Contains(t, withoutPrometheus, "Waste left: ? ")
 }

@@ -42,7 +42,7 @@ func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
 		"the plugins container, oom-pod all take python-task tasks": "tasks: {task-plugins: " +
 			"{enabled-plugins: [oom-pod, container, k8s-array]}}",
 		"all take pytorch tasks":                    "tasks: {task-plugins: {enabled-plugins: []}}",
-		`plugins.oom.max-memory="16GB"`:             "plugins: {oom: {max-memory: 16GB}}",
+		"plugins.oom.max-memory: not a":             "plugins: {oom: {max-memory: 16GB}}",
 		"plugins.oom must be a mapping":             "plugins: {oom: factor=2}",
 		"these are Helm values":                     "configmap: {}",
 		"not a propeller configuration in YAML":     "plugins:\n\toom: {}",

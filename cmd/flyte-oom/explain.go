@@ -60,12 +60,14 @@ func explainCommand(out *printer) *cobra.Command {
 
 func printExplanation(out *printer, explanation explain.Explanation) {
 	out.line("%s: %s", explanation.Action, explanation.Reason)
-	if len(explanation.Containers) == 0 {
-		return
-	}
 	rows := [][]string{{"CONTAINER", "REQUEST", "LIMIT"}}
 	for _, container := range explanation.Containers {
 		rows = append(rows, []string{container.Name, container.Request, container.Limit})
 	}
-	out.table(rows)
+	if len(rows) > 1 {
+		out.table(rows)
+	}
+	for _, assumption := range explanation.Assumes {
+		out.line("This assumes %s.", assumption)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -83,7 +84,9 @@ func TestExplainReadsAPodHoweverItWasSaved(t *testing.T) {
 		`{"kind": "List", "items": [`+string(asJSON)+`]}`)
 	for _, form := range forms {
 		want := "grow: OOMKilled at 1Gi; retrying with 1536Mi\nCONTAINER  REQUEST  LIMIT\nmain       -        1536Mi\n"
-		assert.Equal(t, result{stdout: want}, cli(t, "", "explain", "--pod", file(t, form), "--policy", "factor=1.5"))
+		answer := cli(t, "", "explain", "--pod", file(t, form), "--policy", "factor=1.5")
+		answer.stdout, _, _ = strings.Cut(answer.stdout, "This assumes")
+		assert.Equal(t, result{stdout: want}, answer)
 	}
 }
 
@@ -143,4 +146,10 @@ status: {phase: Failed, containerStatuses: [{name: main, state: {terminated: %s}
 		assert.Regexp(t, "main +- +"+want,
 			cli(t, fmt.Sprintf(resized, end), "explain", "--pod", "-", "--policy", "resize=true").stdout)
 	}
+}
+
+func TestExplainStatesWhatItAssumes(t *testing.T) {
+	assert.Contains(t, cli(t, killedPod, "explain", "--pod", "-", "--policy", "factor=2").stdout,
+		"This assumes that no ceiling is lower")
+	assert.Regexp(t, `^stop: .*\n$`, cli(t, killedPod, "explain", "--pod", "-", "--policy", "limit=1Gi").stdout)
 }

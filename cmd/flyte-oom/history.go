@@ -75,6 +75,15 @@ func historyCommand(out *printer) *cobra.Command {
 			return remoteError{err}
 		}
 		out.result(tasks, func() { printLearnt(out, scope, tasks, forget) })
+		if len(tasks) > 0 {
+			return nil
+		}
+		known, _ := store.Projects(cmd.Context()) // It only adds a hint.
+		if asked := scope.Project + "/" + scope.Domain; len(known) > 0 && !slices.Contains(known, asked) {
+			warning := fmt.Sprintf("%s has no history, so the project or the domain may be mistyped; these have one: %s", asked,
+				strings.Join(known, ", "))
+			(&printer{to: cmd.ErrOrStderr()}).warnings([]string{warning})
+		}
 		return nil
 	}
 	return cmd
@@ -104,6 +113,15 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 			cmp.Or(task.Error, task.Grounds)})
 	}
 	out.table(rows)
+	var assumed []string
+	for _, task := range tasks {
+		for _, assumption := range task.Assumes {
+			if !slices.Contains(assumed, assumption) {
+				assumed = append(assumed, assumption)
+				out.line("NEXT START assumes %s.", assumption)
+			}
+		}
+	}
 	for _, task := range tasks {
 		if scope.Task == "" {
 			break

@@ -73,3 +73,10 @@ func TestHistoryNamesWhatItLacks(t *testing.T) {
 	cli(t, goodConfig, "history", "-p", "p", "-d", "d", "--propeller-config", "-", "--forget").isRefusal(t,
 		"name the task")
 }
+
+func TestAHugeFileIsRefusedUnread(t *testing.T) {
+	numbers, items := "a: ["+strings.Repeat("1,", 1<<20)+"]", "items: ["+strings.Repeat("{},", 1<<20)+"]"
+	cli(t, numbers, "check", "--propeller-config", "-").isRefusal(t, "larger than 1 MiB")
+	cli(t, numbers, "history", "-p", "p", "-d", "d", "--propeller-config", "-").isRefusal(t, "larger than 1 MiB")
+	cli(t, items, "explain", "--pod", "-", "--policy", "factor=2").isRefusal(t, "larger than 1 MiB")
+}

@@ -6,6 +6,7 @@ import (
 	promconfig "github.com/prometheus/common/config"
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
@@ -40,7 +41,7 @@ func (p *prometheusFlags) client() (*usage.Client, error) {
 	if p.httpFile != "" {
 		http, _, err := promconfig.LoadHTTPConfigFile(p.httpFile)
 		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", p.httpFile, err)
+			return nil, fmt.Errorf("reading %s: %s", p.httpFile, scalar.WithoutQuoted(err.Error()))
 		}
 		p.config.HTTP = *http
 	}

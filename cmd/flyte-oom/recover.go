@@ -40,13 +40,17 @@ func recoverCommand(out *printer) *cobra.Command {
 			}
 			recovery, err := admin.PlanRecovery(cmd.Context(), client, id, policy, name)
 			if err != nil {
-				return remoteError{err}
+				return aboutExecution(cmd.Context(), client, id, err)
 			}
 			var refusal error
 			if len(recovery.NoRoom) > 0 && !force {
 				refusal = fmt.Errorf("nothing was started, since %s would be killed at the same size again; raise the ceiling, "+
 					"or give --force if it has been raised",
 					strings.Join(recovery.NoRoom, ", "))
+			}
+			if len(recovery.SwitchedOff) > 0 && !force {
+				refusal = fmt.Errorf("nothing was started, since %s would run again with no more memory; give --force to run it "+
+					"all the same", strings.Join(recovery.SwitchedOff, ", "))
 			}
 			if !dryRun && refusal == nil {
 				if err := recovery.Start(cmd.Context(), client); err != nil {
@@ -61,7 +65,7 @@ func recoverCommand(out *printer) *cobra.Command {
 	policyFlags.addTo(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the name of the new execution (default random)")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan, and start nothing")
-	cmd.Flags().BoolVar(&force, "force", false, "start even if a task that was killed has no room to grow")
+	cmd.Flags().BoolVar(&force, "force", false, "start even if a task that was killed cannot grow")
 	return cmd
 }
 
@@ -83,12 +87,14 @@ func printRecovery(out *printer, recovery admin.Recovery) {
 			}
 		}
 	}
+	for _, task := range recovery.SwitchedOff {
+		out.line("  %s is switched off, and runs again at the same size", task)
+	}
 	if recovery.Ceiling != "" {
-		out.line("The ceiling is %s (%s), unless the operator's max-memory is lower.", recovery.Ceiling,
-			recovery.CeilingSource)
+		out.line("The ceiling is %s (%s).", recovery.Ceiling, recovery.CeilingSource)
 	}
 	if recovery.PlatformLimit == "" {
-		out.line("The task memory limit in flyteadmin's own configuration applies too; its API does not show it.")
+		out.line("max-memory and the limit in flyteadmin's own configuration apply too. Only the events show them.")
 	}
 	out.warnings(recovery.Warnings)
 }

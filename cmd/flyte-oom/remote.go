@@ -85,6 +85,27 @@ func (r *remoteFlags) connect(ctx context.Context) (service.AdminServiceClient, 
 	return clients.AdminClient(), nil
 }
 
+// consoleURL takes the flag's value. By default, Flyte's ingress serves the console at flyteadmin's host.
+func (r *remoteFlags) consoleURL(ctx context.Context, given string) (string, error) {
+	if given != "" {
+		page, err := url.Parse(given)
+		if err != nil || (page.Scheme != "http" && page.Scheme != "https") || page.User != nil || page.RawQuery != "" {
+			return "", errors.New("--console must be a plain URL such as https://flyte.example.com/console")
+		}
+		return given, nil
+	}
+	config, err := r.config(ctx)
+	if err != nil {
+		return "", err
+	}
+	endpoint := config.Endpoint.String()
+	host := endpoint[strings.LastIndexAny(endpoint, "/@")+1:]
+	if config.UseInsecureConnection {
+		return "http://" + host + "/console", nil
+	}
+	return "https://" + strings.TrimSuffix(host, ":443") + "/console", nil
+}
+
 func (r *remoteFlags) config(ctx context.Context) (*adminclient.Config, error) {
 	config := *adminclient.GetConfig(ctx)
 	named := cmp.Or(r.configFile, os.Getenv("FLYTECTL_CONFIG"))

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
@@ -56,15 +58,15 @@ func TestAttempts(t *testing.T) {
 		}
 		return next(ctx, request)
 	}))
-	const want = `NODE        TASK      ATTEMPT  MEMORY                      ORIGIN    OUTCOME        DURATION  INSTANCE
-n0          align     1        1Gi                         declared  OOM            1h0m0s    default
-n0          align     2        2Gi                         declared  OOM            1h0m0s    default
-n0          align     3        4Gi                         declared  SUCCEEDED      1h0m0s    default
-n1-0-n0[0]  sort [2J  1        1Gi                         declared  SUCCEEDED      1h0m0s    default
-n1-0-n0[1]  sort [2J  1        1Gi                         declared  OOM            1h0m0s    default
-child/n0    align     1        8Gi                         declared  SUCCEEDED      1h0m0s    default
-n3          train     1        master 1x1Gi, worker 3x1Gi  declared  OOM in worker  30m0s     interruptible
-n3          train     2        master 1x1Gi, worker 3x2Gi  declared  SUCCEEDED      30m0s     interruptible
+	const want = `NODE        TASK      ATTEMPT  MEMORY                      OUTCOME        DURATION  INSTANCE
+n0          align     1        1Gi                         OOM            1h0m0s    default
+n0          align     2        2Gi                         OOM            1h0m0s    default
+n0          align     3        4Gi                         SUCCEEDED      1h0m0s    default
+n1-0-n0[0]  sort [2J  1        1Gi                         SUCCEEDED      1h0m0s    default
+n1-0-n0[1]  sort [2J  1        1Gi                         OOM            1h0m0s    default
+child/n0    align     1        8Gi                         SUCCEEDED      1h0m0s    default
+n3          train     1        master 1x1Gi, worker 3x1Gi  OOM in worker  30m0s     interruptible
+n3          train     2        master 1x1Gi, worker 3x2Gi  SUCCEEDED      30m0s     interruptible
 
 Sizes to declare:
   align: requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")
@@ -143,7 +145,8 @@ func TestAttemptsGivesEachReasonOnce(t *testing.T) {
 }
 
 func TestRemoteFailures(t *testing.T) {
-	_, config := serve(t)
+	server, config := serve(t)
+	server.Projects, server.Domains = []string{"p"}, []string{"d"}
 	missing := cli(t, "", "attempts", "nothing", "-p", "p", "-d", "d", "-c", file(t, config))
 	assert.Equal(t, exitFailed, missing.code)
 	assert.Contains(t, missing.stderr, "reading execution nothing in p/d")
@@ -181,8 +184,59 @@ func TestAttemptsShowsPeaksCachedResultsAndEagerChildren(t *testing.T) {
 		fakeadmin.Node{ID: "n0", Task: "small", Attempts: []idl.Report{small}})
 	server.Seed("eager", core.WorkflowExecution_SUCCEEDED,
 		fakeadmin.Node{ID: "n0", Task: "driver", Eager: true, Attempts: []idl.Report{fakeadmin.Worked("1Gi")}})
-	assert.Regexp(t, `(?s)launched/n0 +small +1 +3Gi .*83Mi.*small: requests=Resources\(mem="118Mi"\)`, attempts("eager"))
+	assert.Regexp(t, `(?s)launched/n0 +small +3Gi .*83Mi.*small: requests=Resources\(mem="128Mi"\)`, attempts("eager"))
 
 	server.Seed("hit", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{ID: "n0", Cached: true})
 	assert.Contains(t, attempts("hit"), "cache")
+}
+
+func TestRecoverStartsNothingForATaskThatIsSwitchedOff(t *testing.T) {
+	server, config := serve(t)
+	died := ran("charge", "off", "OOMKilled", 1)
+	server.Register("flow", &core.CompiledWorkflowClosure{
+		Primary: &core.CompiledWorkflow{Template: &core.WorkflowTemplate{Nodes: []*core.Node{{
+			Id: "off", Target: &core.Node_TaskNode{TaskNode: &core.TaskNode{
+				Reference: &core.TaskNode_ReferenceId{ReferenceId: &core.Identifier{Name: "charge"}},
+			}},
+		}}}},
+		Tasks: []*core.CompiledTask{{Template: &core.TaskTemplate{
+			Id: &core.Identifier{Name: "charge"}, Config: map[string]string{idl.PolicyKey: "enabled=false"},
+		}}},
+	})
+	server.Seed("billing", core.WorkflowExecution_FAILED, died)
+	server.Place("billing", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: "flow"})
+	args := []string{"recover", "billing", "-p", "p", "-d", "d", "-c", file(t, config), "--name", "again"}
+
+	refused := cli(t, "", args...)
+	refused.isRefusal(t, "charge would run again with no more memory")
+	assert.Contains(t, refused.stdout+refused.stderr, "its policy is switched off")
+	require.Nil(t, server.Request("again"))
+	assert.Contains(t, cli(t, "", append(args, "--force")...).stdout, "Started execution again")
+}
+
+func TestARecoveryThatExistsAlreadyIsASuccess(t *testing.T) {
+	server, config := serve(t)
+	server.Launch = func(*idladmin.ExecutionCreateRequest) error { return status.Error(codes.AlreadyExists, "it exists") }
+	answer := cli(t, "", "recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--name", "again")
+	assert.Zero(t, answer.code, answer.stderr)
+	assert.Contains(t, answer.stdout, "Started execution again")
+}
+
+func TestAMistypedProjectIsNamed(t *testing.T) {
+	server, config := serve(t)
+	server.Projects, server.Domains = []string{"genomics"}, []string{"d"}
+	for _, command := range []string{"attempts", "recover"} {
+		cli(t, "", command, "nothing", "-p", "genomcs", "-d", "d", "-c", file(t, config)).isRefusal(t, `no project "genomcs"`)
+	}
+}
+
+func TestAttemptsSumsUpTheUneventfulElements(t *testing.T) {
+	server, config := serve(t)
+	worked := fakeadmin.Worked("2Gi")
+	worked.Containers[0].Request = "1Gi"
+	server.Seed("wide", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{
+		ID: "n0", Task: "t", Elements: [][]idl.Report{{worked}, {fakeadmin.Killed("1Gi"), worked}, {worked}, {worked}},
+	})
+	assert.Regexp(t, `^NODE +TASK +ATTEMPT +MEMORY +OUTCOME +DURATION\nn0\[3 elements\] +t +1 +1Gi/2Gi +SUCCEEDED +1h0m0s\nn0\[1\] `,
+		cli(t, "", "attempts", "wide", "-p", "p", "-d", "d", "-c", file(t, config)).stdout)
 }

@@ -98,3 +98,16 @@ func BenchmarkCluster(b *testing.B) {
 		})
 	}
 }
+
+func TestReplayKeepsTheClockOfATraceWithNoGraph(t *testing.T) {
+	const hour = 3_600_000
+	rows := workflowHeader
+	for night := 13; night >= 0; night-- {
+		start := 1_700_000_000_000 + night*24*hour
+		rows += fmt.Sprintf("nightly,%d,%d,%d,%d,%d,1,\n", start, start+hour, 1<<30, hour, 8<<30)
+	}
+	got := replayOf(t, "--learn=request", file(t, rows))
+	assert.InDelta(t, 14, got.AsRequested.NodeHours, 1e-9, "no two nights share a node")
+	assert.InDelta(t, 12.5, got.AsRequested.Efficiency, 1e-9)
+	assert.Greater(t, got.Efficiency, 35.0)
+}

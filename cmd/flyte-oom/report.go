@@ -18,13 +18,14 @@ import (
 const mostWarnings = 20
 
 type reportFlags struct {
-	remote        remoteFlags
-	prometheus    prometheusFlags
-	period        periodFlags
-	by            waste.By
-	traceFile     string
-	defaultMemory memory
-	price         float64
+	remote            remoteFlags
+	prometheus        prometheusFlags
+	period            periodFlags
+	by                waste.By
+	traceFile         string
+	defaultMemory     memory
+	price             float64
+	currency, console string
 }
 
 func reportCommand(out *printer) *cobra.Command {
@@ -46,6 +47,9 @@ func reportCommand(out *printer) *cobra.Command {
 	cmd.Flags().Var(&flags.defaultMemory, "default-memory",
 		"what flyteadmin gives a task that declares no memory (task_resources.defaults.memory)")
 	cmd.Flags().Float64Var(&flags.price, "price", 0, "the price of a GiB-hour")
+	cmd.Flags().StringVar(&flags.currency, "currency", "USD", "the currency of --price")
+	cmd.Flags().StringVar(&flags.console, "console", "",
+		"the URL of Flyte's console, for links (default /console at flyteadmin's host)")
 	return cmd
 }
 
@@ -77,7 +81,10 @@ func (f *reportFlags) request(cmd *cobra.Command) (request waste.Request, err er
 		if !(f.price > 0) || math.IsInf(f.price, 0) {
 			return request, errors.New("--price must be above zero, such as 0.005")
 		}
-		request.Price = &f.price
+		request.Price, request.Currency = &f.price, f.currency
+	}
+	if request.Console, err = f.remote.consoleURL(cmd.Context(), f.console); err != nil {
+		return request, err
 	}
 	request.Since, request.Until, err = f.period.parse(time.Now())
 	return request, err
@@ -118,11 +125,22 @@ func printReport(out *printer, report waste.Report) {
 				out.line("No task run has ended in %s, in the executions started %s.", report.Title(), report.Period())
 				return
 			}
+			for _, headline := range report.Headlines() {
+				out.line("%s: %s %s (%s)", headline.Label, headline.Figure, headline.Unit, headline.Remark)
+			}
+			out.line("")
 			out.table(report.Table())
 			out.line("")
 			out.line("%s", report.Legend())
 			for _, conclusion := range report.Conclusions() {
 				out.line("%s", conclusion)
+			}
+			for i, line := range report.LinesToPaste() {
+				if i == 0 {
+					out.line("")
+					out.line("The largest savings:")
+				}
+				out.line("  %s", line)
 			}
 		})
 	}

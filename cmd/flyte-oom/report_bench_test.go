@@ -1,14 +1,9 @@
 package main
 
 import (
-	"encoding/json"
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -23,10 +18,9 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
-var savePage = flag.String("save-page", "", "where BenchmarkPage is to leave its page")
-
-// madeUpFleet has a month of runs of 2,000 tasks in 20 projects. A quarter of those learn their requests.
-func madeUpFleet(b *testing.B, runs int) (*project, []string) {
+// madeUpFleet has a month of runs of 2,000 tasks in 20 projects. Half of those have a policy, which learns their
+// requests and rescues them.
+func madeUpFleet(b testing.TB, runs int) (*project, []string) {
 	p := newProject(b)
 	p.PageSize, p.Projects, p.Domains = 100, nil, []string{"production"}
 	areas := []string{"genomics", "forecasting", "search", "imaging", "risk"}
@@ -47,11 +41,22 @@ func madeUpFleet(b *testing.B, runs int) (*project, []string) {
 			attempt := fakeadmin.StockAttempt{
 				Pod: fmt.Sprintf("a%019d%s-%dMi", execution, step, peak), Started: at, Ran: took + time.Minute,
 			}
-			if size := idl.FormatMemory(declared * idl.Mi); workflow%20 < 5 {
-				report := ofALearner(fakeadmin.Worked(size), fmt.Sprint(min(peak*6/5, declared), "Mi"))
-				report.DeclaredRequest, report.DeclaredLimit, report.Seconds = size, size, attempt.Ran.Seconds()
-				attempt.Report = &report
-			} else if random.IntN(300) == 0 {
+			killed := random.IntN(150) == 0
+			if workflow%20 < 10 {
+				sized := func(of func(string) idl.Report, request, limit int64) *idl.Report {
+					report := ofALearner(of(fmt.Sprint(limit, "Mi")), fmt.Sprint(request, "Mi"))
+					report.DeclaredRequest, report.DeclaredLimit = fmt.Sprint(declared, "Mi"), fmt.Sprint(declared, "Mi")
+					report.Seconds = attempt.Ran.Seconds()
+					return &report
+				}
+				attempt.Report = sized(fakeadmin.Worked, min(peak*6/5, declared), declared)
+				if killed {
+					attempt.Report = sized(fakeadmin.Killed, declared, declared)
+					node.Stock = append(node.Stock, attempt)
+					attempt.Pod = fmt.Sprintf("b%019d%s-%dMi", execution, step, declared+peak/4)
+					attempt.Report = sized(fakeadmin.Worked, 2*declared, 2*declared)
+				}
+			} else if killed {
 				attempt.Code = "OOMKilled"
 			}
 			node.Stock = append(node.Stock, attempt)
@@ -97,59 +102,5 @@ func BenchmarkReport(b *testing.B) {
 			b.ReportMetric(float64(p.calls.Load())/float64(b.N), "calls/op")
 			b.ReportMetric(float64(p.queries.Load())/float64(b.N), "queries/op")
 		})
-	}
-}
-
-// BenchmarkPage times a sort, a filter and a chart in headless Chromium, each until the next frame is drawn.
-func BenchmarkPage(b *testing.B) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		b.Skip("chromium is not on PATH")
-	}
-	_, args := madeUpFleet(b, 100_000)
-	var page strings.Builder
-	require.Zero(b, run(b.Context(), args, nil, &page, os.Stderr))
-	if *savePage != "" {
-		require.NoError(b, os.WriteFile(*savePage, []byte(page.String()), 0o600))
-	}
-	type outcome struct {
-		Milliseconds map[string]float64
-		Failures     []string
-	}
-	outcomes := make(chan outcome, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case "/report":
-			_, _ = fmt.Fprint(w, page.String())
-		case "/outcome":
-			var o outcome
-			_ = json.NewDecoder(r.Body).Decode(&o)
-			outcomes <- o
-		default:
-			http.ServeFile(w, r, "testdata/use-page.html")
-		}
-	}))
-	defer server.Close()
-	for b.Loop() {
-		browser := exec.Command(chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-			"--disable-background-networking",
-			"--disable-component-update", "--disable-sync", "--window-size=1400,1000",
-			"--user-data-dir="+b.TempDir(), server.URL)
-		if os.Geteuid() == 0 {
-			browser.Args = append(browser.Args, "--no-sandbox")
-		}
-		require.NoError(b, browser.Start())
-		var o outcome
-		select {
-		case o = <-outcomes:
-		case <-time.After(2 * time.Minute):
-		}
-		require.NoError(b, browser.Process.Signal(os.Interrupt))
-		_ = browser.Wait()
-		require.Empty(b, o.Failures)
-		require.Len(b, o.Milliseconds, 4)
-		for action, took := range o.Milliseconds {
-			b.ReportMetric(took, action+"-ms")
-		}
 	}
 }

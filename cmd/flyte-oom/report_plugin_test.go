@@ -44,15 +44,17 @@ func TestReportSaysWhatThePluginDid(t *testing.T) {
 		[]idl.Report{evicted, ofALearner(worked("8Gi"), "8Gi")},
 		[]idl.Report{lowered},
 	)
-	saved := -1.0 - 1 - 1 + 6
+	byLearning, forRescues, inVain := -1.0-1+6, 1.0, 0.0
+	saved := byLearning - forRescues
 	assert.Equal(t, waste.Enforced{
 		Runs: 6, Rescued: 1, Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1,
-		Saved: &saved,
+		Saved: &saved, SavedByLearning: &byLearning, AddedForRescues: &forRescues, AddedInVain: &inVain,
 	}, total.Enforced)
 	assert.Contains(t, text,
 		"The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not "+
 			"recorded. "+
-			"Learning caused 1 kill and 1 eviction. Against the declared sizes, it saved 3.00 GiB-hours.")
+			"Learning caused 1 kill and 1 eviction.")
+	assert.Regexp(t, `^Runs rescued: 1 .*\nSaved by learning: 4.00 GiB-hours.*\nAdded for rescues: 1.00 GiB-hours.*\nWaste left`, text)
 	assert.NotContains(t, text, "would have")
 }
 
@@ -87,4 +89,54 @@ func TestReportSaysWhatLearningCouldSave(t *testing.T) {
 	assert.InDelta(t, 400-*report.Total.Request, *could.RequestSaves, 1e-9)
 	assert.InDelta(t, 320, *could.RequestSaves, 15, "it holds the peak and a margin, once it has learnt")
 	assert.Regexp(t, `On the 50 runs with a peak and no learning, learn=request would have saved 3\d\d GiB-hours. learn=fit would have saved 3\d\d GiB-hours, with 0 kills`, p.report(t).stdout)
+}
+
+func TestALeakIsFlaggedAndIsNoRescue(t *testing.T) {
+	var attempts []idl.Report
+	for _, size := range []string{"1Gi", "2Gi", "4Gi"} {
+		attempts = append(attempts, fakeadmin.Killed(size))
+		attempts[len(attempts)-1].Ceiling = "4Gi"
+	}
+	attempts[2].Action, attempts[2].StoppedBy = "stop", "operator"
+	p := newProject(t)
+	total, text := p.totalOf(t, attempts)
+	assert.Nil(t, total.Enforced.AddedForRescues)
+	assert.InDelta(t, 1+3, *total.Enforced.AddedInVain, 1e-9)
+	for _, output := range []string{text, p.attempts(t, "e0")} {
+		assert.Contains(t, output, "likely a leak: a run died at every size up to the ceiling of 4Gi")
+		assert.NotContains(t, output, "8Gi")
+	}
+}
+
+func TestAdvicePassesACeilingOnlyIfAPeakDoes(t *testing.T) {
+	under := func(ceiling, size, peak string) []idl.Report {
+		report := fakeadmin.Worked(size)
+		report.Ceiling, report.Peak = ceiling, peak
+		return []idl.Report{report}
+	}
+	p := newProject(t)
+	p.totalOf(t, under("4Gi", "4Gi", "4000Mi"), under("4Gi", "8Gi", "6Gi"))
+	assert.Contains(t, p.attempts(t, "e0"), `limits=Resources(mem="4Gi")  # held to the ceiling of 4Gi`)
+	assert.Contains(t, p.attempts(t, "e1"), `limits=Resources(mem="7Gi")  # a known peak is above the ceiling of 4Gi`)
+}
+
+func TestReportListsTheTasksThatAPolicyWouldRunAgain(t *testing.T) {
+	p := newProject(t)
+	p.declare("charge", "1Gi")
+	p.Register("retried", &core.CompiledWorkflowClosure{Tasks: []*core.CompiledTask{{Template: &core.TaskTemplate{
+		Id: &core.Identifier{Name: "retried"}, Metadata: &core.TaskMetadata{Retries: &core.RetryStrategy{Retries: 1}},
+	}}}})
+	p.Seed("a", core.WorkflowExecution_FAILED, ran("charge", "a", "OOMKilled", 1), ran("retried", "b", "OOMKilled", 1))
+	assert.Contains(t, p.report(t).stdout, "Exempt any that must not run twice: charge (1 OOM).\n")
+}
+
+func TestReportHasACurrencyAndLinks(t *testing.T) {
+	p := newProject(t)
+	p.declare("align", "1Gi")
+	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-256Mi", "", 1))
+	assert.Contains(t, p.report(t, "--price", "0.004", "--currency", "EUR").stdout,
+		"the memory cost 0.00400 EUR, of which 0.00300 EUR was wasted")
+	assert.Contains(t, p.report(t, "-o", "html", "--console", "https://flyte.example.com/console").stdout,
+		`href="https://flyte.example.com/console/projects/p/domains/d/executions/a"`)
+	p.report(t, "--console", "javascript:alert(1)").isRefusal(t, "plain URL")
 }

@@ -117,6 +117,10 @@ func (p *project) report(t *testing.T, args ...string) result {
 	return cli(t, "", append(p.args, args...)...)
 }
 
+func (p *project) attempts(t *testing.T, execution string) string {
+	return cli(t, "", append([]string{"attempts", execution}, p.args[1:]...)...).stdout
+}
+
 func TestReport(t *testing.T) {
 	p := newProject(t)
 	p.declare("align", "8Gi")
@@ -136,7 +140,8 @@ func TestReport(t *testing.T) {
 		[]any{align.Name, align.Runs, align.RunsWithPeak, *align.Limit, *align.MedianPeak, *align.HighestPeak})
 	assert.InDeltaSlice(t, []float64{24, 16, 3, 13, 0},
 		[]float64{*align.Held, *align.HeldWithPeak, *align.Used, *align.Wasted, *align.Lost}, 1e-9)
-	assert.Equal(t, "2459Mi", waste.Size(align.Declare))
+	assert.Equal(t, []any{"?", []string{"advice: only 2 of its latest 3 runs have a peak"}},
+		[]any{waste.Size(align.Declare), align.Notes})
 	assert.Equal(t, []any{1, 1.0, "2Gi"}, []any{merge.FailedForMemory, *merge.Lost, waste.Size(merge.Declare)})
 	assert.Nil(t, merge.Used)
 	assert.Nil(t, unregistered.Held)
@@ -148,7 +153,7 @@ func TestReport(t *testing.T) {
 		`total +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of`, p.report(t).stdout)
 	const released = "task,runs,runs_with_peak,failed_for_memory,declared_request_bytes,declared_limit_bytes,median_peak_bytes,highest_peak_bytes," +
 		"declare_bytes,held_gib_hours,lost_gib_hours,held_with_peak_gib_hours,used_gib_hours,wasted_gib_hours,fit_gib_hours,fit_kills,"
-	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,2578448384,24,0,16,3,13,",
+	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,,24,0,16,3,13,",
 		p.report(t, "-o", "csv").stdout)
 }
 
@@ -184,9 +189,9 @@ func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-100Mi", "", 1), ran("merge", "missing", "", 1))
 	args := append([]string{"attempts", "a"}, p.args[1:]...)
 	text := cli(t, "", args...).stdout
-	assert.Regexp(t, `align +1 .* at least 100Mi\n`, text)
+	assert.Regexp(t, `align .* at least 100Mi\n`, text)
 	assert.Contains(t, text, "Sizes to declare:\n"+
-		`  align: requests=Resources(mem="151Mi"), limits=Resources(mem="151Mi")  # from its peak`+"\n\n")
+		`  align: requests=Resources(mem="192Mi"), limits=Resources(mem="192Mi")  # from its peak`+"\n\n")
 	assert.EqualValues(t, 1, p.queries.Load())
 
 	var history admin.History
@@ -210,10 +215,12 @@ func TestReportKeepsNamesAsText(t *testing.T) {
 	page := p.report(t, "-o", "html").stdout
 	assert.Contains(t, page, "&lt;script&gt;")
 	assert.Contains(t, page, "<svg")
-	assert.NotRegexp(t, `<script>alert|src=|https?://`, page)
+	assert.NotRegexp(t, `<script>alert|src=`, page)
 
-	p.Place("a", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: name, At: time.Now()})
-	assert.Contains(t, p.report(t, "-o", "csv", "--by", "workflow").stdout, `,p,d,"'=cmd|`)
+	p.Place("a", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: name + "\x1b[2J", At: time.Now()})
+	byWorkflow := p.report(t, "-o", "csv", "--by", "workflow").stdout
+	assert.Contains(t, byWorkflow, `,p,d,"'=cmd|`)
+	assert.NotContains(t, byWorkflow, "\x1b")
 }
 
 func TestReportOnAnEmptyProject(t *testing.T) {

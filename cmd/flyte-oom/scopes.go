@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -34,6 +36,18 @@ func (r *remoteFlags) scopes(ctx context.Context, client service.AdminServiceCli
 		}
 	}
 	return asked, cmp.Or(mustBeAmong("project", r.project, projects), mustBeAmong("domain", r.domain, domains))
+}
+
+// aboutExecution names a mistyped project or domain, where flyteadmin says only that it lacks the execution.
+func aboutExecution(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
+	err error) error {
+	if status.Code(err) == codes.NotFound {
+		asked := remoteFlags{project: id.GetProject(), domain: id.GetDomain()}
+		if _, mistyped := asked.scopes(ctx, client); mistyped != nil && !errors.As(mistyped, &remoteError{}) {
+			return mistyped
+		}
+	}
+	return remoteError{err}
 }
 
 func mustBeAmong(noun, name string, known []string) error {

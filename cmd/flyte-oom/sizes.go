@@ -25,10 +25,10 @@ func printSizes(out *printer, history admin.History) {
 	heading := "Sizes that worked:"
 	for _, task := range tasks {
 		for _, given := range advice.For(runs[task]) {
-			if cmp.Or(given.Size, given.Worked).Bytes() == 0 {
+			if cmp.Or(given.Size, given.Worked).Bytes() == 0 && given.Leak == "" {
 				continue
 			}
-			if given.Grounds != "" {
+			if given.Size != given.Worked && (given.Size.Bytes() > 0 || given.Leak != "") {
 				heading = "Sizes to declare:"
 			}
 			lines = append(lines, adviceLine(task, given))
@@ -51,8 +51,8 @@ func runToAdviseOn(run admin.TaskRun) advice.Run {
 	for _, attempt := range run.Attempts {
 		converted.Attempts = append(converted.Attempts, advice.Attempt{
 			Succeeded: attempt.Outcome == succeeded, OutOfMemory: attempt.Outcome == admin.OutcomeOOM,
-			Containers: attempt.Containers,
-			Peak:       idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled, Seconds: attempt.Seconds,
+			Containers: attempt.Containers, Peak: idl.MemoryBytes(attempt.Peak), Sampled: attempt.PeakSampled,
+			Seconds: attempt.Seconds, Ceiling: idl.MemoryBytes(attempt.Ceiling),
 		})
 	}
 	return converted
@@ -60,22 +60,18 @@ func runToAdviseOn(run admin.TaskRun) advice.Run {
 
 func adviceLine(task string, given advice.Advice) string {
 	size := cmp.Or(given.Size, given.Worked)
-	var arguments []string
-	if size.Request > 0 {
-		arguments = append(arguments, fmt.Sprintf("requests=Resources(mem=%q)", idl.FormatMemory(size.Request)))
+	if given.Size.Bytes() == 0 && given.Leak != "" {
+		size = sizes.Size{}
 	}
-	if size.Limit > 0 {
-		arguments = append(arguments, fmt.Sprintf("limits=Resources(mem=%q)", idl.FormatMemory(size.Limit)))
-	}
-	remarks := []string{given.Grounds}
-	if given.Grounds != "" && given.Worked.Limit > size.Limit {
+	remarks := []string{given.Leak, given.Grounds}
+	if given.Grounds != "" && given.Worked.Limit > size.Limit && size.Limit > 0 {
 		remarks = append(remarks, "it ran with "+given.Worked.String())
 	}
 	if given.Override != "" {
 		remarks = append(remarks, given.Where())
 	}
 	line := fmt.Sprintf("  %s: %s", strings.Join(strings.Fields(task+" "+given.Group+" "+given.Name), " "),
-		strings.Join(arguments, ", "))
+		cmp.Or(given.Line(size), "?"))
 	remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" })
 	if len(remarks) > 0 {
 		line += "  # " + strings.Join(remarks, "; ")

@@ -21,7 +21,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
-// Declaration is what a task's template says, or the node that overrides it.
+// Declaration is what a task's template says, merged with the node that overrides it.
 type Declaration struct {
 	resources
 	// unknown says why the size cannot be known.
@@ -29,6 +29,10 @@ type Declaration struct {
 	Primary string
 	// Override names the workflow and the node that set the memory. It is empty if the task does.
 	Override string
+	// NoRetries means that neither the task nor its node has retries of its own.
+	NoRetries bool
+	// overridden has the values that the node sets.
+	overridden memory.Size
 }
 
 type resources struct {
@@ -39,11 +43,17 @@ type resources struct {
 
 type nodeKey struct{ node, task string }
 
+// workflow is what a compiled workflow says about its tasks, by their names, and about its nodes.
+type workflow struct {
+	tasks map[string]Declaration
+	nodes map[nodeKey]Declaration
+}
+
 // Declarations reads each task and each workflow once.
 type Declarations struct {
 	Client    service.AdminServiceClient
 	tasks     memo[*Declaration]
-	overrides memo[map[nodeKey]Declaration]
+	workflows memo[*workflow]
 }
 
 // memo is safe for concurrent use.
@@ -61,39 +71,54 @@ func (m *memo[T]) get(id *core.Identifier, load func() (T, error)) (T, error) {
 	return value, nil
 }
 
-// Of gives the node's override, or else the task's own size. After an error, the size is unknown.
-func (d *Declarations) Of(ctx context.Context, workflow *core.Identifier, run Run) (Declaration, error) {
+// Of gives the task's own size with the node's override. After an error, the size is unknown.
+func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run Run) (Declaration, error) {
 	unread := Declaration{unknown: "a call to flyteadmin failed"}
-	own, err := d.tasks.get(run.Task, func() (*Declaration, error) {
-		task, err := d.Client.GetTask(ctx, &admin.ObjectGetRequest{Id: run.Task})
+	parent, err := d.workflowOf(ctx, registered, run)
+	if err != nil {
+		return unread, err
+	}
+	own, inWorkflow := parent.tasks[run.Task.GetName()]
+	if !inWorkflow {
+		found, err := d.tasks.get(run.Task, func() (*Declaration, error) {
+			task, err := d.Client.GetTask(ctx, &admin.ObjectGetRequest{Id: run.Task})
+			if err != nil {
+				return nil, err
+			}
+			return ptr.To(declaredIn(task.GetClosure().GetCompiledTask().GetTemplate())), nil
+		})
 		if err != nil {
-			return nil, err
+			return unread, err
 		}
-		return ptr.To(declaredIn(task.GetClosure().GetCompiledTask().GetTemplate())), nil
-	})
-	if err != nil {
-		return unread, err
+		own = ptr.Deref(found, Declaration{unknown: "flyteadmin does not have the task"})
 	}
-	declared := ptr.Deref(own,
-		Declaration{unknown: "flyteadmin does not have the task, as when a dynamic workflow made it"})
-	if workflow == nil {
-		return declared, nil
+	if run.dynamic != nil && parent.nodes == nil {
+		const why = "flyteadmin does not have the dynamic workflow, which may override it"
+		return Declaration{unknown: why, Primary: own.Primary, Override: "a node of " + run.dynamic.name()}, nil
 	}
-	overrides, err := d.overrides.get(workflow, func() (map[nodeKey]Declaration, error) {
-		found, err := d.Client.GetWorkflow(ctx, &admin.ObjectGetRequest{Id: workflow})
-		return overridesIn(found.GetClosure().GetCompiledWorkflow()), err
-	})
-	if err != nil {
-		return unread, err
+	node, isKnown := parent.nodes[nodeKey{run.SpecNode, run.Task.GetName()}]
+	own.NoRetries = own.NoRetries && (node.NoRetries || !isKnown)
+	own.CPUs = cmp.Or(node.CPUs, own.CPUs)
+	own.Override, own.overridden, own.unknown = node.Override, node.size, cmp.Or(node.unknown, own.unknown)
+	if node.unknown != "" {
+		own.size = memory.Size{}
 	}
-	override := overrides[nodeKey{run.SpecNode, run.Task.GetName()}]
-	override.Primary = declared.Primary
-	override.CPUs = cmp.Or(override.CPUs, declared.CPUs)
-	if override.Override != "" {
-		return override, nil
+	return own, nil
+}
+
+// workflowOf returns the workflow that has the run's node. It is empty if flyteadmin does not have that.
+func (d *Declarations) workflowOf(ctx context.Context, registered *core.Identifier, run Run) (workflow, error) {
+	var found *workflow
+	var err error
+	if run.dynamic != nil {
+		found, err = run.dynamic.workflow()
+	} else if registered != nil {
+		found, err = d.workflows.get(registered, func() (*workflow, error) {
+			stored, err := d.Client.GetWorkflow(ctx, &admin.ObjectGetRequest{Id: registered})
+			return &workflow{nodes: nodesIn(stored.GetClosure().GetCompiledWorkflow(), "")}, err
+		})
 	}
-	declared.CPUs = override.CPUs
-	return declared, nil
+	return ptr.Deref(found, workflow{}), err
 }
 
 func declaredIn(template *core.TaskTemplate) Declaration {
@@ -101,6 +126,7 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 		resources: resourcesIn(template.GetContainer().GetResources()),
 		Primary:   template.GetConfig()["primary_container_name"],
 	}
+	declared.NoRetries = template.GetMetadata().GetRetries().GetRetries() == 0
 	if template.GetContainer() == nil {
 		declared.unknown = "the task has no container"
 	}
@@ -138,31 +164,39 @@ func resourcesIn(declared *core.Resources) resources {
 	}
 }
 
-// overridesIn has no size where two subworkflows give one node ID and task different ones.
-func overridesIn(closure *core.CompiledWorkflowClosure) map[nodeKey]Declaration {
-	overrides := map[nodeKey]Declaration{}
-	for _, workflow := range append([]*core.CompiledWorkflow{closure.GetPrimary()}, closure.GetSubWorkflows()...) {
-		for id, node := range Nodes(&core.CompiledWorkflowClosure{Primary: workflow}) {
+// nodesIn has no size where two subworkflows give one node ID and task different ones. primaryName stands in for
+// the name of the primary workflow, unless it is empty.
+func nodesIn(closure *core.CompiledWorkflowClosure, primaryName string) map[nodeKey]Declaration {
+	nodes := map[nodeKey]Declaration{}
+	primaryName = cmp.Or(primaryName, closure.GetPrimary().GetTemplate().GetId().GetName())
+	for i, compiled := range append([]*core.CompiledWorkflow{closure.GetPrimary()}, closure.GetSubWorkflows()...) {
+		name := primaryName
+		if i > 0 {
+			name = compiled.GetTemplate().GetId().GetName()
+		}
+		for id, node := range Nodes(&core.CompiledWorkflowClosure{Primary: compiled}) {
 			task := node.GetTaskNode()
 			key := nodeKey{id, task.GetReferenceId().GetName()}
-			override := Declaration{resources: resourcesIn(task.GetOverrides().GetResources())}
-			if override.size.Bytes() > 0 {
-				override.Override = fmt.Sprintf("node %s of %s", id, workflow.GetTemplate().GetId().GetName())
+			declared := Declaration{resources: resourcesIn(task.GetOverrides().GetResources())}
+			declared.NoRetries = node.GetMetadata().GetRetries().GetRetries() == 0
+			if declared.size.Bytes() > 0 {
+				declared.Override = fmt.Sprintf("node %s of %s", id, name)
 			}
-			if earlier, repeated := overrides[key]; repeated && (earlier.size != override.size || earlier.unknown != "") {
-				override = Declaration{
-					Override: fmt.Sprintf("a node %s under %s", id, closure.GetPrimary().GetTemplate().GetId().GetName()),
+			if earlier, repeated := nodes[key]; repeated && (earlier.size != declared.size || earlier.unknown != "") {
+				declared = Declaration{
+					Override: fmt.Sprintf("a node %s under %s", id, primaryName),
 					unknown:  "two subworkflows give it different sizes under one node ID",
 				}
 			}
-			overrides[key] = override
+			nodes[key] = declared
 		}
 	}
-	return overrides
+	return nodes
 }
 
-// Size is the run's declared one. The plugin's reports have it with flyteadmin's defaults and limits. Failing
-// those it follows flyteadmin, which gives a task the platform's default, and each value from the other.
+// Size is the run's declared one. The plugin's reports have it with flyteadmin's defaults and limits. Without them
+// it follows Flyte: flyteadmin fills in the task's missing request or limit, an override then replaces the values
+// that it sets, and the request is cut to the limit.
 func (d Declaration) Size(run Run, platformDefault int64) memory.Size {
 	for _, attempt := range run.Attempts {
 		if size := declaredFor(attempt.Report); size.Limit > 0 {
@@ -172,7 +206,12 @@ func (d Declaration) Size(run Run, platformDefault int64) memory.Size {
 	if d.size.Bytes() == 0 && d.unknown == "" {
 		d.size.Request = platformDefault
 	}
-	return memory.Size{Request: memory.Requested(d.size), Limit: d.size.Bytes()}
+	request := cmp.Or(d.overridden.Request, memory.Requested(d.size))
+	limit := cmp.Or(d.overridden.Limit, d.size.Bytes())
+	if request == 0 || limit == 0 {
+		return memory.Size{}
+	}
+	return memory.Size{Request: min(request, limit), Limit: limit}
 }
 
 func declaredFor(report idl.Report) memory.Size {

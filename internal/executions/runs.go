@@ -39,6 +39,8 @@ type Lineage struct {
 	Finished bool
 	// InChild means in another execution, and UnderEager in one that an eager task launched.
 	InChild, UnderEager bool
+	// dynamic is the nearest dynamic task above the run in its own execution, or nil.
+	dynamic *dynamicNode
 }
 
 // Attempt is one try of a task.
@@ -64,7 +66,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 		SpecNode: cmp.Or(node.GetMetadata().GetSpecNodeId(), node.GetId().GetNodeId()), Lineage: lineage,
 	}
 	// A map task announces its elements with attempts that never start.
-	attempts = slices.DeleteFunc(attempts, func(a *admin.TaskExecution) bool {
+	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a *admin.TaskExecution) bool {
 		return a.GetClosure().GetPhase() == core.TaskExecution_UNDEFINED
 	})
 	if len(attempts) == 0 {

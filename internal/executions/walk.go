@@ -2,6 +2,7 @@
 package executions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,6 +104,13 @@ func (w *walker) node(ctx context.Context, node, parent *admin.NodeExecution, li
 	execution := node.GetId().GetExecutionId()
 	w.runs = append(w.runs, runsOf(node, parent, attempts, lineage)...)
 
+	if node.GetMetadata().GetIsDynamic() {
+		task := node.GetMetadata().GetSpecNodeId()
+		if len(attempts) > 0 {
+			task = cmp.Or(attempts[0].GetId().GetTaskId().GetName(), task)
+		}
+		lineage.dynamic = newDynamicNode(ctx, w.client, node.GetId(), task)
+	}
 	if node.GetMetadata().GetIsParentNode() {
 		first := len(w.runs)
 		if err := w.nodes(ctx, execution, node, lineage); err != nil {
@@ -112,7 +120,7 @@ func (w *walker) node(ctx context.Context, node, parent *admin.NodeExecution, li
 			slices.SortStableFunc(w.runs[first:], byElement)
 		}
 	}
-	lineage.InChild = true
+	lineage.InChild, lineage.dynamic = true, nil
 	switch child := node.GetClosure().GetWorkflowNodeMetadata().GetExecutionId(); {
 	case !w.followChildren:
 		return nil

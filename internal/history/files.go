@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -89,6 +90,17 @@ func (f Files) List(ctx context.Context, project, domain, pattern string, now ti
 		all = append(all, Stored{Key{project, domain, content.Task, declared}, content.merged(now, ttl).Entries, err})
 	}
 	return all, nil
+}
+
+// Projects lists the projects and domains that have a history, as "project/domain".
+func (f Files) Projects(ctx context.Context) (scopes []string, err error) {
+	paths, _, err := blob.List(ctx, f.store, storage.DataReference(f.root+"/"), 1<<20)
+	for _, found := range paths {
+		domain := path.Dir(found.String())
+		scopes = append(scopes, path.Base(path.Dir(domain))+"/"+path.Base(domain))
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes), err
 }
 
 // Forget empties a history. It leaves a mark, so that a running propeller drops its copy too and does not

@@ -68,18 +68,18 @@ overrides:
   - a
 `)
 	for _, want := range []string{
-		`plugins.oom.mode="true": must be enforce, observe or disabled`,
-		`plugins.oom.max-memory="16gi": not a Kubernetes memory unit; did you mean 16Gi?`,
-		`plugins.oom.max-memory="1Gi": the key is set twice`,
-		`plugins.oom.history-ttl="0": must be above zero`,
-		`plugins.oom.defauld="factor=2": unknown key; did you mean default?`,
-		`plugins.oom.default="factor": "factor" is not key=value`,
+		`plugins.oom.mode: must be enforce, observe or disabled`,
+		`plugins.oom.max-memory: not a Kubernetes memory unit; did you mean 16Gi?`,
+		`plugins.oom.max-memory: the key is set twice`,
+		`plugins.oom.history-ttl: must be above zero`,
+		`plugins.oom.defauld: unknown key; did you mean default?`,
+		`plugins.oom.default: (a value) is not key=value`,
 		`needs a project, a domain or a task`,
-		`plugins.oom.overrides[1].history-ttl="1h": unknown key`,
-		`plugins.oom.overrides[1].unschedulable-timeout="30": needs a unit; did you mean 30s?`,
-		`plugins.oom.overrides[1].default.limit="16GB"`,
+		`plugins.oom.overrides[1].history-ttl: unknown key`,
+		`plugins.oom.overrides[1].unschedulable-timeout: needs a unit`,
+		`plugins.oom.overrides[1].default.limit`,
 		`another entry has the same project and domain`,
-		`plugins.oom.overrides[3]="a": must be a mapping`,
+		`plugins.oom.overrides[3]: must be a mapping`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}
@@ -184,4 +184,14 @@ func TestPrometheus(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	assert.NotContains(t, err.Error(), "secret")
+}
+
+func TestADurationMayBeInDays(t *testing.T) {
+	for written, want := range map[string]time.Duration{
+		"30d": 720 * time.Hour, "1w": 168 * time.Hour, "1.5h": 90 * time.Minute,
+	} {
+		config, err := parse(t, "history-ttl: "+written)
+		require.NoError(t, err)
+		assert.Equal(t, want, config.HistoryTTL)
+	}
 }

@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"maps"
 	glob "path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
@@ -34,8 +38,19 @@ type parser struct {
 	known    map[Scope]bool
 }
 
-func (p *parser) report(path string, value any, detail string) {
-	p.problems = append(p.problems, idl.Problem{Key: path, Value: text(value), Detail: detail})
+// report names a key and never its value, which may be a secret in the wrong place.
+func (p *parser) report(path, detail string) {
+	p.problems = append(p.problems, idl.Problem{Key: path, Detail: detail})
+}
+
+var namePattern = regexp.MustCompile(`^[\w-]{0,30}$`)
+
+// keyIn hides a key that is no name. A missing space or quote in YAML can turn a value into a key.
+func keyIn(path, key string) string {
+	if !namePattern.MatchString(key) {
+		key = "(a key that is no name)"
+	}
+	return strings.TrimSuffix(path+"."+key, ".")
 }
 
 func (p *parser) scope(path string, values map[string]any, known []string) {
@@ -45,9 +60,9 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 		key, value := scalar.NormalKey(written), values[written]
 		switch {
 		case !slices.Contains(known, key):
-			p.report(path+"."+written, value, scalar.UnknownKey(key, known))
+			p.report(keyIn(path, written), scalar.UnknownKey(key, known))
 		case seen[key]:
-			p.report(path+"."+key, value, "the key is set twice; keep one")
+			p.report(path+"."+key, "the key is set twice; keep one")
 		case value == nil:
 		case key == "overrides":
 			p.overrides(path+"."+key, value)
@@ -59,7 +74,7 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 			p.defaultPolicy(&parsed, path+"."+key, value)
 		default:
 			if err := p.setting(&parsed, key, text(value)); err != nil {
-				p.report(path+"."+key, value, err.Error())
+				p.report(path+"."+key, err.Error())
 			}
 		}
 		seen[key] = true
@@ -68,10 +83,10 @@ func (p *parser) scope(path string, values map[string]any, known []string) {
 		switch {
 		case path == sectionPath:
 		case parsed.Scope == Scope{}:
-			p.report(path, values, "needs a project, a domain or a task")
+			p.report(path, "needs a project, a domain or a task")
 			return
 		case p.known[parsed.Scope]:
-			p.report(path, values, "another entry has the same project and domain, and the same task if any; merge them")
+			p.report(path, "another entry has the same project and domain, and the same task if any; merge them")
 		}
 		p.known[parsed.Scope], p.config.scopes = true, append(p.config.scopes, parsed)
 	}
@@ -86,7 +101,7 @@ func (p *parser) taskPatterns(where string, value any) (patterns []string) {
 	for _, item := range items {
 		pattern, _ := item.(string)
 		if _, err := glob.Match(pattern, ""); err != nil || strings.TrimSpace(pattern) == "" {
-			p.report(where, item, `must be a task's name, a pattern such as "billing.*", or a list of these`)
+			p.report(where, `must be a task's name, a pattern such as "billing.*", or a list of these`)
 			continue
 		}
 		patterns = append(patterns, strings.TrimSpace(pattern))
@@ -97,14 +112,14 @@ func (p *parser) taskPatterns(where string, value any) (patterns []string) {
 func (p *parser) overrides(path string, value any) {
 	entries, ok := value.([]any)
 	if !ok {
-		p.report(path, value, "must be a list of entries, each with a project, a domain or a task")
+		p.report(path, "must be a list of entries, each with a project, a domain or a task")
 	}
 	for i, entry := range entries {
 		entryPath := fmt.Sprintf("%s[%d]", path, i)
 		if values, ok := entry.(map[string]any); ok {
 			p.scope(entryPath, values, overrideKeys)
 		} else {
-			p.report(entryPath, entry, "must be a mapping with a project, a domain or a task")
+			p.report(entryPath, "must be a mapping with a project, a domain or a task")
 		}
 	}
 }
@@ -118,10 +133,7 @@ func (p *parser) defaultPolicy(s *scope, path string, value any) {
 	var problems idl.Problems
 	if errors.As(err, &problems) {
 		for _, problem := range problems {
-			if problem.Key == "" {
-				problem.Value = text(value)
-			}
-			p.report(strings.TrimSuffix(path+"."+problem.Key, "."), problem.Value, problem.Detail)
+			p.report(keyIn(path, problem.Key), scalar.WithoutQuoted(problem.Detail))
 		}
 	}
 	s.changes = append(s.changes, func(to *Settings) { to.Default = idl.MergePolicies(to.Default, policy) })
@@ -148,18 +160,29 @@ func (p *parser) setting(s *scope, key, value string) error {
 		s.changes = append(s.changes, func(to *Settings) { to.AllowUserPolicy = allow })
 		return err
 	case "unschedulable-timeout":
-		timeout, err := scalar.ParseDuration(value)
+		timeout, err := parseDuration(value)
 		s.changes = append(s.changes, func(to *Settings) { to.UnschedulableTimeout = timeout })
 		return err
 	case "history-ttl":
-		ttl, err := scalar.ParseDuration(value)
+		ttl, err := parseDuration(value)
 		if err == nil && ttl == 0 {
-			return errors.New("must be above zero, such as 720h")
+			return errors.New("must be above zero, such as 30d")
 		}
 		p.config.HistoryTTL = ttl
 		return err
 	}
 	return nil
+}
+
+// parseDuration also takes days and weeks, as Prometheus writes them.
+func parseDuration(value string) (time.Duration, error) {
+	if duration, err := model.ParseDuration(value); err == nil {
+		return time.Duration(duration), nil
+	}
+	if scalar.IsDecimal(value) {
+		return 0, errors.New("needs a unit, as in 30s or 30d")
+	}
+	return scalar.ParseDuration(value)
 }
 
 // text writes a scalar as a user would, and anything else as JSON.

@@ -35,24 +35,25 @@ func (p *parser) prometheus(path string, value any) {
 			var http *promconfig.HTTPClientConfig
 			if http, err = promconfig.LoadHTTPConfig(shown); err == nil {
 				parsed.HTTP = *http
+			} else {
+				err = errors.New(scalar.WithoutQuoted(err.Error()))
 			}
-			shown = "..." // It may hold a password.
 		default:
-			shown, err = "...", errors.New(scalar.UnknownKey(key, prometheusKeys)+
+			err = errors.New(scalar.UnknownKey(key, prometheusKeys) +
 				"; Prometheus's own HTTP settings go under http")
 		}
 		if err != nil {
-			p.report(path+"."+written, shown, err.Error())
+			p.report(keyIn(path, written), err.Error())
 		}
 	}
 	if err := usage.CheckAddress(parsed.Address); err != nil {
-		p.report(path+".address", parsed.Address, err.Error())
+		p.report(path+".address", err.Error())
 	}
 	p.config.Prometheus = &parsed
 }
 
 func atLeastASecond(value string) (time.Duration, error) {
-	duration, err := scalar.ParseDuration(value)
+	duration, err := parseDuration(value)
 	if err == nil && duration < time.Second {
 		err = errors.New("must be at least 1s")
 	}

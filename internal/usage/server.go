@@ -20,6 +20,8 @@ import (
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 )
 
 const timeout = time.Minute
@@ -33,7 +35,7 @@ type server struct{ api promv1.API }
 func connect(config Config) (server, error) {
 	transport, err := promconfig.NewRoundTripperFromConfig(config.HTTP, "flyte-oom")
 	if err != nil {
-		return server{}, fmt.Errorf("bad HTTP settings for Prometheus: %w", err)
+		return server{}, errors.New("bad HTTP settings for Prometheus: " + scalar.WithoutQuoted(err.Error()))
 	}
 	if region := amazonRegion(config.Address); region != "" {
 		transport, err = signed(transport, region)
@@ -54,6 +56,10 @@ func (s server) query(ctx context.Context, query string, at time.Time) (model.Ve
 	warnings = slices.DeleteFunc(warnings, isAboutTheQuery)
 	if err == nil && len(warnings) > 0 {
 		err = fmt.Errorf("%w: %.200s", errPartial, warnings[0])
+	}
+	// The URL in such an error may have a token as its user or in its query.
+	for failed := new(url.Error); errors.As(err, &failed); {
+		err = failed.Err
 	}
 	if err != nil {
 		return nil, fmt.Errorf("asking Prometheus: %w", err)

@@ -84,3 +84,10 @@ func UnknownKey(key string, known []string) string {
 
 // IsDecimal reports whether the text is a plain number that is not negative.
 func IsDecimal(text string) bool { return decimalPattern.MatchString(text) }
+
+var quotedPattern = regexp.MustCompile("`[^`]*`|\"(?:[^\"\\\\]|\\\\.)*\"|\\B'[^']*'")
+
+// WithoutQuoted removes what a parser's error quotes from its input, since that may be a secret.
+func WithoutQuoted(message string) string {
+	return quotedPattern.ReplaceAllString(message, "(a value)")
+}

@@ -32,6 +32,7 @@ func (e execution) nodes() (nodes []*admin.NodeExecution, parents map[string]str
 			}
 			nodes, parents[id] = append(nodes, byID[id]), ev.GetParentNodeMetadata().GetNodeId()
 		}
+		byID[id].Metadata.IsDynamic = byID[id].GetMetadata().GetIsDynamic() || ev.GetIsDynamic()
 		closure := byID[id].GetClosure()
 		closure.Phase = ev.GetPhase()
 		if task := ev.GetTaskNodeMetadata(); task != nil {

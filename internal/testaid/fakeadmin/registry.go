@@ -36,3 +36,16 @@ func (s *Server) GetTask(_ context.Context, r *admin.ObjectGetRequest) (*admin.T
 	}
 	return nil, errNotFound
 }
+
+// GetDynamicNodeWorkflow gives the workflow in the node's events.
+func (s *Server) GetDynamicNodeWorkflow(_ context.Context,
+	r *admin.GetDynamicNodeWorkflowRequest) (*admin.DynamicNodeWorkflowResponse, error) {
+	e, _ := s.snapshot(r.GetId().GetExecutionId().GetName())
+	for _, ev := range e.nodeEvents {
+		generated := ev.GetTaskNodeMetadata().GetDynamicWorkflow().GetCompiledWorkflow()
+		if ev.GetId().GetNodeId() == r.GetId().GetNodeId() && generated != nil {
+			return &admin.DynamicNodeWorkflowResponse{CompiledWorkflow: generated}, nil
+		}
+	}
+	return nil, errNotFound
+}

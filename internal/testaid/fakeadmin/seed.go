@@ -23,6 +23,9 @@ type Node struct {
 	// Stock has the attempts of a task with no policy.
 	Stock         []StockAttempt
 	Cached, Eager bool
+	// Dynamic makes it a dynamic task, whose workflow flyteadmin has unless Generated is nil.
+	Dynamic   bool
+	Generated *core.CompiledWorkflowClosure
 }
 
 // StockAttempt succeeded unless it has an error code.
@@ -68,6 +71,12 @@ func (e *execution) seed(id *core.NodeExecutionIdentifier, node Node) {
 	nodeEvent := &event.NodeExecutionEvent{
 		Id: id, ParentNodeMetadata: &event.ParentNodeExecutionMetadata{NodeId: node.Parent}, Phase: core.NodeExecution_FAILED,
 		IsEager: node.Eager,
+	}
+	nodeEvent.IsDynamic = node.Dynamic
+	if node.Generated != nil {
+		nodeEvent.TargetMetadata = &event.NodeExecutionEvent_TaskNodeMetadata{TaskNodeMetadata: &event.TaskNodeMetadata{
+			DynamicWorkflow: &event.DynamicWorkflowNodeMetadata{CompiledWorkflow: node.Generated},
+		}}
 	}
 	if node.Cached {
 		nodeEvent.Phase = core.NodeExecution_SUCCEEDED

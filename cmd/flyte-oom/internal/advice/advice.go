@@ -3,6 +3,7 @@ package advice
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -32,20 +33,14 @@ type Attempt struct {
 	Peak       int64
 	Sampled    bool
 	Seconds    float64
+	// Ceiling is zero unless the attempt's event shows it.
+	Ceiling int64
 }
 
 // Place is where a size is declared.
 type Place struct {
 	Override string
 	memory.ContainerID
-}
-
-// Where puts the Override into words.
-func (p Place) Where() string {
-	if p.Override == "" {
-		return "on the task"
-	}
-	return "in the override on " + p.Override
 }
 
 // Advice is for one place.
@@ -55,19 +50,23 @@ type Advice struct {
 	Declared memory.Size
 	// Worked is the largest size that has succeeded.
 	Worked memory.Size
-	// Size is zero if the runs show neither a peak nor a kill.
+	// Size is zero if the runs show too little. Grounds then may say why.
 	Size memory.Size
 	// Kills counts the attempts in which this container ran out of memory.
 	Kills int
 	// Grounds is empty for a size that has worked.
 	Grounds string
+	// Leak describes a run that died at every size up to the ceiling, or is empty.
+	Leak string
 
-	seen []learn.Observation
+	seen    []learn.Observation
+	ceiling int64
 }
 
 // For takes the runs oldest first. It advises on a sidecar only if that ran out of memory.
 func For(runs []Run) (all []Advice) {
 	for _, run := range runs {
+		leaked := diedUpToTheCeiling(run)
 		for number, attempt := range run.Attempts {
 			for _, container := range containersOf(run, attempt) {
 				place := Place{run.Override, memory.ContainerID{Group: container.Group, Name: container.Name}}
@@ -81,7 +80,7 @@ func For(runs []Run) (all []Advice) {
 				} else if number == 0 {
 					all[i].Declared = sizeOf(container)
 				}
-				all[i].see(attempt, container)
+				all[i].see(attempt, container, leaked)
 			}
 		}
 	}
@@ -89,6 +88,23 @@ func For(runs []Run) (all []Advice) {
 		all[i].conclude()
 	}
 	return slices.DeleteFunc(all, func(a Advice) bool { return a.Name != "" && a.Kills == 0 })
+}
+
+// diedUpToTheCeiling reports whether a run grew until the ceiling, and was killed at each size.
+func diedUpToTheCeiling(run Run) bool {
+	last := run.Attempts[len(run.Attempts)-1]
+	killedAt := func(attempt Attempt) (limit int64) {
+		for _, container := range attempt.Containers {
+			if container.Evidence != "" {
+				limit = max(limit, container.Bytes())
+			}
+		}
+		return limit
+	}
+	grew := slices.ContainsFunc(run.Attempts, func(a Attempt) bool {
+		return a.OutOfMemory && killedAt(a) < killedAt(last)
+	})
+	return last.Ceiling > 0 && killedAt(last) >= last.Ceiling && grew
 }
 
 // containersOf takes an attempt with no report to have had the declared size.
@@ -109,9 +125,9 @@ func sizeOf(container idl.ContainerReport) memory.Size {
 	return memory.Size{Request: idl.MemoryBytes(container.Request), Limit: idl.MemoryBytes(container.Limit)}
 }
 
-func (a *Advice) see(attempt Attempt, container idl.ContainerReport) {
+func (a *Advice) see(attempt Attempt, container idl.ContainerReport, leaked bool) {
 	size := sizeOf(container)
-	a.Replicas = container.Replicas
+	a.Replicas, a.ceiling = container.Replicas, cmp.Or(attempt.Ceiling, a.ceiling)
 	if container.Evidence != "" {
 		a.Kills++
 	}
@@ -120,39 +136,71 @@ func (a *Advice) see(attempt Attempt, container idl.ContainerReport) {
 		a.Worked = memory.Size{Request: max(a.Worked.Request, size.Request), Limit: max(a.Worked.Limit, size.Limit)}
 		success := learn.Observation{Outcome: learn.Succeeded, Size: size.Bytes(), Seconds: attempt.Seconds}
 		if a.ContainerID == memory.Primary && attempt.Peak > 0 {
-			success.Size = cmp.Or(size.Limit, math.MaxInt64) // Only a limit bounds a peak.
-			success.Peak = attempt.Peak
-			success.Sampled = attempt.Sampled
+			success.Peak, success.Sampled = attempt.Peak, attempt.Sampled
+			// A limit bounds a peak only if the event gives it. One that was inferred may be wrong.
+			if len(attempt.Containers) == 0 || size.Limit == 0 {
+				success.Size = math.MaxInt64
+			}
 		}
 		a.seen = append(a.seen, success)
-	// An eviction says nothing about the limit.
-	case container.Evidence != "" && container.Evidence != string(diagnose.Eviction):
+	case container.Evidence == "" || container.Evidence == string(diagnose.Eviction):
+		// An eviction says nothing about the limit.
+	case leaked:
+		a.Leak = "likely a leak: a run died at every size up to the ceiling of " + idl.FormatMemory(a.ceiling)
+	default:
 		a.seen = append(a.seen, learn.Observation{Outcome: learn.Killed, Size: size.Bytes()})
 	}
 }
 
+// Peaks give advice only if four in five of the latest runs have one. The others may be the large ones, as when they
+// are too short to sample.
+const latestRuns = 20
+
 func (a *Advice) conclude() {
-	limit := enough(a.seen)
 	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool {
 		return o.Outcome == learn.Killed
 	})
-	byPeaks := enough(successes)
+	latest := successes[max(len(successes)-latestRuns, 0):]
+	measured := len(slices.DeleteFunc(slices.Clone(latest), func(o learn.Observation) bool { return o.Peak == 0 }))
+	limit, byPeaks := enough(a.seen), enough(successes)
+	tooFew := byPeaks > 0 && 5*measured < 4*len(latest)
 	switch {
-	case byPeaks > 0:
+	case tooFew && limit <= max(a.Worked.Bytes(), a.Declared.Bytes()):
+		a.Grounds = fmt.Sprintf("only %d of its latest %d runs have a peak", measured, len(latest))
+		if a.Kills > 0 {
+			a.Size = a.Worked
+		}
+	case byPeaks > 0 && !tooFew:
 		a.Size = memory.Size{Request: min(learn.Learner{History: successes}.Request(limit).Bytes, limit), Limit: limit}
 	case limit > 0 && limit != a.Worked.Bytes():
 		a.Size = memory.Scale(cmp.Or(a.Declared, memory.Size{Request: limit, Limit: limit}), limit)
-	case a.Kills > 0:
+	case limit > 0 || (a.Kills > 0 && a.Leak == ""):
 		a.Size = a.Worked
 	}
 	switch {
 	case slices.Contains(a.seen, learn.Observation{Outcome: learn.Killed}):
 		a.Grounds = "may be too little, since a run of unknown size was killed"
-	case limit == 0:
+	case limit == 0 || a.Grounds != "":
 	case limit == byPeaks:
 		a.Grounds = FromPeak
 	case !slices.ContainsFunc(successes, func(o learn.Observation) bool { return o.Size == limit }):
 		a.Grounds = "a guess: twice the size at which a run was killed"
 	}
+	a.Size = memory.Size{Request: roundUp(a.Size.Request), Limit: roundUp(a.Size.Limit)}
+	a.keepToCeiling(successes)
 	a.seen = nil
+}
+
+// keepToCeiling lets the advice pass the ceiling only if a known peak does.
+func (a *Advice) keepToCeiling(successes []learn.Observation) {
+	if a.ceiling == 0 || a.Size.Bytes() <= a.ceiling {
+		return
+	}
+	ceiling := "the ceiling of " + idl.FormatMemory(a.ceiling)
+	if slices.ContainsFunc(successes, func(o learn.Observation) bool { return o.Peak > a.ceiling }) {
+		a.Grounds = "a known peak is above " + ceiling
+		return
+	}
+	a.Size = memory.AtMost(a.Size, memory.Size{Request: a.ceiling, Limit: a.ceiling})
+	a.Grounds = "held to " + ceiling + ", which may be too little"
 }

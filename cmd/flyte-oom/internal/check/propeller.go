@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,13 +40,17 @@ func (p *PropellerConfig) Add(content []byte) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("not a propeller configuration in YAML: %w", err)
+			return fmt.Errorf("not a propeller configuration in YAML: %s",
+				quotedValue.ReplaceAllString(err.Error(), "(a value)"))
 		}
 		if err := p.addDocument(values); err != nil {
 			return err
 		}
 	}
 }
+
+// quotedValue finds the values that the YAML library quotes in its errors. It puts keys in double quotes.
+var quotedValue = regexp.MustCompile("`[^`]*`|'[^']{2,}'|map\\[string\\]interface ?\\{\\}\\{.*")
 
 func (p *PropellerConfig) addDocument(values map[string]any) error {
 	switch values["kind"] {

@@ -30,44 +30,46 @@ var (
 
 // ParsePod reads one pod as YAML or JSON, alone or in a list.
 func ParsePod(content []byte) (*v1.Pod, error) {
-	var pods []v1.Pod
+	objects, err := objectsIn(content)
+	if err == nil && len(objects) != 1 {
+		return nil, fmt.Errorf("found %d pods; %s", len(objects), podAdvice)
+	}
+	if err == nil && oddMemoryPattern.Match(objects[0]) {
+		err = errors.New("a memory quantity is out of range")
+	}
+	pod := &v1.Pod{}
+	if err == nil {
+		err = json.Unmarshal(oddValuePattern.ReplaceAll(objects[0], []byte(`${1}"0"${2}`)), pod)
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("not a pod in YAML or JSON (%w); %s", err, podAdvice)
+	case pod.Kind != "" && pod.Kind != "Pod":
+		return nil, fmt.Errorf("found a %q and not a pod; %s", pod.Kind, podAdvice)
+	case len(pod.Spec.Containers) == 0:
+		return nil, fmt.Errorf("the pod has no spec.containers; %s", podAdvice)
+	default:
+		return pod, nil
+	}
+}
+
+// objectsIn returns each document, or the items of one that is a list.
+func objectsIn(content []byte) (objects []json.RawMessage, err error) {
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(input.Text(content)), 4096)
 	for {
 		var raw json.RawMessage
-		err := decoder.Decode(&raw)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		var document struct {
-			v1.Pod
-			Items []v1.Pod `json:"items"`
-		}
-		switch {
+		var list struct{ Items []json.RawMessage }
+		switch err := decoder.Decode(&raw); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
 		case err != nil:
+			return nil, err
 		case len(raw) == 0 || string(raw) == "null":
-			continue
-		case oddMemoryPattern.Match(raw):
-			err = errors.New("a memory quantity is out of range")
+		case json.Unmarshal(raw, &list) == nil && list.Items != nil:
+			objects = append(objects, list.Items...)
 		default:
-			err = json.Unmarshal(oddValuePattern.ReplaceAll(raw, []byte(`${1}"0"${2}`)), &document)
+			objects = append(objects, raw)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("not a pod in YAML or JSON (%w); %s", err, podAdvice)
-		}
-		if document.Items == nil {
-			document.Items = []v1.Pod{document.Pod}
-		}
-		pods = append(pods, document.Items...)
-	}
-	switch {
-	case len(pods) != 1:
-		return nil, fmt.Errorf("found %d pods; %s", len(pods), podAdvice)
-	case pods[0].Kind != "" && pods[0].Kind != "Pod":
-		return nil, fmt.Errorf("found a %q and not a pod; %s", pods[0].Kind, podAdvice)
-	case len(pods[0].Spec.Containers) == 0:
-		return nil, fmt.Errorf("the pod has no spec.containers; %s", podAdvice)
-	default:
-		return &pods[0], nil
 	}
 }
 

@@ -16,6 +16,8 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/check"
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
@@ -94,6 +96,8 @@ type Task struct {
 	HighestPeak  string        `json:"highestPeak,omitempty"`
 	Grounds      string        `json:"grounds"`
 	Observations []Observation `json:"observations"`
+	// Assumes lists what NextStart rests on and the history does not hold.
+	Assumes []string `json:"assumes,omitempty"`
 	// Error says why the file could not be read.
 	Error string `json:"error,omitempty"`
 
@@ -136,7 +140,12 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 		task.Error = stored.Err.Error()
 		return task
 	}
-	policy := idl.MergePolicies(&idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}, applied.Default, own)
+	// A policy that has been parsed and formatted again has no error.
+	resolved, _ := applied.Resolve(settings.UserLayers{TaskConfig: idl.FormatPolicy(own)})
+	policy := idl.MergePolicies(&idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum()}, resolved.Policy)
+	if resolved.Policy != nil && !idl.Enabled(resolved.Policy) {
+		policy.Enabled = ptr.To(false)
+	}
 	// The next input is not known, so the latest one stands in.
 	latest := stored.Entries[len(stored.Entries)-1]
 	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
@@ -144,14 +153,20 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 		Round:    engine.Round{Policy: policy, Ceiling: applied.Ceiling(policy, 0), Limits: engine.NoLimits},
 		Declared: memory.Sizes{memory.Primary: {Request: stored.Declared, Limit: stored.Declared}},
 	}
-	if learn.Enabled(policy) {
+	switch {
+	case applied.Mode != settings.Enforce:
+		task.Grounds = "the operator's mode is " + string(applied.Mode)
+	case !idl.Enabled(policy):
+		task.Grounds = "its policy is switched off"
+	case learn.Enabled(policy):
 		start.History = &known
+		task.Assumes = assumptions(resolved.Policy, own, known)
 	}
 	next := start.Plan()
 	task.Runs = known.Runs
 	task.Policy = idl.FormatPolicy(policy)
 	task.NextStart = next.Sizes.String()
-	if engine.LearnsRequest(policy) {
+	if engine.LearnsRequest(policy) && start.History != nil {
 		task.NextRequest = idl.FormatMemory(next.Sizes[memory.Primary].Request)
 	}
 	highest := slices.MaxFunc(stored.Entries, func(a, b history.Entry) int { return cmp.Compare(a.Peak, b.Peak) })
@@ -171,6 +186,22 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	}
 	return task
 }
+
+func assumptions(policy, own *idl.Policy, known learn.History) (all []string) {
+	if policy == nil || policy.Learn == nil {
+		all = append(all, "learn=fit, although no policy that was given sets learn; without it, a task starts as declared")
+	}
+	if own == nil {
+		all = append(all, "that the task has no policy of its own; give that with --policy")
+	}
+	if known.Input.Amount > 0 {
+		all = append(all, "an input as large as the latest")
+	}
+	return append(all, "that the task requests its whole limit, may be retried, and stays below the platform's limit")
+}
+
+// Projects lists the projects and domains that have a history, as "project/domain".
+func (s Store) Projects(ctx context.Context) ([]string, error) { return s.files.Projects(ctx) }
 
 // Forget empties the histories that Read gave for one task.
 func (s Store) Forget(ctx context.Context, scope settings.Scope, tasks []Task, now time.Time) error {

@@ -71,15 +71,24 @@ func (e *execution) play(cluster Cluster) Score {
 	e.now = 0
 	e.tally = tally{runs: len(e.runs)}
 	graph, ready := graphOf(e.runs)
+	arrivals := arrivalsOf(e.runs, ready)
 	var nodeTime float64
-	for e.start(ready); len(e.ends) > 0; e.start(ready) {
+	advance := func(to float64) {
+		nodeTime += (to - e.now) * float64(e.scheduler.busy)
+		e.now = to
+	}
+	for ; len(e.ends) > 0 || len(arrivals) > 0; e.start(ready) {
 		ready = nil
+		if len(arrivals) > 0 && (len(e.ends) == 0 || arrivals[0].at < e.ends[0].endsAt) {
+			advance(arrivals[0].at)
+			ready, arrivals = arrivals[0].runs, arrivals[1:]
+			continue
+		}
 		p := heap.Pop(&e.ends).(*pod)
 		if p.gone {
 			continue
 		}
-		nodeTime += (p.endsAt - e.now) * float64(e.scheduler.busy)
-		e.now = p.endsAt
+		advance(p.endsAt)
 		if e.runs[p.run].Peak > p.size.Limit {
 			e.fail(p, diagnose.OOMKilled)
 		} else {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -65,6 +66,30 @@ func graphOf(runs []Run) (g graph, ready []int) {
 		}
 	}
 	return g, ready
+}
+
+// arrival is the runs that are submitted at one time, in milliseconds from the start.
+type arrival struct {
+	at   float64
+	runs []int
+}
+
+// arrivalsOf says when the runs that wait for no other are submitted. In a workflow that is at once. A trace in which
+// no run waits for another keeps its own clock.
+func arrivalsOf(runs []Run, ready []int) (arrivals []arrival) {
+	if len(ready) < len(runs) {
+		return []arrival{{runs: ready}}
+	}
+	slices.SortStableFunc(ready, func(a, b int) int { return cmp.Compare(runs[a].SubmitMs, runs[b].SubmitMs) })
+	for _, run := range ready {
+		at := float64(runs[run].SubmitMs - runs[ready[0]].SubmitMs)
+		if len(arrivals) == 0 || arrivals[len(arrivals)-1].at < at {
+			arrivals = append(arrivals, arrival{at: at})
+		}
+		last := &arrivals[len(arrivals)-1]
+		last.runs = append(last.runs, run)
+	}
+	return arrivals
 }
 
 // finish returns the runs that waited only for this one.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"k8s.io/utils/ptr"
 )
@@ -52,6 +53,9 @@ func (r Request) fields(row Row) []field {
 		{"saved_gib_hours", row.Enforced.Saved},
 		{"observed_runs", row.Observed.Runs}, {"would_grow", row.Observed.WouldGrow}, {"would_kill", row.Observed.WouldKill},
 		{"would_save_gib_hours", row.Observed.WouldSave}, {"notes", strings.Join(row.Notes, "; ")},
+		{"wasted_with_peak_gib_hours", row.WastedWithPeak}, {"saved_by_learning_gib_hours", row.Enforced.SavedByLearning},
+		{"added_for_rescues_gib_hours", row.Enforced.AddedForRescues}, {"added_in_vain_gib_hours", row.Enforced.AddedInVain},
+		{"no_own_retries", row.NoRetries}, {"execution", row.Execution},
 	}
 }
 
@@ -86,11 +90,17 @@ func (r Report) Rows() [][]string {
 	return rows
 }
 
-// WriteCSV keeps a spreadsheet from running a name as a formula.
+// WriteCSV keeps a spreadsheet from running a name as a formula, and a terminal from running its escapes.
 func WriteCSV(to io.Writer, rows [][]string) error {
 	for _, row := range rows {
 		for i, text := range row {
-			text = strings.TrimSpace(text)
+			row[i] = strings.Map(func(r rune) rune {
+				if unicode.IsControl(r) {
+					return ' '
+				}
+				return r
+			}, text)
+			text = strings.TrimSpace(row[i])
 			if _, err := strconv.ParseFloat(text, 64); err != nil && text != "" && strings.ContainsRune("=+-@", rune(text[0])) {
 				row[i] = "'" + row[i]
 			}

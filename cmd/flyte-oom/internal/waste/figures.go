@@ -16,6 +16,8 @@ type Figures struct {
 	Runs            int `json:"runs"`
 	RunsWithPeak    int `json:"runsWithPeak"`
 	FailedForMemory int `json:"failedForMemory"`
+	// Measured is the runs with a peak whose size and run time are known too.
+	Measured int `json:"measuredRuns"`
 	// Uncounted is the runs that Held lacks in whole or in part.
 	Uncounted int `json:"uncountedRuns"`
 	// Held counts each attempt whose size and time are known, and Lost those of them that ran out of memory.
@@ -26,6 +28,8 @@ type Figures struct {
 	Used         *float64 `json:"used"`
 	// Wasted is what those runs held beyond their peaks, plus Lost.
 	Wasted *float64 `json:"wasted"`
+	// WastedWithPeak is the part of Wasted that is from the runs with a peak.
+	WastedWithPeak *float64 `json:"wastedWithPeak"`
 	// AboveRequest is what they used beyond the request that they declare.
 	AboveRequest *float64 `json:"usedAboveRequest"`
 	// Request and Fit are what learning would have held in place of HeldWithPeak, and FitKills the kills of the latter.
@@ -48,6 +52,10 @@ type Enforced struct {
 	LearningEvictions int            `json:"learningEvictions"`
 	// Saved is against the declared requests. Growth, and the attempts that learning lost, take from it.
 	Saved *float64 `json:"saved"`
+	// Saved is SavedByLearning less what grown attempts added, in the runs that then succeeded and in the others.
+	SavedByLearning *float64 `json:"savedByLearning"`
+	AddedForRescues *float64 `json:"addedForRescues"`
+	AddedInVain     *float64 `json:"addedInVain"`
 }
 
 // Observed is what enforcing would have changed where the plugin only observed.
@@ -147,7 +155,10 @@ func (f *Figures) includeMeasured(run *Run, held float64) {
 	fit := run.replayed.fit.ByteSeconds / byteSecondsPerGiBHour
 	addKnown(&f.HeldWithPeak, held)
 	add(&f.Used, gibHours(run.peak(), last.Seconds))
-	addKnown(&f.Wasted, orZero(gibHours(last.Held-run.peak(), last.Seconds)))
+	unused := orZero(gibHours(last.Held-run.peak(), last.Seconds))
+	addKnown(&f.Wasted, unused)
+	addKnown(&f.WastedWithPeak, unused+held-orZero(gibHours(last.Held, last.Seconds)))
+	f.Measured++
 	addKnown(&f.AboveRequest, orZero(gibHours(run.peak()-run.Declared.Request, last.Seconds)))
 	addKnown(&f.Request, request)
 	addKnown(&f.Fit, fit)
@@ -172,15 +183,15 @@ func (e *Enforced) include(run *Run) {
 		lost := run.lostToLearning(number)
 		countIf(&e.LearningEvictions, lost && pod.evicted())
 		countIf(&e.LearningKills, lost && pod.OutOfMemory && !pod.evicted())
-		outgrew = outgrew || (!lost && pod.Action == string(grow.Grow))
-		held := gibHours(pod.Held, pod.Seconds)
-		switch declared := gibHours(run.Declared.Request, pod.Seconds); {
-		case held == nil || declared == nil:
-		case lost:
-			addKnown(&e.Saved, -*held)
-		default:
-			addKnown(&e.Saved, *declared-*held)
+		held, declared := gibHours(pod.Held, pod.Seconds), gibHours(run.Declared.Request, pod.Seconds)
+		if held != nil && declared != nil {
+			saved := *declared - *held
+			if lost {
+				saved = -*held
+			}
+			e.addSaving(run, saved, outgrew || !run.Learns)
 		}
+		outgrew = outgrew || (!lost && pod.Action == string(grow.Grow))
 	}
 	countIf(&e.Rescued, outgrew && last.Succeeded)
 	if !last.Succeeded && (last.StoppedBy != "" || last.Action == string(grow.Stop)) {
@@ -188,6 +199,19 @@ func (e *Enforced) include(run *Run) {
 			e.Stopped = map[string]int{}
 		}
 		e.Stopped[cmp.Or(last.StoppedBy, unrecorded)]++
+	}
+}
+
+// addSaving takes one attempt's, which is negative if that held more than declared.
+func (e *Enforced) addSaving(run *Run, saved float64, byGrowth bool) {
+	addKnown(&e.Saved, saved)
+	switch {
+	case !byGrowth:
+		addKnown(&e.SavedByLearning, saved)
+	case run.last().Succeeded:
+		addKnown(&e.AddedForRescues, 0-saved)
+	default:
+		addKnown(&e.AddedInVain, 0-saved)
 	}
 }
 

@@ -5,9 +5,9 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"fmt"
 	"html/template"
 	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,7 +33,7 @@ type page struct {
 	Style      template.CSS
 	Script     template.JS
 	ScriptHash string
-	Headlines  []headline
+	Headlines  []Headline
 	Trend      trend
 	Savings    []saving
 	Columns    []column
@@ -42,19 +42,21 @@ type page struct {
 	Totals     []cell
 }
 
-type headline struct{ Label, Figure, Unit, Remark string }
-
 type saving struct {
 	Place
-	Name, Scope, Amount string
+	Name, Scope, URL, Amount string
 	// Percent is of the largest.
 	Percent int
 }
 
 type line struct {
 	Cells []cell
-	Notes []string
-	Chart chart
+	// Details has the figures that have no column on the page.
+	Details, URL string
+	Scope        string
+	Notes        []string
+	Lines        []string
+	Chart        chart
 }
 
 // WriteHTML writes one page that needs no other file. Its script only sorts and filters.
@@ -63,17 +65,33 @@ func (r Report) WriteHTML(to io.Writer) error {
 	p := page{
 		Report: r, Style: template.CSS(pageStyle), Script: template.JS(pageScript),
 		ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
-		Headlines:  r.headlines(), Trend: trendOf(r.runs), Savings: r.largestSavings(), Columns: r.columns(),
+		Headlines:  r.Headlines(), Trend: trendOf(r.runs), Savings: r.largestSavings(),
 	}
 	if extra := len(r.Warnings) - mostWarnings; extra > 0 {
 		p.Warnings = append(slices.Clone(r.Warnings[:mostWarnings]), "and "+count(extra, "more warning"))
+	}
+	var others []column
+	for _, c := range r.columns() {
+		if c.onPage {
+			p.Columns = append(p.Columns, c)
+		} else if !c.IsText {
+			others = append(others, c)
+		}
 	}
 	p.Totals = r.totals(p.Columns)
 	for _, c := range p.Columns {
 		p.Widths += template.CSS(" minmax(0," + strconv.Itoa(c.width) + "fr)")
 	}
 	for _, row := range r.rows() {
-		drawn := line{Cells: cellsOf(p.Columns, row), Notes: row.Notes}
+		drawn := line{Cells: cellsOf(p.Columns, row), Notes: row.Notes, URL: row.URL, Details: detailsOf(others, row)}
+		if r.By != ByProject && r.severalProjects {
+			drawn.Scope = row.scope()
+		}
+		for _, place := range row.Places {
+			if place.Line != "" {
+				drawn.Lines = append(drawn.Lines, strings.TrimSpace(place.Group+" "+place.Container+" "+place.Line))
+			}
+		}
 		if r.By.hasTasks() {
 			drawn.Chart = chartOf(row.runs)
 		}
@@ -85,38 +103,22 @@ func (r Report) WriteHTML(to io.Writer) error {
 	return template.Must(template.New("page").Funcs(functions).Parse(pageSource)).Execute(to, p)
 }
 
-func (r Report) headlines() []headline {
-	total := r.Total
-	u := unitFor(orZero(total.Held))
-	hours := func(label string, amount *float64, remark string) headline {
-		if cost := r.priced(amount); cost != nil {
-			remark += "; a cost of " + number(cost)
+func detailsOf(columns []column, row Row) string {
+	var details []string
+	for i, c := range cellsOf(columns, row) {
+		if c.Text != "" {
+			details = append(details, strings.ToLower(columns[i].Title)+" "+c.Text)
 		}
-		return headline{label, u.Of(amount), u.Name, remark}
 	}
-	all := []headline{
-		hours("Memory held", total.Held, "by "+count(total.Runs, "run")),
-		hours("Wasted", total.Wasted, share(total.Wasted, total.Held)+" of what was held"),
+	return strings.Join(details, ", ")
+}
+
+// LinesToPaste is the advice that saves the most, as Python.
+func (r Report) LinesToPaste() (lines []string) {
+	for _, one := range r.largestSavings() {
+		lines = append(lines, fmt.Sprintf("%s: %s  # saves %s, %s", one.Name, one.Line, one.Amount, one.Where))
 	}
-	if saved := total.Enforced.Saved; saved != nil {
-		label := "Saved by learning"
-		if *saved < 0 {
-			label = "Added to rescue runs"
-		}
-		size := math.Abs(*saved)
-		all = append(all, hours(label, &size, "against the declared sizes"))
-	}
-	if orZero(total.Observed.WouldSave) > 0 {
-		all = append(all, hours("Enforcing would save", total.Observed.WouldSave, "on the observed runs"))
-	}
-	if orZero(total.CouldLearn.RequestSaves) > 0 {
-		all = append(all, hours("Learning could save", total.CouldLearn.RequestSaves, "with learn=request"))
-	}
-	failures := headline{Label: "Failed for memory", Figure: english.Sprint(total.FailedForMemory), Unit: "runs"}
-	if total.Enforced.Rescued > 0 {
-		failures.Remark = "the plugin rescued " + count(total.Enforced.Rescued, "other")
-	}
-	return append(all, failures)
+	return lines
 }
 
 // largestSavings are those from following the advice.
@@ -124,7 +126,7 @@ func (r Report) largestSavings() (savings []saving) {
 	for _, task := range r.Tasks {
 		for _, place := range task.Places {
 			if orZero(place.Saves) > 0 {
-				savings = append(savings, saving{Place: place, Name: task.Name, Scope: task.scope()})
+				savings = append(savings, saving{Place: place, Name: task.Name, Scope: task.scope(), URL: task.URL})
 			}
 		}
 	}

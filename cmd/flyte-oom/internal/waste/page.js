@@ -20,7 +20,8 @@ function sortBy(header) {
   rows.sort((a, b) => Number.isNaN(a.key) - Number.isNaN(b.key) || order(a.key, b.key) || 0);
   headers.forEach((other) => (other.ariaSort = null));
   header.ariaSort = ascending ? "ascending" : "descending";
-  table.replaceChildren(table.tHead, ...rows.map((row) => row.body), table.tFoot);
+  // The header stays in place, so that its button keeps the focus.
+  table.append(...rows.map((row) => row.body), table.tFoot);
 }
 
 function filter(text) {
@@ -39,6 +40,8 @@ for (const header of headers) {
   header.append(button);
   header.addEventListener("click", () => sortBy(header));
 }
-document.getElementById("filter").addEventListener("input", (event) => filter(event.target.value));
+const input = document.getElementById("filter");
+input.addEventListener("input", () => filter(input.value));
+// After Back, the browser restores the input's text just before this event, and sends no other.
+window.addEventListener("pageshow", () => filter(input.value));
 document.getElementById("tools").hidden = false;
-filter("");

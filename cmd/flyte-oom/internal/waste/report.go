@@ -3,6 +3,7 @@ package waste
 import (
 	"cmp"
 	"errors"
+	"net/url"
 	"slices"
 	"time"
 
@@ -70,7 +71,10 @@ type Request struct {
 	Until   time.Time `json:"until"`
 	By      By        `json:"by"`
 	// Price is that of one GiB-hour.
-	Price *float64 `json:"price"`
+	Price    *float64 `json:"price"`
+	Currency string   `json:"currency,omitempty"`
+	// Console is the address of Flyte's console, or empty.
+	Console string `json:"-"`
 }
 
 // Report is the output of flyte-oom report.
@@ -85,7 +89,8 @@ type Report struct {
 	Incomplete bool     `json:"incomplete"`
 	Warnings   []string `json:"warnings,omitempty"`
 
-	runs []*Run
+	runs            []*Run
+	severalProjects bool
 }
 
 // Cost is figures in money. A saving is negative where more is held.
@@ -104,6 +109,7 @@ func Summarise(request Request, found Found) Report {
 		Request: request, Tasks: request.rowsBy(ByTask, found.Runs), Total: figuresOf(found.Runs),
 		Incomplete: len(found.Faults) > 0, Warnings: slices.Concat(found.Faults, found.Warnings), runs: found.Runs,
 	}
+	report.severalProjects = len(grouped(found.Runs, ByProject)) > 1
 	report.Cost = request.costOf(report.Total)
 	if request.By != ByTask {
 		report.Groups = request.rowsBy(request.By, found.Runs)
@@ -124,6 +130,10 @@ func (r Request) rowsBy(by By, runs []*Run) []Row {
 	for key, runs := range grouped(runs, by) {
 		row := Row{Key: key, Figures: figuresOf(runs), runs: runs}
 		row.Cost = r.costOf(row.Figures)
+		row.Execution = exampleOf(runs).Execution
+		if r.Console != "" {
+			row.URL, _ = url.JoinPath(r.Console, "projects", key.Project, "domains", key.Domain, "executions", row.Execution)
+		}
 		if by.hasTasks() {
 			row.describeTask()
 		}
@@ -138,6 +148,16 @@ func (r Request) rowsBy(by By, runs []*Run) []Row {
 		)
 	})
 	return rows
+}
+
+// exampleOf returns the latest run that failed for memory, or else the latest.
+func exampleOf(runs []*Run) *Run {
+	for _, run := range slices.Backward(runs) {
+		if run.last().OutOfMemory {
+			return run
+		}
+	}
+	return runs[len(runs)-1]
 }
 
 func (r Request) costOf(f Figures) *Cost {

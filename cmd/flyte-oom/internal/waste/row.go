@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 // Row is the runs with one Key. Only that of a task or a version has sizes, which are bytes.
@@ -21,6 +22,11 @@ type Row struct {
 	// UnderRequested means that the median peak is above the declared request.
 	UnderRequested bool    `json:"usesMoreThanItRequests"`
 	Places         []Place `json:"places,omitempty"`
+	// NoRetries means that the task has no retries of its own, and that no policy is enforced for it.
+	NoRetries bool `json:"noOwnRetries"`
+	// Execution is the latest one that failed for memory, or else the latest one. URL is its page in Flyte's console.
+	Execution string `json:"execution"`
+	URL       string `json:"url,omitempty"`
 	// Notes say what to look at, and why a number is not known.
 	Notes []string `json:"notes,omitempty"`
 	Figures
@@ -47,6 +53,9 @@ type Place struct {
 	Kills     int    `json:"kills"`
 	Sizes
 	Grounds string `json:"grounds,omitempty"`
+	// Line declares the advised size.
+	Line string `json:"line,omitempty"`
+	Leak string `json:"leak,omitempty"`
 	// Saves is the GiB-hours that the runs which succeeded would not have held with that request.
 	Saves *float64 `json:"adviceSaves"`
 
@@ -91,11 +100,13 @@ func (r *Row) describeTask() {
 		}
 		r.Places = append(r.Places, Place{
 			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
-			Sizes: sizesOf(given.Declared,
-				given.Size), Grounds: given.Grounds, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
+			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Line: given.Line(given.Size),
+			Leak: given.Leak, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
 		})
 	}
-	r.Sizes = sizesOf(r.runs[len(r.runs)-1].Declared, advised)
+	latest := r.runs[len(r.runs)-1]
+	r.Sizes = sizesOf(latest.Declared, advised)
+	r.NoRetries = latest.NoRetries && latest.Mode != string(settings.Enforce)
 	r.Notes = r.notes()
 }
 
@@ -131,6 +142,9 @@ func (r *Row) notes() (notes []string) {
 		} else if place.Grounds != "" && place.Grounds != advice.FromPeak {
 			notes = append(notes, "advice: "+place.Grounds)
 		}
+		if place.Leak != "" {
+			notes = append(notes, place.Leak)
+		}
 	}
 	latest := r.runs[len(r.runs)-1]
 	if r.Limit == nil {
@@ -165,6 +179,9 @@ func (p Place) String() string {
 	}
 	if p.Declare != nil {
 		words += ": declare " + p.Advised()
+	}
+	if p.Grounds != "" && p.Grounds != advice.FromPeak {
+		words += " (" + p.Grounds + ")"
 	}
 	return words
 }

@@ -2,7 +2,6 @@ package waste
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -18,11 +17,13 @@ import (
 // Run is a task run that has ended.
 type Run struct {
 	Key
-	// Declared is zero if it is not known, as is each of the values in a Attempt.
+	// Declared is zero if it is not known, as is each of the values in an Attempt.
 	Declared      memory.Size
 	WhyUndeclared string
 	Override      string
 	CPUs          float64
+	NoRetries     bool
+	Execution     string
 	Attempts      []Attempt
 
 	// Mode is the plugin's, or empty on stock Flyte.
@@ -35,7 +36,7 @@ type Run struct {
 	replayed replayed
 }
 
-// Attempt is that of one attempt. A job's has the sum of its pods' sizes.
+// Attempt is one try of a run. A job's has the sum of its pods' sizes.
 type Attempt struct {
 	executions.PeakQuery
 	Size memory.Size
@@ -46,6 +47,7 @@ type Attempt struct {
 	Reported          bool
 	Containers        []idl.ContainerReport
 	Action, StoppedBy string
+	Ceiling           int64
 }
 
 func hasEnded(run executions.Run) bool {
@@ -63,13 +65,13 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 			Version: from.Task.GetVersion(),
 		},
 		Declared: declaration.Size(from, defaultMemory), WhyUndeclared: declaration.WhyUnknown(),
-		Override: declaration.Override, CPUs: declaration.CPUs,
+		Override: declaration.Override, CPUs: declaration.CPUs, NoRetries: declaration.NoRetries, Execution: from.Execution,
 		WouldStart: memory.Size{Request: cmp.Or(idl.MemoryBytes(first.WouldRequest), wouldStart), Limit: wouldStart},
 	}
 	for _, attempt := range from.Attempts {
 		report := attempt.Report
 		size := cmp.Or(executions.SizeIn(report.Containers), run.Declared)
-		peak := min(idl.MemoryBytes(report.Peak), cmp.Or(size.Limit, math.MaxInt64))
+		peak := idl.MemoryBytes(report.Peak)
 		run.Mode = cmp.Or(report.Mode, run.Mode)
 		run.Learns = run.Learns || report.DeclaredLimit != "" || report.Origin == "learnt" || wouldStart > 0
 		run.Attempts = append(run.Attempts, Attempt{
@@ -80,6 +82,7 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 			Size: size, Held: cmp.Or(idl.MemoryBytes(report.MeanRequest), size.Request),
 			Succeeded: attempt.Phase == core.TaskExecution_SUCCEEDED, OutOfMemory: attempt.OutOfMemory, Reported: peak > 0,
 			Containers: report.Containers, Action: report.Action, StoppedBy: report.StoppedBy,
+			Ceiling: idl.MemoryBytes(report.Ceiling),
 		})
 	}
 	return run
@@ -91,12 +94,17 @@ func (r *Run) isJob() bool {
 	return slices.ContainsFunc(r.last().Containers, func(c idl.ContainerReport) bool { return c.Group != "" })
 }
 
-// peak is zero unless the run succeeded. Prometheus cannot show more than the limit let a task hold.
+// peak is zero unless the run succeeded. It is cut to the limit only if an event gives that, since one that was
+// inferred may be wrong.
 func (r *Run) peak() int64 {
-	if last := r.last(); last.Succeeded {
-		return min(last.Peak, cmp.Or(last.Size.Limit, last.Peak))
+	switch last := r.last(); {
+	case !last.Succeeded:
+		return 0
+	case len(last.Containers) > 0 && last.Size.Limit > 0:
+		return min(last.Peak, last.Size.Limit)
+	default:
+		return last.Peak
 	}
-	return 0
 }
 
 // whyNoPeak is for a peak of zero.
@@ -125,9 +133,10 @@ func (r *Run) lostToLearning(number int) bool {
 	case pod.Size.Limit < r.Declared.Limit:
 		return true
 	default:
-		// A task that may be lowered starts 1Mi below its limit. A kill is the node's if the same limit then did.
-		lowered := pod.Size.Request < r.Declared.Request-idl.Mi
-		return lowered && (pod.evicted() || (pod.OutOfMemory && r.last().Succeeded && r.last().Size.Limit <= pod.Size.Limit))
+		// A task that may be lowered starts 1Mi below its limit. A kill was the node's if that limit was enough.
+		lowered := pod.Size.Request < memory.Scale(r.Declared, pod.Size.Limit).Request-idl.Mi
+		wasEnough := r.last().Succeeded && cmp.Or(r.peak(), r.last().Size.Limit) <= pod.Size.Limit
+		return lowered && (pod.evicted() || (pod.OutOfMemory && wasEnough))
 	}
 }
 
@@ -142,7 +151,7 @@ func (r *Run) toAdviseOn() advice.Run {
 	for _, pod := range r.Attempts {
 		converted.Attempts = append(converted.Attempts, advice.Attempt{
 			Succeeded: pod.Succeeded, OutOfMemory: pod.OutOfMemory, Containers: pod.Containers, Peak: pod.Peak,
-			Sampled: !pod.Reported, Seconds: pod.Seconds,
+			Sampled: !pod.Reported, Seconds: pod.Seconds, Ceiling: pod.Ceiling,
 		})
 	}
 	return converted

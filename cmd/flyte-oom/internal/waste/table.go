@@ -22,6 +22,8 @@ type column struct {
 	// totals means that the column has a cell in the row of totals.
 	totals bool
 	of     func(Row) cell
+	// onPage is false for a column that the page shows only in a row's details.
+	onPage bool
 }
 
 // unit is that of the table. It suits the row that held the most, but moves up to TiB-hours late, since most rows hold
@@ -41,15 +43,17 @@ func (r Report) unit() unit {
 func (r Report) columns() []column {
 	u := r.unit()
 	text := func(title string, shown bool, of func(Row) string) column {
-		return column{title, true, 12, shown, false, func(row Row) cell { return cell{Text: of(row)} }}
+		return column{Title: title, IsText: true, width: 12, shown: shown, of: func(row Row) cell {
+			return cell{Text: of(row)}
+		}}
 	}
 	counted := func(title string, shown bool, of func(Row) int) column {
-		return column{title, false, 4, shown, true, func(row Row) cell {
+		return column{Title: title, width: 4, shown: shown, totals: true, of: func(row Row) cell {
 			return cell{english.Sprint(of(row)), ptr.To(float64(of(row)))}
 		}}
 	}
 	sized := func(title string, of func(Row) (string, *int64)) column {
-		return column{title, false, 8, r.By.hasTasks(), false, func(row Row) cell {
+		return column{Title: title, width: 6, shown: r.By.hasTasks(), of: func(row Row) cell {
 			text, bytes := of(row)
 			if bytes == nil {
 				return cell{Text: text}
@@ -60,19 +64,18 @@ func (r Report) columns() []column {
 	// A row with no runs of the kind has nothing that could be unknown.
 	hours := func(title string, of func(Figures) (amount *float64, runs int)) column {
 		_, runs := of(r.Total)
-		return column{title, false, 5, runs > 0, true, func(row Row) cell {
+		return column{Title: title, width: 5, shown: runs > 0, totals: true, of: func(row Row) cell {
 			if amount, runs := of(row.Figures); runs > 0 {
 				return cell{u.Of(amount), amount}
 			}
 			return cell{}
 		}}
 	}
-	several := slices.ContainsFunc(r.runs, func(run *Run) bool { return run.scope() != r.runs[0].scope() })
 	all := []column{
 		text("TASK", r.By.hasTasks(), func(row Row) string { return row.Name }),
 		text("VERSION", r.By == ByVersion, func(row Row) string { return row.Version }),
 		text("WORKFLOW", r.By == ByWorkflow, func(row Row) string { return row.Workflow }),
-		text("PROJECT", several || r.By == ByProject, Row.scope),
+		text("PROJECT", r.severalProjects || r.By == ByProject, Row.scope),
 		counted("RUNS", true, func(row Row) int { return row.Runs }),
 		counted("WITH PEAK", true, func(row Row) int { return row.RunsWithPeak }),
 		sized("DECLARED", func(row Row) (string, *int64) { return row.Declared(), row.Limit }),
@@ -81,13 +84,22 @@ func (r Report) columns() []column {
 		sized("DECLARE", Row.adviceInBrief),
 		hours("HELD", func(f Figures) (*float64, int) { return f.Held, f.Runs }),
 		hours("WASTED", func(f Figures) (*float64, int) { return f.Wasted, f.Runs }),
-		{"COST", false, 4, r.Price != nil, true, func(row Row) cell { return cell{number(row.Cost.Held), row.Cost.Held} }},
+		{Title: "COST", width: 4, shown: r.Price != nil, totals: true, of: func(row Row) cell {
+			return cell{money(row.Cost.Held), row.Cost.Held}
+		}},
 		counted("OOM FAILS", true, func(row Row) int { return row.FailedForMemory }),
 		counted("RESCUED", r.Total.Enforced.Runs > 0, func(row Row) int { return row.Enforced.Rescued }),
 		hours("SAVED", func(f Figures) (*float64, int) { return f.Enforced.Saved, f.Enforced.Runs }),
 		hours("ENFORCING SAVES", func(f Figures) (*float64, int) { return f.Observed.WouldSave, f.Observed.WouldStart }),
 		hours("REQUEST SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.RequestSaves, f.CouldLearn.Runs }),
 		hours("FIT SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.FitSaves, f.CouldLearn.Runs }),
+	}
+	onPage := []string{"TASK", "VERSION", "WORKFLOW", "RUNS", "DECLARED", "TOP PEAK", "DECLARE", "WASTED", "OOM FAILS"}
+	if !r.By.hasTasks() {
+		onPage = append(onPage, "HELD", "COST", "SAVED", strings.ToUpper(string(r.By)))
+	}
+	for i, c := range all {
+		all[i].onPage = slices.Contains(onPage, c.Title)
 	}
 	return slices.DeleteFunc(all, func(c column) bool { return !c.shown })
 }

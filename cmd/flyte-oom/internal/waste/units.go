@@ -46,6 +46,20 @@ func number(value *float64) string {
 	}
 }
 
+// money keeps three digits of a small amount, and the cents of any other below a thousand.
+func money(value *float64) string {
+	if value == nil {
+		return unknown
+	}
+	decimals := 2
+	if size := math.Abs(*value); size >= 1000 {
+		decimals = 0
+	} else if size > 1e-9 && size < 1 {
+		decimals = 2 - int(math.Floor(math.Log10(size)))
+	}
+	return english.Sprintf("%."+strconv.Itoa(decimals)+"f", *value)
+}
+
 // unit is one of memory over time.
 type unit struct {
 	Name     string

@@ -30,9 +30,13 @@ func (r Request) Period() string {
 
 // Legend explains the table.
 func (r Report) Legend() string {
+	unit := r.unit().Name
+	if r.Price != nil {
+		unit += ", and costs are in " + r.Currency
+	}
 	return fmt.Sprintf("Memory over time is in %s. Two sizes are a request and a limit, and %s is unknown. A size is "+
 		"declared on the task, unless a note says otherwise.",
-		r.unit().Name, unknown)
+		unit, unknown)
 }
 
 // Conclusions puts the totals into sentences.
@@ -60,10 +64,37 @@ func (r Report) Conclusions() []string {
 	}
 	if r.Cost != nil {
 		lines = append(lines, fmt.Sprintf("At the price given, the memory cost %s, of which %s was wasted.",
-			number(r.Cost.Held), number(r.Cost.Wasted)))
+			r.money(r.Cost.Held), r.money(r.Cost.Wasted)))
+	}
+	if warning := r.wouldRunAgain(); warning != "" {
+		lines = append(lines, warning)
 	}
 	return lines
 }
+
+// wouldRunAgain names the tasks that an operator may want to exempt. Those that ran out of memory come first.
+func (r Report) wouldRunAgain() string {
+	const mostNamed = 20
+	var killed, others []string
+	for _, task := range r.Tasks {
+		if task.NoRetries && task.FailedForMemory > 0 {
+			killed = append(killed, fmt.Sprintf("%s (%s)", task.Name, count(task.FailedForMemory, "OOM")))
+		} else if task.NoRetries {
+			others = append(others, task.Name)
+		}
+	}
+	names := slices.Concat(killed, slices.Compact(slices.Sorted(slices.Values(others))))
+	if len(names) == 0 {
+		return ""
+	}
+	if more := len(names) - mostNamed; more > 0 {
+		names = append(names[:mostNamed], english.Sprintf("and %d more, which the JSON and the CSV mark", more))
+	}
+	return "These tasks have no retries of their own, and a policy would run them again after an OOM. " +
+		"Exempt any that must not run twice: " + strings.Join(names, ", ") + "."
+}
+
+func (r Request) money(amount *float64) string { return money(amount) + " " + r.Currency }
 
 func (r Report) whatHappened() string {
 	enforced := r.Total.Enforced
@@ -79,8 +110,8 @@ func (r Report) whatHappened() string {
 		words += fmt.Sprintf(" Learning caused %s and %s.", count(enforced.LearningKills, "kill"),
 			count(enforced.LearningEvictions, "eviction"))
 	}
-	if enforced.Saved != nil {
-		words += " Against the declared sizes, it " + r.saving(*enforced.Saved) + "."
+	if vain := orZero(enforced.AddedInVain); vain > 0 {
+		words += " Growth added " + r.amount(vain) + " to runs that failed all the same."
 	}
 	return words
 }
@@ -113,7 +144,7 @@ func (r Report) saving(gibHours float64) string {
 	size := math.Abs(gibHours)
 	amount := r.amount(size)
 	if r.Price != nil {
-		amount += " (a cost of " + number(r.priced(&size)) + ")"
+		amount += " (" + r.money(r.priced(&size)) + ")"
 	}
 	if gibHours < 0 {
 		return "held a further " + amount

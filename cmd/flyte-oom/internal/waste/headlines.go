@@ -1,0 +1,51 @@
+package waste
+
+import (
+	"fmt"
+	"math"
+
+	"k8s.io/utils/ptr"
+)
+
+// Headline is one of the figures that a report begins with.
+type Headline struct{ Label, Figure, Unit, Remark string }
+
+// Headlines says what the plugin has done, and then what is left to do.
+func (r Report) Headlines() (all []Headline) {
+	total, enforced := r.Total, r.Total.Enforced
+	u := unitFor(orZero(total.Held))
+	hours := func(label string, amount *float64, remark string) {
+		if cost := r.priced(amount); cost != nil {
+			remark = r.money(cost) + ", " + remark
+		}
+		all = append(all, Headline{label, u.Of(amount), u.Name, remark})
+	}
+	failed := count(total.FailedForMemory, "run")
+	if enforced.Runs == 0 {
+		all = append(all, Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "runs",
+			"of " + count(total.Runs, "run")})
+	} else {
+		all = append(all, Headline{"Runs rescued", english.Sprint(enforced.Rescued), "runs",
+			failed + " still failed for memory"})
+		if saved := enforced.SavedByLearning; orZero(saved) < 0 {
+			hours("Added by learning", ptr.To(math.Abs(*saved)), "for tasks that declare too little")
+		} else if saved != nil {
+			hours("Saved by learning", saved, "against the declared sizes")
+		}
+		hours("Added for rescues", ptr.To(orZero(enforced.AddedForRescues)), "against the declared sizes")
+	}
+	if total.Measured == 0 {
+		hours("Waste left", nil, "no run has a peak; give --prometheus")
+	} else {
+		measured := english.Sprintf("%s of %d", count(total.Measured, "measured run"), total.Runs)
+		hours("Waste left", total.WastedWithPeak,
+			fmt.Sprintf("%s of what was held by the %s", share(total.WastedWithPeak, total.HeldWithPeak), measured))
+	}
+	if orZero(total.Observed.WouldSave) > 0 {
+		hours("Enforcing would save", total.Observed.WouldSave, "on the observed runs")
+	}
+	if orZero(total.CouldLearn.RequestSaves) > 0 {
+		hours("Learning could save", total.CouldLearn.RequestSaves, "with learn=request")
+	}
+	return all
+}
