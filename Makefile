@@ -7,7 +7,8 @@ RELEASED_TREE := .tools/released/$(RELEASED)
 
 # A test holds the Python package to the same version.
 export VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/base/version/version.go)
-IMAGE := flytepropeller-oom.tar
+# The image for the flyte-binary chart is built on this one. It may also be an archive, as docker-archive:FILE.
+export BASE ?= cr.flyte.org/flyteorg/flyte-binary-release:v1.16.8
 
 export AWS_EC2_METADATA_DISABLED := true
 
@@ -15,34 +16,41 @@ export AWS_EC2_METADATA_DISABLED := true
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build image release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
+.PHONY: build propeller image image-core image-binary release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
 
-build:
-	go build -o bin/ ./cmd/...
+build: propeller
+	go build -o bin/ ./cmd/flyte-oom
 
-image: .tools/release/installed
-	scripts/build-image dist/$(IMAGE)
+propeller:
+	go build -C cmd/flytepropeller -o $(CURDIR)/bin/ .
 
-# goreleaser empties dist, so the image and the wheel wait elsewhere for their checksums.
+image: image-core image-binary
+
+image-core image-binary: image-%: .tools/release/installed
+	scripts/build-image $* dist
+
+# goreleaser empties dist, so the images and the wheel wait elsewhere for their checksums.
 release: .tools/release/installed
 	rm -rf .tools/staged
-	scripts/build-image .tools/staged/$(IMAGE)
+	scripts/build-image core .tools/staged
+	scripts/build-image binary .tools/staged
 	scripts/build-wheel .tools/staged
 	.tools/release/bin/goreleaser release --snapshot --clean --timeout 90m --parallelism 1
 	mv .tools/staged/* dist/
 
-demo: $(KUBERNETES)
-	go build -o bin/ ./cmd/flytepropeller ./e2e/hog ./e2e/demo
+demo: $(KUBERNETES) propeller
+	go build -o bin/ ./e2e/hog ./e2e/demo
 	@exec bin/demo
 
-demo-report: $(KUBERNETES) $(PROMETHEUS)
-	go build -o bin/ ./cmd/... ./e2e/hog ./e2e/demo
+demo-report: $(KUBERNETES) $(PROMETHEUS) build
+	go build -o bin/ ./e2e/hog ./e2e/demo
 	@exec bin/demo report
 
 test: test-go test-python test-e2e
 
 test-go:
 	go test $$(go list ./... | grep -v '/e2e$$')
+	go test -C cmd/flytepropeller .
 
 # The packages with goroutines. The race detector needs a build of its own, so CI leaves this out.
 test-race:
@@ -56,7 +64,7 @@ test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
 
 # The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
-test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk image
+test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk image-core
 	go test -count=1 -timeout 60m -tags node -run '^TestOnARealNode' -v ./e2e
 
 # Starts workflows under the last release's propeller, and finishes them under this one.
@@ -73,6 +81,8 @@ lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 	diff -r idl/gen $(TOOLS)/generated/idl/gen || { echo "Generated code is stale: run make generate."; exit 1; }
 	$(LINT)/actionlint .github/workflows/*.yml
 	$(LINT)/golangci-lint run ./...
+	cd cmd/flytepropeller && $(LINT)/golangci-lint run ./...
+	cd cmd/flytepropeller/sparkoperator && $(LINT)/golangci-lint run ./...
 	cd e2e/trainingoperator && $(LINT)/golangci-lint run ./...
 	cd e2e/kuberay && $(LINT)/golangci-lint run ./...
 	$(PYTHON)/ruff check python examples
@@ -82,6 +92,7 @@ lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 generate: .tools/lint/installed
 	$(LINT)/buf generate
 	go generate ./...
+	go generate -C cmd/flytepropeller .
 
 bench: $(KUBERNETES)
 	go test -run '^$$' -bench . ./plugin/... ./internal/engine/...

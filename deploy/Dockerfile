@@ -1,4 +1,5 @@
-# make image builds the files, and then this. Nothing is pulled and nothing runs.
+# The image for the flyte-core chart. make image builds the files, and then this. Nothing is pulled and nothing runs.
+ARG BASE
 FROM scratch
 COPY root/ /
 ARG VERSION

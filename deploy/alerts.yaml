@@ -2,22 +2,12 @@
 groups:
   - name: flyte-oom
     rules:
-      # Each plugin has metric names of its own. increase() drops the name and then fails on series
-      # that look alike, so these rules move the plugin into a label. They come first, so that the
-      # alerts see them in the same evaluation.
-      - record: flyte_oom:faults_total
-        expr: label_replace({__name__=~".+:node:oom_.+:faults_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):faults_total")
-      - record: flyte_oom:stops_total
-        expr: label_replace({__name__=~".+:node:oom_.+:stops_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):stops_total")
-      - record: flyte_oom:ooms_total
-        expr: label_replace({__name__=~".+:node:oom_.+:ooms_total"}, "plugin", "$1", "__name__", ".+:node:(oom_.+):ooms_total")
-
       # increase() misses what was counted before the first scrape, as in a propeller that has just
       # started. The second line of each expression catches that.
       - alert: FlyteOOMPluginPanicked
         expr: |
-          increase(flyte_oom:faults_total{kind="panic"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="panic"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="panic"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="panic"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: critical
         annotations:
@@ -29,8 +19,8 @@ groups:
 
       - alert: FlyteOOMPoliciesHaveNoEffect
         expr: |
-          increase(flyte_oom:faults_total{kind="unsupported-flyte"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="unsupported-flyte"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="unsupported-flyte"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="unsupported-flyte"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: critical
         annotations:
@@ -42,8 +32,8 @@ groups:
 
       - alert: FlyteOOMMetadataStoreDoesNotAnswer
         expr: |
-          increase(flyte_oom:faults_total{kind="metadata-store"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="metadata-store"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="metadata-store"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="metadata-store"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: warning
         annotations:
@@ -55,8 +45,8 @@ groups:
 
       - alert: FlyteOOMRecordIsUnreadable
         expr: |
-          increase(flyte_oom:faults_total{kind="unreadable-record"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="unreadable-record"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="unreadable-record"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="unreadable-record"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: warning
         annotations:
@@ -68,8 +58,8 @@ groups:
 
       - alert: FlyteOOMPrometheusDoesNotAnswer
         expr: |
-          increase(flyte_oom:faults_total{kind="prometheus"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="prometheus"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="prometheus"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="prometheus"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: warning
         annotations:
@@ -81,8 +71,8 @@ groups:
 
       - alert: FlyteOOMPrometheusHasNoSeries
         expr: |
-          increase(flyte_oom:faults_total{kind="no-series"}[15m]) > 0
-          or (flyte_oom:faults_total{kind="no-series"} > 0 unless last_over_time(flyte_oom:faults_total[1h] offset 15m))
+          increase(flyte_oom_faults_total{kind="no-series"}[15m]) > 0
+          or (flyte_oom_faults_total{kind="no-series"} > 0 unless last_over_time(flyte_oom_faults_total[1h] offset 15m))
         labels:
           severity: warning
         annotations:
@@ -96,8 +86,8 @@ groups:
       - alert: FlyteOOMTasksStopAtACeiling
         expr: |
           sum by (project, domain, ceiling) (
-            increase(flyte_oom:stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"}[30m]) > 0
-            or (flyte_oom:stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"} > 0 unless last_over_time(flyte_oom:stops_total[1h] offset 30m))
+            increase(flyte_oom_stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"}[30m]) > 0
+            or (flyte_oom_stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"} > 0 unless last_over_time(flyte_oom_stops_total[1h] offset 30m))
           )
         labels:
           severity: warning
@@ -110,7 +100,7 @@ groups:
 
       # Set the threshold to suit your workload. Each element of a map task counts.
       - alert: FlyteOOMManyTasksRunOutOfMemory
-        expr: sum by (project, domain) (increase(flyte_oom:ooms_total[1h])) > 50
+        expr: sum by (project, domain) (increase(flyte_oom_ooms_total[1h])) > 50
         for: 15m
         labels:
           severity: warning

@@ -1,32 +1,12 @@
-# Values for the flyte-core chart, v1.16.8. Pass them after your own.
-#
-# The project quotas and propeller's own memory are in values-quotas.yaml and values-memory.yaml,
-# because here they would overwrite yours.
+# Values for the flyte-core chart, v1.16.8. They merge with your own, so pass them last.
 
 flytepropeller:
-  # Name the place to which you pushed the image, and its tag. The webhook and the manager use it too.
+  # Name the place to which you pushed the image. The webhook and the manager use it too.
   image:
     repository: flytepropeller-oom
-    tag: dev
+    tag: 0.3.0
 
 configmap:
-  enabled_plugins:
-    tasks:
-      task-plugins:
-        # Helm replaces a list whole, so add any other plugin that you use.
-        enabled-plugins:
-          - oom-pod
-          - k8s-array
-          - connector-service
-          - echo
-        # Helm merges this with the chart's map, whose entries for container and sidecar name
-        # plugins that are now disabled. Propeller would exit on those.
-        default-for-task-types:
-          container: oom-pod
-          python-task: oom-pod
-          raw-container: oom-pod
-          sidecar: oom-pod
-
   core:
     plugins:
       oom:
@@ -43,6 +23,6 @@ configmap:
   task_resource_defaults:
     task_resources:
       limits:
-        # No task grows past this, and the chart's value is 1Gi. It must fit on your largest node.
+        # No task grows past this, and Flyte's own value is 1Gi. It must fit on your largest node.
         # It replaces any limit of yours, even a higher one.
         memory: 64Gi

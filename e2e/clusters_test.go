@@ -36,7 +36,7 @@ import (
 )
 
 // The tests of Ray and Dask run under the operator's default alone.
-const clusterPlugins = `{tasks: {task-plugins: {enabled-plugins: [oom-ray, oom-dask]}}, plugins: {oom: {default: retries=3}}}`
+const clusterPlugins = `{tasks: {task-plugins: {enabled-plugins: [ray, dask]}}, plugins: {oom: {default: retries=3}}}`
 
 // clusterClient knows both kinds, whose real CRDs it installs.
 var clusterClient = sync.OnceValues(func() (client.Client, error) {
@@ -82,7 +82,7 @@ func runsWithAnAddress(pod *v1.Pod) *v1.PodStatus {
 }
 
 func memberOf(pod *v1.Pod) string {
-	return pod.Labels["ray.io/group"] + pod.Labels["dask.org/component"]
+	return pod.Labels["ray.io/group"] + pod.Labels["dask.org/component"] + pod.Labels["spark-role"]
 }
 
 var attemptInName = regexp.MustCompile(`-n0-(\d+)-`)
@@ -139,8 +139,8 @@ func TestWithNoPolicyRayAndDaskJobsEqualStock(t *testing.T) {
 	t.Parallel()
 	kube, err := clusterClient()
 	require.NoError(t, err)
-	jobs := func(plugins string) []string {
-		s := newSite(t, "tasks: {task-plugins: {enabled-plugins: ["+plugins+"]}}")
+	jobs := func(mode string) []string {
+		s := newSite(t, "tasks: {task-plugins: {enabled-plugins: [ray, dask]}}", "plugins: {oom: {mode: "+mode+"}}")
 		var ray rayv1.RayJob
 		var dask daskv1.DaskJob
 		rayRun := s.launch(t, cluster.Run{Name: "onray", Workflow: rayTask(t).Workflow()})
@@ -154,7 +154,7 @@ func TestWithNoPolicyRayAndDaskJobsEqualStock(t *testing.T) {
 			daskRun.comparable([]any{dask.Labels, dask.Annotations, dask.Finalizers, dask.Spec}),
 		}
 	}
-	assert.Equal(t, jobs("ray, dask"), jobs("oom-ray, oom-dask"))
+	assert.Equal(t, jobs("disabled"), jobs("enforce"))
 }
 
 // countLists puts a proxy before the API server. It returns the config that sends propeller through it.

@@ -131,12 +131,12 @@ func TestGrowthIsVisible(t *testing.T) {
 		page, err := s.Metrics(t.Context())
 		require.NoError(t, err)
 		for _, line := range []string{
-			`ooms_total{domain="development",evidence="oom-killed",instance_class="DEFAULT",mode="enforce",project="examples"} 2`,
-			`growths_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 2`,
-			`rescued_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 1`,
-			`added_bytes_total{domain="development",instance_class="DEFAULT",mode="enforce",project="examples"} 3.145728e+08`,
+			`ooms_total{domain="development",evidence="oom-killed",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 2`,
+			`growths_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 2`,
+			`rescued_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 1`,
+			`added_bytes_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 3.145728e+08`,
 		} {
-			assert.Contains(t, page, ":node:oom_pod:"+line+"\n")
+			assert.Contains(t, page, "\nflyte_oom_"+line+"\n")
 		}
 	})
 

@@ -39,7 +39,10 @@ tasks:
     default-for-task-types: {container: oom-pod, python-task: oom-pod, raw-container: oom-pod, sidecar: oom-pod}
 `
 
-const stockOnly = `tasks: {task-plugins: {enabled-plugins: [container, sidecar]}}`
+// disabled keeps our plugins from taking over, so that they do not even load.
+const disabled = "plugins: {oom: {mode: disabled}}"
+
+const stockOnly = "tasks: {task-plugins: {enabled-plugins: [container, sidecar]}}\n" + disabled
 
 // ourPanic leaves out Flyte's own, which it recovers from: the first elements of a map race to
 // register a metric.

@@ -28,7 +28,7 @@ import (
 
 const (
 	oomJobPlugins   = `tasks: {task-plugins: {enabled-plugins: [oom-pytorch, oom-tensorflow, oom-mpi]}}`
-	stockJobPlugins = `tasks: {task-plugins: {enabled-plugins: [pytorch, tensorflow, mpi]}}`
+	stockJobPlugins = "tasks: {task-plugins: {enabled-plugins: [pytorch, tensorflow, mpi]}}\n" + disabled
 )
 
 type jobKind struct {

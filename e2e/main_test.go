@@ -22,7 +22,10 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) (err error) {
-	if err := goBuild("..", "./cmd/...", "./e2e/hog", "./e2e/demo"); err != nil {
+	if err := goBuild("..", "./cmd/flyte-oom", "./e2e/hog", "./e2e/demo"); err != nil {
+		return err
+	}
+	if err := goBuild("../cmd/flytepropeller", "."); err != nil {
 		return err
 	}
 	if local, err = cluster.Start(".."); err != nil {

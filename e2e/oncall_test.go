@@ -47,12 +47,12 @@ func TestTheOnCallKit(t *testing.T) {
 	}
 
 	s.await(t, "faults at zero", func() bool {
-		return strings.HasPrefix(ask("count(flyte_oom:faults_total == 0)"), "{} => 6 ")
+		return strings.HasPrefix(ask("count(flyte_oom_faults_total == 0)"), "{} => 6 ")
 	})
 	s.launch(t, cluster.Run{
 		Workflow: flow.Task{Policy: "retries=3"}.Workflow(), Script: afterAMinute(kubelet.Needs("200Mi")),
 	}).succeeds()
-	s.await(t, "stops at zero", func() bool { return ask(`flyte_oom:stops_total{ceiling="operator"} == 0`) != "" })
+	s.await(t, "stops at zero", func() bool { return ask(`flyte_oom_stops_total{ceiling="operator"} == 0`) != "" })
 	assert.Empty(t, ask("ALERTS"))
 
 	s.launch(t, cluster.Run{
@@ -79,6 +79,10 @@ func TestTheOnCallKit(t *testing.T) {
 		}
 	}
 	assert.NotZero(t, queries)
+	alerts, err := os.ReadFile(rules)
+	require.NoError(t, err)
+	assert.NotContains(t, string(content)+string(alerts), "__name__",
+		"Google's managed Prometheus refuses a pattern there")
 	assert.Contains(t, s.metrics(t), ":node:oom_pod:tasks:", "the name that the docs give for Flyte's own metrics")
 	assert.Contains(t, s.Propeller.Log(), `: mode enforce, default policy "", ceiling 1Gi`)
 }

@@ -1,5 +1,5 @@
 // Package propeller adds OOM retry to flytepropeller. Importing it registers the plugin oom-pod and
-// the configuration section plugins.oom:
+// the configuration section plugins.oom. Its plugins take over the task types of the enabled ones that they wrap:
 //
 //	import _ "github.com/flyte-oom/flyte-oom/propeller"
 //

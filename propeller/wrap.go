@@ -22,6 +22,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/version"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
+	"github.com/flyte-oom/flyte-oom/internal/takeover"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
@@ -58,7 +59,7 @@ func RegisterJob(stockID string, jobs JobKind) {
 	registry := pluginmachinery.PluginRegistry()
 	for _, entry := range registry.GetK8sPlugins() {
 		if entry.ID == stockID {
-			entry.ID = "oom-" + stockID
+			entry.ID = takeover.Prefix + stockID
 			registry.RegisterCorePlugin(WrapJob(entry, jobs))
 		}
 	}
@@ -94,7 +95,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(),
 		waits: kind.NewWaits(), inputs: inputs.NewMeter(),
 		lateStarts: node.NewLateStarts(), losses: report.NewLosses(), requests: report.NewRequests(),
-		metrics: report.NewMetrics(setup.MetricsScope()), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
+		metrics: report.NewMetrics(entry.ID), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
 	p.wouldStarts, _ = lru.New[types.NamespacedName, memory.Size](1 << 14) // It fails only for a size below one.
 	p.stock, err = stock.Load(ctx, setup, entry, kube)

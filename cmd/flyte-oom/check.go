@@ -22,11 +22,11 @@ func checkCommand(out *printer) *cobra.Command {
 		Use:   "check [--policy TEXT] [--propeller-config FILE...]",
 		Short: "Validate a policy or propeller's configuration",
 		Example: "  flyte-oom check --policy limit=16Gi --memory 1Gi --retries 3 --platform-limit 8Gi\n" +
-			"  flyte-oom check --propeller-config config/*.yaml",
+			"  helm get manifest flyte -n flyte | flyte-oom check --propeller-config -",
 	}
 	policyFlags.addTo(cmd)
 	cmd.Flags().StringArrayVar(&configFiles, "propeller-config", nil,
-		"propeller's configuration files, its ConfigMap, a rendered Helm chart or ResourceQuotas; - is standard input")
+		"propeller's configuration files, its ConfigMap, a Helm chart's manifest or ResourceQuotas; - is standard input")
 	cmd.Flags().Var(&declared, "memory", "the memory that the task declares")
 	cmd.Flags().IntVar(&subject.Retries, "retries", -1, "the task's retries; -1 is unknown")
 	cmd.Flags().Var(&platformLimit, "platform-limit", "flyteadmin's memory limit for tasks")
@@ -82,5 +82,8 @@ func printCheck(out *printer, result check.Result) {
 		out.line("valid: no default policy; ceiling %s", result.Ceiling)
 	default:
 		out.line("valid: %s; ceiling %s", result.Policy, result.Ceiling)
+	}
+	for _, line := range result.Outlook {
+		out.line("%s", line)
 	}
 }

@@ -19,6 +19,12 @@ plugins:
     default: {factor: 2}
 `
 
+const goodVerdict = `valid: factor=2; ceiling 64Gi
+Covered task types: container, python-task, raw-container, sidecar.
+A task that declares 1Gi and retries=0 can reach 1Gi, where its retries end.
+No task grows past the operator's max-memory of 64Gi.
+`
+
 func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
 	for _, form := range append(asPeopleSaveIt(t, "# ours\nFactor: \"2\"\nlimit: 16Gi\n"),
 		asPeopleSaveIt(t, "factor=2\nLIMIT=16Gi # enough\n")...) {
@@ -30,7 +36,7 @@ func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
 	configMap := "kind: ConfigMap\ndata:\n  core.yaml: |\n    " + strings.ReplaceAll(goodConfig, "\n", "\n    ")
 	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap,
 		"kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig) {
-		assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"},
+		assert.Equal(t, result{stdout: goodVerdict},
 			cli(t, "", "check", "--propeller-config", file(t, form)))
 	}
 }
@@ -41,7 +47,7 @@ func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
 			"{default-for-task-types: {sidecar: sidecar}}}",
 		"the plugins container, oom-pod all take python-task tasks": "tasks: {task-plugins: " +
 			"{enabled-plugins: [oom-pod, container, k8s-array]}}",
-		"all take pytorch tasks":                    "tasks: {task-plugins: {enabled-plugins: []}}",
+		"all take spark tasks":                      "tasks: {task-plugins: {enabled-plugins: []}}",
 		"plugins.oom.max-memory: not a":             "plugins: {oom: {max-memory: 16GB}}",
 		"plugins.oom must be a mapping":             "plugins: {oom: factor=2}",
 		"these are Helm values":                     "configmap: {}",
@@ -68,17 +74,13 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 			"a, allow-user-policy: false}]}}"), "-p", "a"),
 		"resize=true has no effect without plugins.oom.prometheus": config("plugins: {oom: {default: {resize: true}}}"),
 		"headroom have no effect without learn":                    config("plugins: {oom: {default: {headroom: 20}}}"),
-		"has no spark plugin": config("tasks: {task-plugins: {enabled-plugins: " +
-			"[oom-pod, k8s-array, spark]}}"),
-		"enable oom-ray in its place": config("tasks: {task-plugins: {enabled-plugins: " +
+		"ray tasks go to Flyte's plugin ray": config("tasks: {task-plugins: {enabled-plugins: " +
 			"[oom-pod, k8s-array, ray]}}"),
 		`has no plugin "flink"`: config("tasks: {task-plugins: {enabled-plugins: " +
 			"[oom-pod, k8s-array, flink]}}"),
 		"projectQuotaMemory for the domain staging is 3000Mi": config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
 		"the ResourceQuota a/b is 2Gi": config("logger: {}\n---\n{kind: List, items: [{kind: " +
 			"ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
-		"no flyte-oom plugin is in enabled-plugins": config("tasks: {task-plugins: {enabled-plugins: " +
-			"[container, k8s-array], default-for-task-types: {container: container}}}"),
 	} {
 		var got struct {
 			Valid    bool
@@ -91,7 +93,7 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout,
 		"warning")
 	quotas := config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}, {production: [{projectQuotaMemory: {value: 1Ti}}]}]}`)
-	assert.Equal(t, result{stdout: "valid: factor=2; ceiling 64Gi\n"},
+	assert.Equal(t, result{stdout: goodVerdict},
 		cli(t, "", append([]string{"check", "-d", "production"}, quotas...)...))
 }
 
@@ -125,5 +127,52 @@ func TestCheckReadsASecretAndWarnsOfASecondBucket(t *testing.T) {
 				"learn=request,scales-with=reads")
 			assert.Equal(t, warns, strings.Contains(answer.stdout, "storage.enable-multicontainer is off"), answer)
 		}
+	}
+}
+
+// The manifests are constructed, from the parts of each chart's that check reads.
+func TestCheckSaysWhatWillHappen(t *testing.T) {
+	manifest := func(container, image, files string) string {
+		return fmt.Sprintf(`kind: Deployment
+spec: {template: {spec: {containers: [{name: %s, image: %q, resources: {limits: {memory: 200Mi}}}]}}}
+---
+kind: ConfigMap
+data:
+  plugins.yaml: |
+    tasks: {task-plugins: {enabled-plugins: [container, sidecar, k8s-array, ray], default-for-task-types: {container: container}}}
+    plugins: {oom: {default: "retries=3,learn=request", max-memory: 64Gi}}
+    %s
+`, container, image, files)
+	}
+	const ours, covered = "registry.example.com/oom:1",
+		"Covered task types: container, python-task, raw-container, ray, sidecar.\n"
+	for name, c := range map[string]struct{ manifest, warning, ending string }{
+		"flyte-core": {
+			manifest: manifest("flytepropeller", ours, "task_resources: {limits: {memory: 32Gi}}"),
+			warning:  "propeller's own memory limit is 200Mi",
+			ending: covered + "A task that declares 1Gi and retries=0 can reach 8Gi, where its retries end.\n" +
+				"No task grows past the platform's memory limit of 32Gi.\n",
+		},
+		"its quotas": {
+			manifest: manifest("flytepropeller", "oom:1",
+				"cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}"),
+			warning: "the image oom:1 names no registry",
+			ending: "can reach 3000Mi, where it has no more room.\n" +
+				"No task grows past 3000Mi, which is cluster_resources' projectQuotaMemory for the domain staging.\n",
+		},
+		"flyte-binary with flyteadmin's default limit": {
+			manifest: manifest("flyte", ours, "flyte: {propeller: {disabled: false}}"),
+			warning:  "apply deploy/rbac.yaml",
+			ending:   "can reach 1Gi, where it has no more room.\nNo task grows past the platform's memory limit of 1Gi.\n",
+		},
+		"Flyte's own image": {
+			manifest: manifest("flytepropeller", "cr.flyte.org/flyteorg/flytepropeller-release:v1.16.8", ""),
+			ending:   "propeller runs Flyte's own image, cr.flyte.org/flyteorg/flytepropeller-release:v1.16.8.\n",
+		},
+	} {
+		answer := cli(t, c.manifest, "check", "--propeller-config", "-")
+		assert.Zero(t, answer.code, name, answer.stderr)
+		assert.Contains(t, answer.stdout, c.warning, name)
+		assert.True(t, strings.HasSuffix(answer.stdout, c.ending), "%s:\n%s", name, answer.stdout)
 	}
 }

@@ -1,22 +1,12 @@
-// Command flytepropeller is stock flytepropeller with the flyte-oom plugins.
-// It has every stock plugin but Spark.
+// Command flytepropeller is stock flytepropeller with the flyte-oom plugins. Given "start", it also runs Flyte's single
+// binary, and is the entry point of the image for the flyte-binary chart.
 package main
 
 import (
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/array/awsbatch"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/array/k8s"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/dask"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/mpi"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/pytorch"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/tensorflow"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/ray"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/testing"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/webapi/athena"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/webapi/bigquery"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/webapi/databricks"
-	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/webapi/snowflake"
+	"os"
+
 	"github.com/flyteorg/flyte/flytepropeller/cmd/controller/cmd"
+	_ "github.com/flyteorg/flyte/flytepropeller/plugins"
 
 	_ "github.com/flyte-oom/flyte-oom/propeller"
 	_ "github.com/flyte-oom/flyte-oom/propeller/dask"
@@ -27,5 +17,11 @@ import (
 //go:generate go test -count=1 -run TestCheckKnowsEachPlugin .
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "start" {
+		os.Exit(start(os.Args[2:]))
+	}
+	if address := os.Getenv(envFlyteMetrics); address != "" {
+		serveMetricsOf(address)
+	}
 	cmd.Execute()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -37,4 +38,15 @@ func TestCheckKnowsEachPlugin(t *testing.T) {
 	stored, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, want, string(stored), "run make generate")
+}
+
+func TestNoStockPluginIsMissing(t *testing.T) {
+	list := func(args ...string) []string {
+		output, err := exec.Command("go", append([]string{"list"}, args...)...).Output()
+		require.NoError(t, err)
+		return strings.Fields(string(output))
+	}
+	stock := list("-f", `{{join .Imports " "}}`, "github.com/flyteorg/flyte/flytepropeller/plugins")
+	require.Contains(t, stock, "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/spark")
+	assert.Subset(t, list("-deps", "."), stock)
 }

@@ -19,7 +19,8 @@ func showReport(ctx context.Context, site *cluster.Site) error {
 	if err != nil {
 		return err
 	}
-	if err := site.StartPropeller(ctx, "tasks: {task-plugins: {enabled-plugins: [container]}}"); err != nil {
+	if err := site.StartPropeller(ctx, "tasks: {task-plugins: {enabled-plugins: [container]}}",
+		"plugins: {oom: {mode: disabled}}"); err != nil {
 		return err
 	}
 	fmt.Printf("Running three tasks %d times each, with stock Flyte's plugin. A real Prometheus scrapes the stand-in "+

@@ -109,6 +109,17 @@ func (s scope) coversTask(task string) bool {
 	return taskname.Matches(s.Task, task)
 }
 
+// DisabledEverywhere reports whether no project, domain or task has a mode other than Disabled.
+func (c *Config) DisabledEverywhere() bool {
+	settings := c.For("", "")
+	for _, s := range c.scopes {
+		if s.apply(&settings); settings.Mode != Disabled {
+			return false
+		}
+	}
+	return settings.Mode == Disabled
+}
+
 // Scopes lists the scopes that have settings of their own, starting with the one for everything.
 func (c *Config) Scopes() []Scope {
 	scopes := make([]Scope, len(c.scopes))

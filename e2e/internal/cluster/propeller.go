@@ -47,6 +47,7 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 	if err != nil {
 		return err
 	}
+	s.configDir = dir
 	base := fmt.Sprintf(baseConfig, s.Kubeconfig, s.Namespace, s.metricsPort, s.Admin.Address(), s.Path(""))
 	for i, content := range append([]string{base}, configs...) {
 		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("%02d.yaml", i)), []byte(content), 0o600); err != nil {
@@ -55,13 +56,21 @@ func (s *Site) StartPropeller(ctx context.Context, configs ...string) (err error
 	}
 	logPath := filepath.Join(s.dir, "propeller.log")
 	if s.Propeller, err = s.StartProcess(logPath, s.Binary(cmp.Or(s.PropellerBinary, "flytepropeller")), "--config",
-		filepath.Join(dir, "*.yaml")); err != nil {
+		s.ConfigFiles()); err != nil {
 		return err
 	}
 	return s.Await(ctx, func() bool {
 		_, err := s.Metrics(ctx)
 		return err == nil
 	})
+}
+
+// ConfigFiles is the pattern of the files that propeller was last started with.
+func (s *Site) ConfigFiles() string { return filepath.Join(s.configDir, "*.yaml") }
+
+// Rewrite replaces one of the pieces of YAML that StartPropeller was given. Propeller then reloads all its files.
+func (s *Site) Rewrite(position int, config string) error {
+	return os.WriteFile(filepath.Join(s.configDir, fmt.Sprintf("%02d.yaml", position+1)), []byte(config), 0o600)
 }
 
 // Metrics is propeller's Prometheus page.

@@ -26,8 +26,8 @@ type Site struct {
 	// PropellerBinary names another build for StartPropeller to take.
 	PropellerBinary string
 
-	dir         string
-	metricsPort int
+	dir, configDir string
+	metricsPort    int
 	// runs maps a launch plan's name to its Run.
 	runs sync.Map
 }

@@ -6,9 +6,9 @@ import (
 	"hash/maphash"
 	"sync"
 
-	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
@@ -49,9 +49,34 @@ const (
 	ResizeLowered  ResizeResult = "lowered"
 )
 
-// Metrics has no label whose values grow with the number of tasks or runs.
+// The names are fixed, since some servers refuse a pattern for a name. No label grows with the number of tasks or runs.
+var (
+	ooms       = counter("ooms_total", "Attempts that ran out of memory.", "evidence")
+	growths    = counter("growths_total", "Retries that were given more memory.")
+	stops      = counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling")
+	rescued    = counter("rescued_total", "Tasks that succeeded after an OOM.")
+	bytesAdded = counter("added_bytes_total", "Memory added to retries, for one pod of each group.")
+	held       = counter("held_byte_seconds_total",
+		"The primary container's memory request times its run time, over all attempts.")
+	declared = counter("declared_byte_seconds_total",
+		"The same with the declared request, and without the attempts that learning added.")
+	resizes = counter("resizes_total",
+		"Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result")
+	faults = newCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind")
+)
+
+func counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return newCounterVec(name, help, append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
+}
+
+func newCounterVec(name, help string, labels ...string) *prometheus.CounterVec {
+	return promauto.NewCounterVec(prometheus.CounterOpts{Namespace: "flyte_oom", Name: name, Help: help},
+		append([]string{"plugin"}, labels...))
+}
+
+// Metrics counts for one plugin.
 type Metrics struct {
-	ooms, growths, stops, rescued, bytesAdded, held, declared, resizes, faults *prometheus.CounterVec
+	plugin string
 	// counted holds the hashes of recent attempts, since a round is repeated when its status write fails.
 	counted *lru.Cache[uint64, struct{}]
 	seed    maphash.Seed
@@ -59,61 +84,42 @@ type Metrics struct {
 	started sync.Map
 }
 
-// NewMetrics registers the counters.
-func NewMetrics(scope promutils.Scope) *Metrics {
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return scope.MustNewCounterVec(name, help,
-			append([]string{"mode", "instance_class", "project", "domain"}, labels...)...)
-	}
+// NewMetrics puts the plugin's faults at zero.
+func NewMetrics(plugin string) *Metrics {
 	counted, _ := lru.New[uint64, struct{}](16384) // It fails only for a size below one.
-	m := &Metrics{
-		ooms:       counter("ooms_total", "Attempts that ran out of memory.", "evidence"),
-		growths:    counter("growths_total", "Retries that were given more memory."),
-		stops:      counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling"),
-		rescued:    counter("rescued_total", "Tasks that succeeded after an OOM."),
-		bytesAdded: counter("added_bytes_total", "Memory added to retries, for one pod of each group."),
-		held: counter("held_byte_seconds_total",
-			"The primary container's memory request times its run time, over all attempts."),
-		declared: counter("declared_byte_seconds_total",
-			"The same with the declared request, and without the attempts that learning added."),
-		resizes: counter("resizes_total",
-			"Resizes in place that were asked for, the obstacles that they met, and requests that were lowered.", "result"),
-		faults:  scope.MustNewCounterVec("faults_total", "Problems of the plugin itself; see propeller's log.", "kind"),
-		counted: counted,
-		seed:    maphash.MakeSeed(),
-	}
+	m := &Metrics{plugin: plugin, counted: counted, seed: maphash.MakeSeed()}
 	for _, fault := range []Fault{Panic, UnsupportedFlyte, UnreadableRecord, MetadataStore, Prometheus, NoSeries} {
-		m.faults.WithLabelValues(string(fault))
+		faults.WithLabelValues(m.plugin, string(fault))
 	}
 	return m
 }
 
 // Start puts the counters of a task's project and domain at zero. One that first appears as 1 shows no increase.
 func (m *Metrics) Start(r Summary) {
-	if _, started := m.started.LoadOrStore([4]string(r.labels()), true); started {
+	if _, started := m.started.LoadOrStore([5]string(m.labels(r)), true); started {
 		return
 	}
-	m.growths.WithLabelValues(r.labels()...)
-	m.rescued.WithLabelValues(r.labels()...)
-	m.ooms.WithLabelValues(r.labels(string(diagnose.OOMKilled))...)
+	growths.WithLabelValues(m.labels(r)...)
+	rescued.WithLabelValues(m.labels(r)...)
+	ooms.WithLabelValues(m.labels(r, string(diagnose.OOMKilled))...)
 	for _, result := range []ResizeResult{ResizeAsked, ResizeHindered, ResizeLowered} {
-		m.resizes.WithLabelValues(r.labels(string(result))...)
+		resizes.WithLabelValues(m.labels(r, string(result))...)
 	}
 	for _, by := range engine.Stops {
-		m.stops.WithLabelValues(r.labels(by)...)
+		stops.WithLabelValues(m.labels(r, by)...)
 	}
 }
 
 // Fault counts one.
-func (m *Metrics) Fault(fault Fault) { m.faults.WithLabelValues(string(fault)).Inc() }
+func (m *Metrics) Fault(fault Fault) { faults.WithLabelValues(m.plugin, string(fault)).Inc() }
 
 // Resizes returns the counter of one result.
 func (m *Metrics) Resizes(r Summary, result ResizeResult) prometheus.Counter {
-	return m.resizes.WithLabelValues(r.labels(string(result))...)
+	return resizes.WithLabelValues(m.labels(r, string(result))...)
 }
 
-func (r Summary) labels(more ...string) []string {
-	return append([]string{string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, more...)
+func (m *Metrics) labels(r Summary, more ...string) []string {
+	return append([]string{m.plugin, string(r.Mode), r.instanceClass(), r.Scope.Project, r.Scope.Domain}, more...)
 }
 
 // Count counts an attempt that has ended, once however often the round is repeated.
@@ -123,15 +129,15 @@ func (m *Metrics) Count(r Summary) {
 		return !seen
 	}
 	add := func(counter *prometheus.CounterVec, amount float64, labels ...string) {
-		counter.WithLabelValues(r.labels(labels...)...).Add(amount)
+		counter.WithLabelValues(m.labels(r, labels...)...).Add(amount)
 	}
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
 		mark := workload.StampOn(r.Workload.Primary())
 		request := cmp.Or(r.MeanRequest, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
-		add(m.held, float64(request)*seconds)
+		add(held, float64(request)*seconds)
 		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeRetry; !wasExtra {
-			add(m.declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
+			add(declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
 		}
 	}
 	outcome := r.Outcome
@@ -139,20 +145,20 @@ func (m *Metrics) Count(r Summary) {
 		return
 	}
 	if len(outcome.Kills) > 0 {
-		add(m.ooms, 1, string(outcome.Kills[0].Evidence))
+		add(ooms, 1, string(outcome.Kills[0].Evidence))
 	}
 	switch {
 	case outcome.Rescued:
-		add(m.rescued, 1)
+		add(rescued, 1)
 	case outcome.StoppedBy != "":
 		// In observe mode the task goes on, and its next attempt would count the same stop.
 		if first(r.Node.RunID()) {
-			add(m.stops, 1, outcome.StoppedBy)
+			add(stops, 1, outcome.StoppedBy)
 		}
 	case len(outcome.Growths) > 0:
-		add(m.growths, 1)
+		add(growths, 1)
 		for _, growth := range outcome.Growths {
-			add(m.bytesAdded, float64(max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0)))
+			add(bytesAdded, float64(max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0)))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
@@ -18,6 +19,12 @@ type Result struct {
 	Ceiling  string   `json:"ceiling,omitempty"`
 	Errors   []string `json:"errors"`
 	Warnings []string `json:"warnings"`
+	// The rest is set for a valid configuration of propeller. TaskTypes are those that the plugin covers.
+	TaskTypes []string `json:"taskTypes,omitempty"`
+	// GrowsTo is the size that the task's retries can reach.
+	GrowsTo string `json:"growsTo,omitempty"`
+	// Outlook says what will happen.
+	Outlook []string `json:"outlook,omitempty"`
 
 	warned map[string]bool
 }
@@ -58,7 +65,7 @@ func Check(subject Subject) Result {
 	ceiling := applied.Ceiling(policy, subject.PlatformLimit)
 	result.Policy, result.Ceiling = idl.FormatPolicy(policy), idl.FormatMemory(ceiling.Bytes)
 	if applied.Mode != settings.Enforce {
-		result.warn("plugins.oom.mode is %s, so no task grows", applied.Mode)
+		result.warn("plugins.oom.mode is %s, so no task grows, unless an override says otherwise", applied.Mode)
 	}
 	if policy.GetResize() && subject.Propeller != nil && operator.Prometheus == nil {
 		result.warn("resize=true has no effect without plugins.oom.prometheus")
@@ -74,9 +81,13 @@ func Check(subject Subject) Result {
 	}
 	if policy == nil || idl.Enabled(policy) {
 		result.checkRoom(subject, policy, ceiling)
-		if subject.Propeller != nil {
-			subject.Propeller.checkQuotas(&result, subject.Scope, ceiling)
+	}
+	if propeller := subject.Propeller; propeller != nil {
+		if (policy.GetResize() || engine.LearnsRequest(policy)) && propeller.isSingleBinary() && !propeller.mayResize {
+			result.warn("the flyte-binary chart does not let propeller resize pods or read their use; apply deploy/rbac.yaml")
 		}
+		tightest := propeller.checkQuotas(&result, subject.Scope, ceiling)
+		result.Outlook = result.outlook(subject, applied.Mode, policy, ceiling, tightest)
 	}
 	return result
 }
@@ -119,11 +130,7 @@ func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling memory.C
 	if subject.Retries < 0 || retries == 0 || subject.Memory == 0 || limit == 0 {
 		return
 	}
-	reached := subject.Memory
-	for i := 0; i < retries && reached < ceiling.Bytes; i++ {
-		reached = memory.MultiplyBytes(reached, idl.Factor(policy))
-	}
-	if reached < ceiling.Bytes {
+	if reached := reachedAfter(retries, subject.Memory, policy, ceiling); reached < ceiling.Bytes {
 		r.warn("with retries=%d the task reaches only %s, short of %s; raise retries or factor", retries,
 			idl.FormatMemory(reached), ceiling)
 	}

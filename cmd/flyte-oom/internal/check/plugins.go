@@ -8,90 +8,75 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-oom/flyte-oom/internal/takeover"
 )
 
 //go:embed plugins.yaml
-var registry []byte
+var registryFile []byte
 
-// taskTypes is keyed by plugin.
-var taskTypes = func() (types map[string][]string) {
-	_ = yaml.Unmarshal(registry, &types) // A test has written it.
-	return types
+var registry = func() (parsed takeover.Registry) {
+	_ = yaml.Unmarshal(registryFile, &parsed) // A test has written it.
+	return parsed
 }()
 
 // otherPlugins register themselves only once propeller runs.
 var otherPlugins = []string{"agent-service", "connector-service"}
 
-func cleanName(value any) string { return strings.ToLower(strings.TrimSpace(fmt.Sprint(value))) }
+func listsIn(section any) takeover.Lists {
+	lists := takeover.Lists{Defaults: map[string]string{}}
+	switch enabled := lookUp(section, "enabled-plugins").(type) {
+	case []any:
+		for _, item := range enabled {
+			lists.Enabled = append(lists.Enabled, takeover.Clean(fmt.Sprint(item)))
+		}
+	case string:
+		for item := range strings.SplitSeq(enabled, ",") {
+			lists.Enabled = append(lists.Enabled, takeover.Clean(item))
+		}
+	}
+	defaults, _ := lookUp(section, "default-for-task-types").(map[string]any)
+	for taskType, plugin := range defaults {
+		if plugin != nil {
+			lists.Defaults[taskType] = takeover.Clean(fmt.Sprint(plugin))
+		}
+	}
+	return lists
+}
 
-// checkPlugins repeats the checks with which propeller's task handler refuses to start.
-func checkPlugins(result *Result, enabledValue, defaultsValue any) {
-	enabled, all := enabledPlugins(enabledValue)
-	if all {
+// checkPlugins repeats the checks with which propeller's task handler refuses to start, on the lists that it will have.
+func checkPlugins(result *Result, given takeover.Lists) {
+	lists := registry.Apply(given)
+	if len(lists.Enabled) == 0 {
 		result.warn("enabled-plugins is empty, which enables every plugin; list those that you use")
 	}
-	defaults, _ := defaultsValue.(map[string]any)
-	for _, taskType := range slices.Sorted(maps.Keys(defaults)) {
-		plugin := cleanName(defaults[taskType])
-		if _, isEnabled := slices.BinarySearch(enabled, plugin); defaults[taskType] != nil && !all && !isEnabled {
+	for _, taskType := range slices.Sorted(maps.Keys(lists.Defaults)) {
+		if plugin := lists.Defaults[taskType]; len(lists.Enabled) > 0 && !slices.Contains(lists.Enabled, plugin) {
 			result.fail("default-for-task-types.%s names %q, which is not in enabled-plugins, so propeller exits; enable it "+
 				"or change the default", taskType, plugin)
 		}
 	}
-
-	handlers := map[string][]string{}
-	for _, plugin := range enabled {
-		for _, taskType := range taskTypes[plugin] {
-			handlers[taskType] = append(handlers[taskType], plugin)
-		}
+	for _, plugin := range lists.Enabled {
 		switch {
-		case taskTypes[plugin] != nil || slices.Contains(otherPlugins, plugin):
-		case plugin == "spark":
-			result.warn("the plain flyte-oom binary has no spark plugin; build the image with make image SPARK=1")
-		case strings.HasPrefix(plugin, "oom"):
-			ours := slices.DeleteFunc(slices.Sorted(maps.Keys(taskTypes)), func(name string) bool { return !isOurs(name) })
-			result.warn("flyte-oom has no plugin %q; it has %s", plugin, strings.Join(ours, ", "))
+		case registry[plugin] != nil || slices.Contains(otherPlugins, plugin):
+		case takeover.IsOurs(plugin):
+			result.warn("flyte-oom has no plugin %q; list Flyte's own plugins, which it takes over by itself", plugin)
 		default:
-			result.warn("the plain flyte-oom binary has no plugin %q, so its tasks would run as plain pods; build a propeller "+
+			result.warn("the flyte-oom image has no plugin %q, so its tasks would run as plain pods; build a propeller "+
 				"that imports it", plugin)
 		}
 	}
-	for _, taskType := range slices.Sorted(maps.Keys(handlers)) {
-		rivals, chosen := handlers[taskType], cleanName(defaults[taskType])
-		switch {
-		case len(rivals) == 1 && rivals[0] == taskType && isOurs("oom-"+taskType) &&
-			!slices.Contains(taskTypes["oom-pod"], taskType):
-			result.warn("%[1]s tasks go to the stock plugin, so their policies have no effect; enable oom-%[1]s in its place",
-				taskType)
-		case len(rivals) == 1:
-		case !slices.Contains(rivals, chosen):
+	taskTypes := slices.Concat(slices.Collect(maps.Values(registry))...)
+	for _, taskType := range slices.Compact(slices.Sorted(slices.Values(taskTypes))) {
+		switch plugin, rivals := registry.PluginFor(lists, taskType), registry.Handlers(lists, taskType); {
+		case plugin == "" && len(rivals) > 1:
 			result.fail("the plugins %s all take %s tasks, so propeller exits; name one in default-for-task-types.%s",
 				strings.Join(rivals, ", "), taskType, taskType)
-		case !isOurs(chosen) && slices.ContainsFunc(rivals, isOurs):
-			result.warn("%s tasks go to the plugin %s, so they grow only under a plugin override", taskType, chosen)
+		case takeover.IsOurs(plugin):
+			result.TaskTypes = append(result.TaskTypes, taskType)
+		case registry.Wrapper(plugin) != "":
+			result.warn("%s tasks go to Flyte's plugin %s, so they do not grow; to cover all types, list Flyte's plugins "+
+				"and none that begins with oom-", taskType, plugin)
 		}
 	}
-	if !slices.ContainsFunc(enabled, isOurs) {
-		result.warn("no flyte-oom plugin is in enabled-plugins, so policies have no effect; add oom-pod")
-	}
-}
-
-func isOurs(plugin string) bool { return strings.HasPrefix(plugin, "oom-") && taskTypes[plugin] != nil }
-
-func enabledPlugins(value any) (names []string, all bool) {
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			names = append(names, cleanName(item))
-		}
-	case string:
-		for item := range strings.SplitSeq(value, ",") {
-			names = append(names, cleanName(item))
-		}
-	}
-	if len(names) == 0 {
-		return slices.Sorted(maps.Keys(taskTypes)), true
-	}
-	slices.Sort(names)
-	return slices.Compact(names), false
 }

@@ -49,5 +49,7 @@ sidecar:
 - sidecar
 snowflake:
 - snowflake
+spark:
+- spark
 tensorflow:
 - tensorflow

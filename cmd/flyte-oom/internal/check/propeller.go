@@ -26,12 +26,16 @@ import (
 type PropellerConfig struct {
 	values map[string]any
 	quotas []quota
+	// containers run propeller in the Deployments that were given.
+	containers []container
+	// mayResize means that a ClusterRole which was given names pods/resize.
+	mayResize bool
 	// templates has those from which flyteadmin makes each project's objects, by their file names.
 	templates map[string]string
 }
 
 // Add merges the documents of a YAML file over the ones before. A ConfigMap or a Secret counts as the files in it,
-// and a ResourceQuota is noted. Other Kubernetes objects are skipped, so all of a rendered chart will do.
+// and of other Kubernetes objects only a few facts are noted, so all of a chart's manifest will do.
 func (p *PropellerConfig) Add(content []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
 	for {
@@ -55,8 +59,8 @@ var quotedValue = regexp.MustCompile("`[^`]*`|'[^']{2,}'|map\\[string\\]interfac
 func (p *PropellerConfig) addDocument(values map[string]any) error {
 	switch values["kind"] {
 	case nil:
-		if _, isHelmValues := values["configmap"]; isHelmValues {
-			return errors.New("these are Helm values; give the output of helm template instead")
+		if values["configmap"] != nil || lookUp(values, "configuration", "inline") != nil {
+			return errors.New("these are Helm values; give the output of helm template or helm get manifest instead")
 		}
 		p.values = merge(p.values, values)
 	case "ConfigMap":
@@ -66,6 +70,10 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 			p.addFiles(values["stringData"], plainFile))
 	case "ResourceQuota":
 		p.quotas = append(p.quotas, quotasIn(values)...)
+	case "Deployment":
+		p.containers = append(p.containers, containersIn(values)...)
+	case "ClusterRole":
+		p.mayResize = p.mayResize || strings.Contains(fmt.Sprint(values["rules"]), "pods/resize")
 	case "List":
 		items, _ := values["items"].([]any)
 		for _, item := range items {
@@ -135,13 +143,16 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's " +
 			"configuration files")
 	default:
-		checkPlugins(result, p.Get("tasks", "task-plugins", "enabled-plugins"),
-			p.Get("tasks", "task-plugins", "default-for-task-types"))
+		checkPlugins(result, listsIn(plugins))
 	}
 	p.checkTemplates(result)
+	p.checkContainers(result)
 	// The single binary keeps flyteadmin's limits in the same files.
 	if limit := p.Get("task_resources", "limits", "memory"); limit != nil && subject.PlatformLimit == 0 {
 		subject.PlatformLimit = idl.MemoryBytes(fmt.Sprint(limit))
+	}
+	if subject.PlatformLimit == 0 && p.isSingleBinary() {
+		subject.PlatformLimit = 1 << 30 // This is flyteadmin's default.
 	}
 	attempts, _ := strconv.Atoi(fmt.Sprint(p.Get("propeller", "node-config", "default-max-attempts")))
 	if subject.Retries == 0 && attempts > 1 {

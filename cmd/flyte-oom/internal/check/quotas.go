@@ -58,12 +58,17 @@ func memoryAt(value any, keys ...string) int64 {
 	return idl.MemoryBytes(fmt.Sprint(lookUp(value, keys...)))
 }
 
-func (p *PropellerConfig) checkQuotas(result *Result, scope settings.Scope, ceiling memory.Ceiling) {
+// checkQuotas returns the lowest quota that is below the ceiling, or zero.
+func (p *PropellerConfig) checkQuotas(result *Result, scope settings.Scope, ceiling memory.Ceiling) (tightest quota) {
 	for _, q := range slices.Concat(p.quotas, chartQuotas(p.Get("cluster_resources", "customdata"))) {
 		applies := scope.Domain == "" || q.domain == "" || strings.EqualFold(q.domain, scope.Domain)
 		if applies && q.bytes > 0 && q.bytes < ceiling.Bytes {
 			result.warn("%s is %s, so growth stops there and not at %s; raise the quota", q.name,
 				idl.FormatMemory(q.bytes), ceiling)
+			if tightest.bytes == 0 || q.bytes < tightest.bytes {
+				tightest = q
+			}
 		}
 	}
+	return tightest
 }
