@@ -50,6 +50,8 @@ def test_shared_exception_counts_as_it_does_in_the_plugin(case):
 
 
 BaseError = type("BaseError", (Exception,), {"__module__": "lib"})
+# An elastic launcher has imported torch, so its class is among those of this name.
+TorchError = named("torch.OutOfMemoryError")
 
 
 class DerivedError(BaseError):
@@ -139,6 +141,22 @@ def test_error_that_memory_cannot_cure_never_counts(name, message):
     remote = build(RAY_WRAPPER, f"ray::work()\n{name}: {message}")
     for error in (build(name, message), remote, worker(f"{bare}: {message}")):
         assert not find_out_of_memory(error, [name, bare])
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("ray.exceptions.OutOfMemoryError", True),
+        ("_duckdb.OutOfMemoryException", True),
+        ("MemoryError", False),
+        ("pyarrow.lib.ArrowMemoryError", False),
+    ],
+)
+def test_gpu_in_a_message_matters_only_in_a_class_for_both_kinds_of_memory(name, counts):
+    message = "1 worker(s) were killed due to the node running low on memory: {CPU: 1, GPU: 1}"
+    remote = build(RAY_WRAPPER, f"ray::work()\n{name}: {message}")
+    for error in (build(name, message), remote):
+        assert bool(find_out_of_memory(error, [])) is counts
 
 
 def test_cycle_of_causes_ends():

@@ -90,17 +90,15 @@ def _ray_wrapper(error: BaseException) -> type | None:
 def _matches(kind: type, message: str, names: Collection[str]) -> bool:
     lineage = kind.__mro__
     if _is_about_a_gpu(kind, message):
-        # More host memory does not help a full GPU. Such an error counts only if it is listed,
-        # and not through a class that also serves the host's memory, such as RuntimeError.
+        # More host memory does not help a full GPU. Such an error does not count through a
+        # class that is raised for both kinds of memory, such as MemoryError or RuntimeError.
         lineage = tuple(
             base
             for base in lineage
             if base not in (MemoryError, RuntimeError, Exception, BaseException)
             and base.__name__ not in _ALSO_FOR_THE_HOST
         )
-    else:
-        names = [*_DEFAULT_NAMES, *names]
-    return any(_is_called(base, name) for base in lineage for name in names)
+    return any(_is_called(base, name) for base in lineage for name in (*_DEFAULT_NAMES, *names))
 
 
 def _is_about_a_gpu(kind: type, message: str) -> bool:
