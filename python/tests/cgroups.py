@@ -33,6 +33,9 @@ class FakeCgroup:
         name = "memory.limit_in_bytes" if self.v1 else "memory.max"
         (self.folder / name).write_text(f"{limit}\n")
 
+    def set_cpu(self, seconds):
+        (self.folder / "cpu.stat").write_text(f"usage_usec {round(seconds * 1e6)}\nuser_usec 7\n")
+
     def set_stat(self, **mebibytes):
         lines = (f"{field} {size * MEBIBYTE}\n" for field, size in mebibytes.items())
         # Replaced at once, since a sampler may be reading it.

@@ -11,6 +11,10 @@ from flytekit import task
 
 SIZE = 200 << 20
 HOLD = f"import time; ballast = b'x' * {SIZE}; time.sleep(2)"
+BUSY_SECONDS = 2
+BURN = (
+    f"import time\nend = time.process_time() + {BUSY_SECONDS}\nwhile time.process_time() < end: 0"
+)
 
 
 @task
@@ -74,6 +78,27 @@ def _orphan():
 
 def _child_with_flytekit():
     subprocess.run([sys.executable, "-c", "import flytekit"], check=True)
+
+
+def _asleep():
+    time.sleep(4)
+
+
+def _busy():
+    exec(BURN)
+
+
+def _busy_child():
+    subprocess.run([sys.executable, "-c", BURN], check=True)
+
+
+def _busy_live_child():
+    # It stays until this process ends and closes its input.
+    script = f"{BURN}\nprint(flush=True)\nimport sys; sys.stdin.read()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    child = subprocess.Popen([sys.executable, "-c", script], **pipes)
+    os.dup(child.stdin.fileno())
+    child.stdout.readline()
 
 
 def _error():

@@ -1,13 +1,15 @@
 """Reads cgroups from files that the tests write."""
 
+import os
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from cgroups import LAYOUTS, FakeCgroup
 from support import MEBIBYTE
 
-from flyte_oom import _cgroup, current_attempt
+from flyte_oom import _cgroup, _cpu, _report, current_attempt
 from flyte_oom._container import own_cgroup
 from flyte_oom._peak import PeakMeter
 
@@ -146,3 +148,83 @@ def test_peak_is_the_cgroups_highest_sample(container):
 def test_peak_falls_back_to_the_processes(container, limit, stat):
     container(limit=limit).set_stat(**stat)
     assert 20 * MEBIBYTE < PeakMeter().stop() < 1000 * MEBIBYTE
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    """Start a report, and return a function that ends it some seconds later and gives its lines."""
+
+    def start():
+        handlers, message = [], tmp_path / "termination-log"
+        exits = SimpleNamespace(register=lambda *call: handlers.append(call))
+        monkeypatch.setattr(_report, "atexit", exits)
+        monkeypatch.setattr(_cpu, "monotonic", lambda: 100)
+        started = _report.PeakReport()
+        started.start(str(message))
+        started.wanted = True
+
+        def end(seconds):
+            monkeypatch.setattr(_cpu, "monotonic", lambda: 100 + seconds)
+            for handler, *arguments in reversed(handlers):
+                handler(*arguments)
+            return message.read_text().splitlines()
+
+        return end
+
+    return start
+
+
+PEAK_LINE = f"flyte-oom/peak-bytes={5000 * MEBIBYTE}"
+
+
+@linux
+@pytest.mark.parametrize(
+    ("used", "seconds", "millicores"),
+    [(25, 10, [2500]), (2, 3, [667]), (0, 10, [1]), (0.5, 1, [500]), (0.5, 0.99, [])],
+    ids=["several cores", "rounded", "idle", "one second", "too short"],
+)
+def test_cpu_is_the_cgroups_mean_since_the_start(container, report, used, seconds, millicores):
+    fake = container()
+    fake.set_stat(active_anon=0)
+    fake.set_cpu(40)
+    end = report()
+    fake.set_stat(active_anon=5000)
+    fake.set_cpu(40 + used)
+    assert end(seconds) == [PEAK_LINE, *(f"flyte-oom/cpu-millicores={n}" for n in millicores)]
+
+
+@linux
+@pytest.mark.parametrize(
+    ("layout", "limit", "stat"),
+    [("v2", 2 * LIMIT, "usage_usec 5"), ("v2", LIMIT, "nr_periods 5"), ("v1", LIMIT, None)],
+    ids=["the host's cgroup", "no usage", "v1"],
+)
+def test_cpu_falls_back_to_the_processes(container, report, monkeypatch, layout, limit, stat):
+    fake = container(layout, limit)
+    if stat:
+        (fake.folder / "cpu.stat").write_text(stat)
+    monkeypatch.setattr(_cpu, "descendants_cpu_seconds", lambda: 0)
+    monkeypatch.setattr(os, "times", lambda: os.times_result((1, 1, 1, 1, 0)))
+    end = report()
+    monkeypatch.setattr(os, "times", lambda: os.times_result((2, 3, 5, 9, 0)))
+    assert end(10)[1:] == ["flyte-oom/cpu-millicores=1500"]
+
+
+@linux
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("usage_usec many", "usage_usec 5"),
+        ("usage_usec 5", "usage_usec many"),
+        ("usage_usec 5", ""),
+    ],
+    ids=["at the start", "at the end", "emptied"],
+)
+def test_failure_to_measure_cpu_keeps_the_peak(container, report, first, last):
+    fake = container()
+    fake.set_stat(active_anon=0)
+    (fake.folder / "cpu.stat").write_text(first)
+    end = report()
+    fake.set_stat(active_anon=5000)
+    (fake.folder / "cpu.stat").write_text(last)
+    assert end(10) == [PEAK_LINE]

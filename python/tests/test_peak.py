@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import tarfile
+import time
 
 import flytekit
 import jobs
@@ -29,14 +30,20 @@ def installed(tmp_path_factory):
     return f"{site}{os.pathsep}{SOURCE_PATH}"
 
 
-def peak(task, folder, inputs, prefix=(), **variables):
-    """Return the peak in Mi, and require that exactly one line was added."""
+def report(task, folder, inputs, prefix=(), **variables):
+    """Require that one peak and at most one CPU line were added, and return their match."""
     message = folder / "termination-log"
     message.write_text("from the task")
     pod = run_pod(task, folder, inputs, prefix, FLYTE_OOM_PEAK_FILE=str(message), **variables)
-    match = re.fullmatch(r"from the task\nflyte-oom/peak-bytes=(\d+)\n", message.read_text())
+    lines = r"flyte-oom/peak-bytes=(?P<peak>\d+)\n(flyte-oom/cpu-millicores=(?P<cpu>[1-9]\d*)\n)?"
+    match = re.fullmatch(f"from the task\n{lines}", message.read_text())
     assert match, pod.log
-    return int(match[1]) / MEBIBYTE
+    return match
+
+
+def peak(*args, **variables):
+    """Return the peak in Mi."""
+    return int(report(*args, **variables)["peak"]) / MEBIBYTE
 
 
 def fast_launcher(folder):
@@ -71,6 +78,19 @@ def test_worker_whose_outputs_are_ignored_reports_its_peak(tmp_path):
 def test_plain_task_reports_what_it_holds(tmp_path, installed, idle, kind, mebibytes):
     measured = peak(plain_jobs.work, tmp_path, {"kind": kind}, PYTHONPATH=installed)
     assert measured - idle == pytest.approx(mebibytes, abs=30)
+
+
+@pytest.mark.parametrize("kind", ["busy", "busy_child", "busy_live_child"])
+def test_busy_task_reports_its_cpu(tmp_path, installed, kind):
+    started = time.monotonic()
+    cpu = int(report(plain_jobs.work, tmp_path, {"kind": kind}, PYTHONPATH=installed)["cpu"])
+    # The task uses a fixed CPU time, however long a loaded machine takes to give it.
+    assert 1000 * plain_jobs.BUSY_SECONDS / (time.monotonic() - started) < cpu < 1500
+
+
+def test_sleeping_task_reports_little_cpu(tmp_path, installed):
+    cpu = int(report(plain_jobs.work, tmp_path, {"kind": "asleep"}, PYTHONPATH=installed)["cpu"])
+    assert cpu < 400
 
 
 def test_plain_map_element_reports(tmp_path, installed, idle):

@@ -60,6 +60,12 @@ def test_learn_takes_request():
     assert OnOOM.parse(str(policy)) == policy
 
 
+def test_learn_cpu_comes_between_learn_and_scales_with():
+    policy = OnOOM(scales_with="reads", learn_cpu=True, learn="request")
+    assert str(policy) == "learn=request,learn-cpu=true,scales-with=reads"
+    assert OnOOM.parse(str(policy)) == policy
+
+
 def test_empty_lists_clear_inherited_ones():
     assert str(OnOOM(messages=[], exit_codes=[])) == "messages=,exit-codes="
 
@@ -98,6 +104,7 @@ def test_python_values_take_the_canonical_order():
         ({"messages": "a\nb"}, "one line"),
         ({"exit_codes": [True]}, "1 to 255"),
         ({"exit_codes": 0}, "1 to 255"),
+        ({"learn_cpu": "often"}, "learn-cpu"),
         ({"scales_with": [1]}, "input name"),
         ({"headroom": 0.1}, "0 to 200"),
         ({"limit": "16GB"}, "did you mean 16Gi"),

@@ -31,13 +31,21 @@ class Cgroup:
 
     def held_bytes(self) -> int:
         """Return the memory in use that the kernel cannot take back, or raise an OSError."""
-        path = self.folder / "memory.stat"
+        fields = (*_PAGES, *_KERNEL) if self.version == 2 else [f"total_{f}" for f in _PAGES]
+        stat = self._stat("memory.stat", required=fields[0])
+        return sum(int(stat.get(field, 0)) for field in fields)
+
+    def cpu_seconds(self) -> float:
+        """Return the CPU time used so far, or raise an OSError."""
+        return int(self._stat("cpu.stat", required="usage_usec")["usage_usec"]) / 1e6
+
+    def _stat(self, name: str, required: str) -> dict[str, str]:
+        path = self.folder / name
         words = path.read_bytes().decode().split()
         stat = dict(zip(words[::2], words[1::2], strict=False))
-        fields = (*_PAGES, *_KERNEL) if self.version == 2 else [f"total_{f}" for f in _PAGES]
-        if fields[0] not in stat:
-            raise OSError(f"{path} has no {fields[0]}")
-        return sum(int(stat.get(field, 0)) for field in fields)
+        if required not in stat:
+            raise OSError(f"{path} has no {required}")
+        return stat
 
 
 def find_cgroup() -> Cgroup | None:

@@ -33,6 +33,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "delay": _values.delay,
     "max_delay": _values.delay,
     "learn": _values.learn,
+    "learn_cpu": _values.boolean,
     "scales_with": _values.input_names,
     "headroom": _values.headroom,
     "resize": _values.boolean,
@@ -67,6 +68,7 @@ class OnOOM:
         max_delay: The longest such wait.
         learn: Start from what earlier runs needed. "fit" may start below the declared size;
             "request" may lower the request, but never the limit.
+        learn_cpu: With learn="request", the CPU request follows the task's typical mean use too.
         scales_with: The input, or several, whose size the task's memory follows. Needs learn.
         headroom: The percentage, from 0 to 200, that learn adds to what it expects a run to need.
         resize: Raise a running container's memory when it nears its limit, with no restart.
@@ -84,6 +86,7 @@ class OnOOM:
     delay: timedelta | str | None = None
     max_delay: timedelta | str | None = None
     learn: Literal["off", "raise", "fit", "request"] | None = None
+    learn_cpu: bool | None = None
     scales_with: Sequence[str] | str | None = None
     headroom: int | str | None = None
     resize: bool | None = None

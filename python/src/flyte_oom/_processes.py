@@ -1,4 +1,4 @@
-"""Reads the memory of processes from /proc, for a task that has no cgroup of its own."""
+"""Reads the memory and CPU time of processes from /proc, for a task with no cgroup of its own."""
 
 import os
 import re
@@ -9,6 +9,8 @@ from typing import NamedTuple
 _SIZE = re.compile(rb"^(\w+):\s+(\d+) kB$", re.MULTILINE)
 # In /proc/PID/stat, counted from after the command, which may itself hold spaces and brackets.
 _PARENT_FIELD, _STACK_FIELD = 1, 25
+# User and system time in clock ticks: the process's own, then that of children it has waited for.
+_CPU_FIELDS = (11, 12, 13, 14)
 
 
 class Usage(NamedTuple):
@@ -37,6 +39,13 @@ def first_process() -> int:
     return os.getpid()
 
 
+def descendants_cpu_seconds() -> float:
+    """Return the CPU time of this process's live descendants, and of those they waited for."""
+    descendants = ProcessTree(os.getpid()).members() - {os.getpid()}
+    ticks = sum(_stat(pid, field) for pid in descendants for field in _CPU_FIELDS)
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 class ProcessTree:
     """A process and its descendants. One that was seen stays a member if its parent ends."""
 
@@ -45,11 +54,14 @@ class ProcessTree:
         self._known: set[int] = set()
         self._find_members()
 
+    def members(self) -> set[int]:
+        return set(self._members)
+
     def held_bytes(self) -> int:
         """Return the memory that the members hold, counting each shared page once."""
         # A child shares its parent's whole address space until it has started its program, and
         # would count it again. So a new process counts from the next sample on.
-        earlier = set(self._members)
+        earlier = self.members()
         self._find_members()
         members = earlier & self._members
         usages = {pid: _usage_if_running(pid) for pid in members}

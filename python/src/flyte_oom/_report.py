@@ -1,19 +1,24 @@
-"""Reports the task's peak memory to the plugin, through the container's termination message."""
+"""Reports the task's peak memory and mean CPU use, in the container's termination message."""
 
 import atexit
 import functools
 import logging
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from flyte_oom._cpu import CpuMeter
 from flyte_oom._peak import PeakMeter
 
 FILE_VARIABLE = "FLYTE_OOM_PEAK_FILE"
+
+_MEANINGS = {"peak-bytes": "peak memory", "cpu-millicores": "CPU use"}
 
 _log = logging.getLogger("flytekit.oom")
 
 
 class PeakReport:
-    """One line that is written at exit, so that uploading the outputs is measured too.
+    """Lines that are written at exit, so that uploading the outputs is measured too.
 
     Attributes:
         wanted: Set this once the process is known to end well. After a crash, Kubernetes shows
@@ -25,21 +30,19 @@ class PeakReport:
         self._pid = os.getpid()
 
     def start(self, path: str) -> None:
-        try:
-            meter = PeakMeter()
-        except Exception as error:
-            _warn(error)
-        else:
-            atexit.register(self._write, meter, path)
+        # Exit handlers run last to first, so the peak is written before CPU time is read.
+        with _only_warning("cpu-millicores"):
+            atexit.register(self._write, path, "cpu-millicores", CpuMeter().millicores)
+        with _only_warning("peak-bytes"):
+            atexit.register(self._write, path, "peak-bytes", PeakMeter().stop)
 
-    def _write(self, meter: PeakMeter, path: str) -> None:
+    def _write(self, path: str, key: str, measure: Callable[[], int | None]) -> None:
         # A forked child inherits exit handlers.
         if not self.wanted or os.getpid() != self._pid:
             return
-        try:
-            _append_line(path, f"flyte-oom/peak-bytes={meter.stop()}")
-        except Exception as error:
-            _warn(error)
+        with _only_warning(key):
+            if (number := measure()) is not None:
+                _append_line(path, f"flyte-oom/{key}={number}")
 
 
 @functools.cache
@@ -51,8 +54,12 @@ def peak_report() -> PeakReport:
     return report
 
 
-def _warn(error: Exception) -> None:
-    _log.warning("flyte-oom could not report this task's peak memory: %s", error)
+@contextmanager
+def _only_warning(key: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _log.warning("flyte-oom could not report this task's %s: %s", _MEANINGS[key], error)
 
 
 def _append_line(path: str, line: str) -> None:
