@@ -64,7 +64,8 @@ test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 	go test -count=1 -timeout 30m -parallel 4 -v ./e2e
 
 # The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
-test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk image-core
+test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk \
+		.tools/metrics-server/installed image-core
 	go test -count=1 -timeout 60m -tags node -run '^TestOnARealNode' -v ./e2e
 
 # Starts workflows under the last release's propeller, and finishes them under this one.

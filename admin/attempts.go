@@ -109,8 +109,10 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt),
 			Origin: report.Origin, Seconds: attempt.Seconds, InstanceClass: attempt.InstanceClass, Reason: report.Reason,
-			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom, Pod: attempt.Pod,
-			From: attempt.From, To: attempt.To, Ceiling: report.Ceiling, ceiling: executions.CeilingIn(report),
+			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom,
+			CPURequest: cmp.Or(report.CPURequest, idl.FormatCPU(declaration.CPU)), CPUUsed: report.CPUUsed,
+			DeclaredCPU: report.DeclaredCPU, Pod: attempt.Pod, From: attempt.From, To: attempt.To, Ceiling: report.Ceiling,
+			ceiling:     executions.CeilingIn(report),
 			switchedOff: attempt.OutOfMemory && report.Mode != "" && report.Ceiling == "" && report.Action == "",
 			observed:    report.Mode == string(settings.Observe),
 		})

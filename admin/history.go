@@ -63,6 +63,10 @@ type Attempt struct {
 	// ResizedFrom is the limit at launch, if Memory was raised in place.
 	ResizedFrom string `json:"resizedFrom,omitempty"`
 
+	// CPURequest and CPUUsed are means over the run time. DeclaredCPU is set if the request may have been lowered.
+	CPURequest  string `json:"cpuRequest,omitempty"`
+	CPUUsed     string `json:"cpuUsed,omitempty"`
+	DeclaredCPU string `json:"declaredCpu,omitempty"`
 	// Ceiling is empty if the attempt had no policy, or its policy was switched off.
 	Ceiling string `json:"ceiling,omitempty"`
 

@@ -2,10 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,7 +22,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -155,24 +150,4 @@ func TestWithNoPolicyRayAndDaskJobsEqualStock(t *testing.T) {
 		}
 	}
 	assert.Equal(t, jobs("disabled"), jobs("enforce"))
-}
-
-// countLists puts a proxy before the API server. It returns the config that sends propeller through it.
-func countLists(t *testing.T, lists *atomic.Int32) string {
-	target, err := url.Parse(local.Config.Host)
-	require.NoError(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(local.Config)
-	require.NoError(t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/pods") && !r.URL.Query().Has("watch") {
-			lists.Add(1)
-		}
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	config := `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`
-	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, config, server.URL), 0o600))
-	return fmt.Sprintf("propeller: {kube-config: %q}", path)
 }

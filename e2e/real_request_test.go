@@ -36,15 +36,7 @@ func TestOnARealNodeRequestsAreLearnt(t *testing.T) {
 		script := `hog 20 30; ` + reportsPeak(25)
 		wide := flow.Map(task("wide", "learn=request", "700Mi", script), 6)
 		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(wide), Script: kubelet.Pending})
-		runsAtOnce := func() (count int) {
-			for _, pod := range e.podsNow() {
-				if pod.Status.Phase == v1.PodRunning {
-					count++
-				}
-			}
-			return count
-		}
-		s.await(t, "four elements to run at once", func() bool { return runsAtOnce() >= 4 })
+		s.await(t, "four elements to run at once", func() bool { return e.runsAtOnce() >= 4 })
 		assert.Equal(t, slices.Repeat([]string{"699Mi/700Mi"}, 6), e.succeeds().requests())
 		for _, pod := range e.podsNow() {
 			assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
@@ -74,5 +66,44 @@ func TestOnARealNodeRequestsAreLearnt(t *testing.T) {
 		sizes := s.run(t, fitted).succeeds().sizes()
 		require.Len(t, sizes, 1)
 		assert.Less(t, idl.MemoryBytes(sizes[0]), 300*idl.Mi)
+	})
+}
+
+func (e execution) runsAtOnce() (count int) {
+	for _, pod := range e.podsNow() {
+		if pod.Status.Phase == v1.PodRunning {
+			count++
+		}
+	}
+	return count
+}
+
+// No Prometheus is set, and no task reports its own peak.
+func TestOnARealNodeTheMetricsAPITeaches(t *testing.T) {
+	s := newRealSite(t, "plugins: {oom: {default: 'retries=3,learn=request,learn-cpu=true'}}")
+	stop, err := s.guest.StartMetricsServer(patient(t))
+	require.NoError(t, err)
+	t.Cleanup(stop)
+	task := func(name, cpu string) flow.Task {
+		return flow.Task{Name: name, Memory: "700Mi", Command: []string{"hog", "20", "75"},
+			Edit: func(template *core.TaskTemplate) { template.GetContainer().GetResources().GetRequests()[1].Value = cpu }}
+	}
+
+	t.Run("a second run requests less memory and less CPU", func(t *testing.T) {
+		first := s.run(t, task("single", "800m")).succeeds()
+		second := s.run(t, task("single", "800m"))
+		before, after := first.pod(0).Spec.Containers[0].Resources, second.pod(0).Spec.Containers[0].Resources
+		t.Logf("requests: %s and %s, then %s and %s", before.Requests.Memory(), before.Requests.Cpu(),
+			after.Requests.Memory(), after.Requests.Cpu())
+		assert.Less(t, after.Requests.Memory().Value(), 350*idl.Mi)
+		assert.Less(t, after.Requests.Cpu().MilliValue(), int64(400))
+		assert.Equal(t, before.Limits, after.Limits)
+		second.succeeds()
+	})
+	t.Run("a map runs wider after its first success", func(t *testing.T) {
+		// As declared, the node's memory and its CPU each hold two.
+		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task("wide", "450m"), 6)), Script: kubelet.Pending})
+		s.await(t, "four elements to run at once", func() bool { return e.runsAtOnce() >= 4 })
+		assert.Len(t, e.succeeds().pods(), 6)
 	})
 }

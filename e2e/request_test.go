@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"flag"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -148,4 +149,42 @@ func TestSiblingsAreLoweredInPlace(t *testing.T) {
 		assert.LessOrEqual(t, pod.Generation, int64(1+3), pod.Name)
 		assert.Equal(t, "4Gi", limit(pod.Spec.Containers[0]))
 	}
+}
+
+func TestCPUIsLearntFromPrometheusWithinALimitRange(t *testing.T) {
+	t.Parallel()
+	s := idleSite(t)
+	s.restart(t, usePrometheus(s.prometheus(t).URL))
+	_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(), &v1.LimitRange{
+		ObjectMeta: metav1.ObjectMeta{Name: "cpu"},
+		Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{
+			{Type: v1.LimitTypeContainer, Min: v1.ResourceList{v1.ResourceCPU: resource.MustParse("2500m")}},
+		}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	task := flow.Task{Memory: "1Gi", Policy: "retries=3,learn=request,learn-cpu=true"}
+	task.Edit = func(template *core.TaskTemplate) { template.GetContainer().GetResources().GetRequests()[1].Value = "4" }
+	cpuOf := func(pod *v1.Pod) string {
+		return fmt.Sprint(pod.Spec.Containers[0].Resources.Requests.Cpu(), "/", pod.Spec.Containers[0].Resources.Limits.Cpu())
+	}
+
+	waiting := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Pending})
+	first := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: kubelet.Running})
+	pod := first.pod(0)
+	assert.Equal(t, "4/4", cpuOf(pod))
+	s.Node.Metrics.Set(pod, pod.Spec.Containers[0].Name, 100*idl.Mi, 0)
+	s.Node.Metrics.SetCPU(pod, pod.Spec.Containers[0].Name, 0.1)
+	time.Sleep(3 * time.Second)
+	first.report(pod, kubelet.Succeeded)
+	first.succeeds()
+	s.await(t, "the waiting pod to be lowered", func() bool { return cpuOf(&waiting.podsNow()[0]) == "2500m/4" })
+
+	second := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: inTurn(kubelet.OOMKilled, kubelet.Succeeded)})
+	assert.Equal(t, []string{"2500m/4", "4/4"}, []string{cpuOf(second.succeeds().pod(0)), cpuOf(second.pod(1))})
+	assert.Equal(t, "true", second.pod(0).Annotations["karpenter.sh/do-not-disrupt"])
+	s.await(t, "the history", func() bool {
+		tasks := s.history(t, "--policy", task.Policy)
+		return len(tasks) > 0 && tasks[0].NextCPU != "" && tasks[0].NextCPU != "4"
+	})
+	assert.NotEmpty(t, s.history(t)[0].Assumes)
 }

@@ -32,17 +32,18 @@ func usePrometheus(url string) string {
 	return fmt.Sprintf("plugins: {oom: {prometheus: {address: %q, interval: 1s, shortest-run: 1s}}}", url)
 }
 
-// history runs flyte-oom history on the site's store.
 // learntTask is an entry in the JSON of flyte-oom history.
 type learntTask struct {
-	Task, Declared, NextStart, Grounds string
-	Runs                               int
-	Observations                       []struct {
+	Task, Declared, NextStart, NextCPU, Grounds string
+	Assumes                                     []string
+	Runs                                        int
+	Observations                                []struct {
 		Outcome, Size, Peak string
 		Sampled             bool
 	}
 }
 
+// history runs flyte-oom history on the site's store.
 func (s site) history(t testing.TB, args ...string) (tasks []learntTask) {
 	cmd := exec.Command(s.Binary("flyte-oom"),
 		append([]string{"history", "-p", "examples", "-d", "development", "-o", "json", "--propeller-config", "-"},
@@ -85,7 +86,7 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	assert.Equal(t, []string{"2Gi", "2Gi", "2Gi", "2Gi"}, e.sizes())
 	learntSoFar := s.awaitPeaks(t, 4)
 	assert.True(t, learntSoFar.Observations[0].Sampled)
-	assert.Regexp(t, `(?s)(at least 1\d\dMi.*){4}from its peak; it ran with 2Gi`,
+	assert.Regexp(t, `(?s)\[4 elements\].* 1\d\dMi.*from its peak; it ran with 2Gi`,
 		s.cli(t, "attempts", e.name, "--prometheus", prometheus.URL, "--shortest-run", "1s"))
 
 	e = s.launch(t, cluster.Run{Workflow: task.Workflow()}).succeeds()

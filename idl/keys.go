@@ -57,6 +57,7 @@ var policyKeys = []policyKey{
 	delayKey("delay", func(p *Policy) **durationpb.Duration { return &p.Delay }),
 	delayKey("max-delay", func(p *Policy) **durationpb.Duration { return &p.MaxDelay }),
 	plainKey("learn", parseLearn, formatLearn),
+	boolKey("learn-cpu", func(p *Policy) **bool { return &p.LearnCpu }),
 	listKey("scales-with", parseInputNames, func(p *Policy) ([]string, bool) {
 		return p.GetScalesWith().GetValues(), p.GetScalesWith() != nil
 	}),

@@ -45,6 +45,11 @@ type Report struct {
 	Seconds float64 `json:"seconds"`
 	// Peak is the most memory that the task says it used.
 	Peak string `json:"peak"`
+	// CPURequest and CPUUsed are means over the run time, set once a pod has ended. DeclaredCPU is set if the request
+	// may have been lowered.
+	CPURequest  string `json:"cpuRequest"`
+	CPUUsed     string `json:"cpuUsed"`
+	DeclaredCPU string `json:"declaredCpu"`
 	// WouldStart is set in observe mode, if enforcing would have started the attempt at another size.
 	WouldStart string `json:"wouldStart"`
 	// WouldRequest is the request that goes with WouldStart.
@@ -103,6 +108,9 @@ func (r *Report) Value() *structpb.Value {
 	out.text("reason", r.Reason)
 	out.number("seconds", r.Seconds)
 	out.text("peak", r.Peak)
+	out.text("cpuRequest", r.CPURequest)
+	out.text("cpuUsed", r.CPUUsed)
+	out.text("declaredCpu", r.DeclaredCPU)
 	out.text("wouldStart", r.WouldStart)
 	out.text("wouldRequest", r.WouldRequest)
 	setList(out, "containers", r.Containers, ContainerReport.value)

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,6 +77,10 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
 		}
 	}
 	sized.Apply(plan.Change, plan.Stamp, asksForLog(c.policy))
+	if plan.MayLower() {
+		workload.SetCPURequest(sized.Primary(), plan.CPU)
+		protectFromKarpenter(object)
+	}
 	c.restated = c.plugin.kind.Restate(object, sized, declared)
 	dryRunPods := func(ctx context.Context, kube client.Client) *placement.Rejection {
 		return c.plugin.kind.DryRunPods(ctx, kind.DryRun{Client: kube, Namespace: object.GetNamespace()}, sized, declared)
@@ -100,6 +106,15 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 	}
 	object, draft := c.draft(built)
 	return object, draft, nil
+}
+
+// protectFromKarpenter keeps it from draining a node that lowered requests make look idle. A value from the pod's
+// template or from Flyte's default annotations stays.
+func protectFromKarpenter(pod client.Object) {
+	const key = "karpenter.sh/do-not-disrupt"
+	pod.SetAnnotations(utils.UnionMaps(map[string]string{
+		key: cmp.Or(k8sconfig.GetK8sPluginConfig().DefaultAnnotations[key], "true"),
+	}, pod.GetAnnotations()))
 }
 
 // asksForLog reports whether a policy names evidence that only a log shows. The end of a log can hold secrets, and

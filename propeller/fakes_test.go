@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -85,6 +86,7 @@ func (k *fakeKube) Create(_ context.Context, object client.Object, options ...cl
 		}
 	}
 	// A real client sends the pod and decodes the answer.
+	object.SetCreationTimestamp(metav1.NewTime(time.Now().Add(time.Second)))
 	object.SetUID(types.UID(strconv.Itoa(k.calls)))
 	wire, err := json.Marshal(object)
 	k.pods[object.GetName()] = &v1.Pod{}

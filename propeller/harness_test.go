@@ -23,6 +23,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -53,6 +54,8 @@ type rig struct {
 	dataStore *storage.DataStore
 	tasks     int
 	scope     string
+	// before has the counters of earlier rigs, since their names are fixed.
+	before []*dto.MetricFamily
 }
 
 var rigs int
@@ -73,6 +76,8 @@ func newRig(t testing.TB, load func(core.SetupContext) (core.Plugin, error)) *ri
 	rigs++
 	r.scope = fmt.Sprint("rig", rigs)
 	var err error
+	r.before, err = prometheus.DefaultGatherer.Gather()
+	require.NoError(t, err)
 	r.plugin, err = load(fakeSetup{kube: r.kube, scope: promutils.NewScope(r.scope)})
 	require.NoError(t, err)
 	return r
@@ -197,13 +202,17 @@ func reportIn(phase core.PhaseInfo) idl.Report {
 }
 
 // counted adds up the series of a counter that have a label with the given value.
-func (r *rig) counted(name, value string) (total int) {
+func (r *rig) counted(name, value string) int {
 	families, err := prometheus.DefaultGatherer.Gather()
 	require.NoError(r, err)
+	return sumOf(families, name, value) - sumOf(r.before, name, value)
+}
+
+func sumOf(families []*dto.MetricFamily, name, value string) (total int) {
 	for _, family := range families {
 		for _, series := range family.GetMetric() {
 			for _, label := range series.GetLabel() {
-				if family.GetName() == r.scope+":"+name && label.GetValue() == value {
+				if family.GetName() == "flyte_oom_"+name && label.GetValue() == value {
 					total += int(series.GetCounter().GetValue())
 				}
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
@@ -22,7 +23,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -42,17 +42,17 @@ type oomPlugin struct {
 	floors    *floors.Floors
 	patcher   *patcher.Patcher
 	requests  report.Requests
-	// sampler and resizer are nil with no Prometheus.
-	sampler *sampler.Sampler
-	resizer *resizer.Resizer
-	// whyNoResizer is for a task that asks for one.
-	whyNoResizer string
-	waits        kind.Waits
-	lateStarts   node.LateStarts
-	wouldStarts  *lru.Cache[types.NamespacedName, memory.Size]
-	losses       report.Losses
-	metrics      *report.Metrics
-	alarms       workqueue.TypedDelayingInterface[types.NamespacedName]
+	// sampler is nil with no Prometheus, and follower for jobs.
+	sampler  *sampler.Sampler
+	follower *follower.Follower
+	// whyNoResize is empty if a pod can grow in place.
+	whyNoResize string
+	waits       kind.Waits
+	lateStarts  node.LateStarts
+	wouldStarts *lru.Cache[types.NamespacedName, memory.Size]
+	losses      report.Losses
+	metrics     *report.Metrics
+	alarms      workqueue.TypedDelayingInterface[types.NamespacedName]
 
 	warnUnsupported sync.Once
 }
@@ -86,7 +86,7 @@ func (p *oomPlugin) Handle(ctx context.Context,
 // Finalize is the only call between two attempts. It also ends the pod of a failed map element whose sidecar lives on.
 // Flyte does that for an ordinary node, but forgets an element's request for clean-up.
 func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
-	p.resizer.Forget(node.PodName(task))
+	p.follower.Forget(node.PodName(task))
 	object, err := p.stock.FinalizeAndSee(ctx, task)
 	if current, _ := node.Of(task); err != nil || !current.IsElement {
 		return err

@@ -12,10 +12,10 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
-	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/learning"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
@@ -27,8 +27,11 @@ type recaller struct{ *round }
 func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past {
 	recovered, note := r.recovered()
 	past := engine.Past{Recovered: recovered, Notes: []string{note}}
-	if r.policy.GetResize() && r.plugin.resizer == nil {
-		past.Notes = append(past.Notes, r.plugin.whyNoResizer)
+	if r.policy.GetResize() && r.plugin.whyNoResize != "" {
+		past.Notes = append(past.Notes, r.plugin.whyNoResize)
+	}
+	if r.policy.GetLearnCpu() && !engine.LearnsRequest(r.policy) {
+		past.Notes = append(past.Notes, "learn-cpu has no effect without learn=request")
 	}
 	switch limit := declared[memory.Primary].Limit; {
 	case !learn.Enabled(r.policy):
@@ -49,25 +52,32 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 		}
 		past.Notes = append(past.Notes, unknown)
 		if engine.LearnsRequest(r.policy) {
-			past.Floor = r.floor(ctx)
+			r.addRequests(ctx, &past, limit)
 		}
 	}
 	return past
 }
 
-func (r recaller) floor(ctx context.Context) placement.Floor {
-	pod := r.drafted.PrimaryPod()
-	if r.drafted.Gone() {
-		pod = r.workload.PrimaryPod()
+// addRequests adds what learn=request needs.
+func (r recaller) addRequests(ctx context.Context, past *engine.Past, declared int64) {
+	work := r.drafted
+	if work.Gone() {
+		work = r.workload
 	}
 	metadata := r.node.Task.TaskExecutionMetadata()
-	return r.plugin.floors.Of(ctx, metadata.GetNamespace(), metadata.GetLabels(), pod)
+	past.Floor = r.plugin.floors.Of(ctx, floors.Question{
+		Namespace: metadata.GetNamespace(), AboutCPU: engine.LearnsCPU(r.policy),
+	}, metadata.GetLabels(), work.PrimaryPod())
+	past.DeclaredCPU, past.LeastCPU = workload.CPURequest(work.Primary()), past.Floor.CPURequestFor(work.Primary())
+	past.History.Running = r.plugin.follower.Running(r.key(declared))
+	past.WhyNoSamples = r.plugin.follower.Failure()
 }
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
 func (r recaller) teach(ctx context.Context, summary report.Summary) {
 	declared := summary.Launched.Declared.Limit
-	unmeasured := summary.Success != nil && summary.Success.Peak == 0 && r.plugin.sampler != nil
+	unmeasured := summary.Success != nil && r.plugin.sampler != nil &&
+		(summary.Success.Peak == 0 || (summary.Success.MeanCPU == 0 && engine.LearnsCPU(r.policy)))
 	if (summary.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
 		return
 	}
@@ -90,9 +100,11 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 		Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: r.workload.Primary().Name},
 		Started:   cmp.Or(started, r.now),
 		Ended:     ended,
-		Found: func(peak int64) {
-			success.Peak = peak
-			success.Sampled = true
+		Found: func(peak usage.Peak) {
+			if success.Peak == 0 {
+				success.Peak, success.Sampled = peak.Bytes, true
+			}
+			success.MeanCPU = cmp.Or(success.MeanCPU, peak.MeanCPU())
 			if lesson := success.Lesson(); lesson != nil {
 				known.Remember(run, *lesson)
 			}
@@ -102,10 +114,13 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 
 // history is that of the task at a declared size.
 func (r recaller) history(declared int64) learning.Task {
-	key := history.Key{
+	return r.plugin.histories.Of(r.node.Task.DataStore(), r.key(declared))
+}
+
+func (r recaller) key(declared int64) history.Key {
+	return history.Key{
 		Project: r.scope.Project, Domain: r.scope.Domain, Task: r.template.GetId().GetName(), Declared: declared,
 	}
-	return r.plugin.histories.Of(r.node.Task.DataStore(), key)
 }
 
 // input is unknown unless the policy has scales-with. The note says why it is unknown all the same.

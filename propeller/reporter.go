@@ -34,8 +34,8 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result,
 	}
 	summary.WouldStart = r.wouldStart(result)
-	if result.Launched.Lowerable {
-		summary.MeanRequest = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
+	if result.Launched.MayLower() {
+		summary.MeanRequests = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
 	}
 	meanwhile := inPlace(r).news(summary) + r.plugin.losses.News(summary)
 	summary.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")

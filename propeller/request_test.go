@@ -18,9 +18,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/plugin"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 // peaked has a run of a task with learn=request succeed.
@@ -154,19 +152,17 @@ func (p initContainerPlugin) BuildResource(ctx context.Context, task core.TaskEx
 func TestASampleIsAFloorForTheRequest(t *testing.T) {
 	r := newResizingRig(t, 1)
 	busy, idle := r.runningRequest(), r.runningRequest()
-	r.running = []*fakeTask{busy}
+	unsampled := r.runningRequest()
+	r.running = []*fakeTask{busy, busy, idle}
 	r.round(busy)
 	r.round(idle)
-	r.clock.Step(usage.NewConfig().Interval)
-	require.Eventually(t, func() bool {
-		samples, _ := r.plugin.(*oomPlugin).resizer.Follow(r.plugin.(*oomPlugin).resizer.Recall(node.PodName(busy)).Subject)
-		return samples.Highest > 0
-	}, time.Minute, time.Millisecond)
+	r.plugin.(*oomPlugin).follower.Sample(t.Context())
 	for range 5 {
 		r.peaked()
 	}
 	r.patchedRound(busy)
-	assert.Zero(t, r.kube.resizes.calls, "it holds 95Mi")
+	r.patchedRound(unsampled)
+	assert.Zero(t, r.kube.resizes.calls, "one holds 95Mi, and the other may")
 	r.patchedRound(idle)
 	assert.Equal(t, 1, r.kube.resizes.calls)
 }

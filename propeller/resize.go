@@ -9,39 +9,41 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
 )
 
 // inPlace resizes a running pod.
 type inPlace struct{ *round }
 
 func (p inPlace) Sample(pod resize.Target) (resize.Samples, bool) {
-	if p.plugin.resizer == nil {
+	if p.plugin.follower == nil {
 		return resize.Samples{}, false
 	}
-	var triggers map[string]int64
-	if p.policy.GetResize() {
-		triggers = pod.Triggers()
-	}
-	return p.plugin.resizer.Follow(resizer.Subject{
+	subject := follower.Subject{
 		Name:     node.PodName(p.node.Task),
 		Workflow: p.node.Task.TaskExecutionMetadata().GetOwnerID(),
-		Triggers: triggers,
 		Primary:  pod.Primary().Name,
-		Launched: pod.Launched(),
-		Started:  placement.ReadWait(pod.PrimaryPod()).Started,
-	})
+		Created:  pod.PrimaryPod().CreationTimestamp.Time,
+	}
+	launched := pod.Launched()
+	subject.Task = recaller(p).key(launched.Declared.Limit)
+	mayGrow := p.policy.GetResize() && p.plugin.whyNoResize == ""
+	if mayGrow {
+		subject.Triggers, subject.Launched = pod.Triggers(), launched
+		subject.Started = placement.ReadWait(pod.PrimaryPod()).Started
+	}
+	samples, goesOn := p.plugin.follower.Follow(subject)
+	return samples, mayGrow && goesOn
 }
 
 func (p inPlace) Resize(step resize.Step) resize.Step {
 	// An answer wakes the workflow. If that round asked again, a rejection would repeat without pause.
-	if earlier, answered := p.plugin.resizer.TakeAnswer(node.PodName(p.node.Task)); answered {
+	if earlier, answered := p.plugin.follower.TakeAnswer(node.PodName(p.node.Task)); answered {
 		return earlier
 	}
 	if len(step.Sizes) == 0 {
@@ -72,7 +74,7 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 			logger.Warnf(context.Background(), "flyte-oom: cannot resize %s: %v", name, err)
 			step = resize.Step{Obstacle: rejection(err), GivesUp: isPermanent(err)}
 		}
-		plugin.resizer.Answer(name, step)
+		plugin.follower.Answer(name, step)
 		if err == nil || patcher.IsAnswer(err) {
 			plugin.alarms.Add(workflow)
 		}
@@ -82,13 +84,13 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 // afterLowering counts a lower request. After a failed call, a later round asks again.
 func (p inPlace) afterLowering() func(error) {
 	plugin, pod := p.plugin, p.workload.PrimaryPod()
-	request := memory.SizeOf(p.workload.Primary().Resources).Request
+	before := report.RequestsOf(p.workload.Primary())
 	lowered := plugin.metrics.Resizes(report.Summary{Mode: p.settings.Mode, Scope: p.scope, Node: p.node},
 		report.ResizeLowered)
 	return func(err error) {
 		if err == nil {
 			lowered.Inc()
-			plugin.requests.Lowered(pod.UID, request, plugin.clock.Now())
+			plugin.requests.Lowered(pod.UID, before, plugin.clock.Now())
 		} else if !apierrors.IsConflict(err) {
 			logger.Warnf(context.Background(), "flyte-oom: %s keeps its request: %v", pod.Name, err)
 		}
@@ -103,13 +105,13 @@ func (p inPlace) news(summary report.Summary) string {
 	}
 	name := node.PodName(p.node.Task)
 	if step.Obstacle != "" {
-		p.plugin.resizer.Obstruct(name, step.Obstacle, step.GivesUp)
+		p.plugin.follower.Obstruct(name, step.Obstacle, step.GivesUp)
 	}
 	switch {
-	case p.plugin.resizer.Tell(name, step.Reason):
+	case p.plugin.follower.Tell(name, step.Reason):
 		p.plugin.metrics.Resizes(summary, report.ResizeAsked).Inc()
 		return step.Reason
-	case p.plugin.resizer.Tell(name, step.Obstacle):
+	case p.plugin.follower.Tell(name, step.Obstacle):
 		p.plugin.metrics.Resizes(summary, report.ResizeHindered).Inc()
 		return step.Obstacle + ". The pod runs on"
 	default:

@@ -23,7 +23,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/flyte-oom/flyte-oom/internal/usage"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 )
 
 // resizingRig has running tasks of 100Mi. The first holds 95Mi, the second did so minutes ago, and the rest hold 50Mi.
@@ -59,8 +59,11 @@ func newResizingRig(t testing.TB, pods int) *resizingRig {
 	config.Address = prometheus.URL
 	prometheusClient, err := usage.NewClient(config)
 	require.NoError(t, err)
-	r.plugin.(*oomPlugin).resizer = resizer.Start(t.Context(), prometheusClient, config.Interval, r.clock,
-		func(workflow types.NamespacedName) { r.woken <- workflow }, func(error) {})
+	r.plugin.(*oomPlugin).whyNoResize = ""
+	r.plugin.(*oomPlugin).follower = follower.Start(t.Context(), follower.Config{
+		Source: prometheusClient, Interval: config.Interval, Failed: func(error, bool) {},
+		Wake: func(workflow types.NamespacedName) { r.woken <- workflow },
+	}, r.clock)
 
 	for range pods {
 		task := r.task("resize=true", false)
@@ -115,7 +118,7 @@ func TestAResizeThatCanNeverWorkIsAskedForOnce(t *testing.T) {
 		r := newResizingRig(t, 1)
 		r.kube.resizes.err = err
 		assert.Contains(t, r.interval()[0].Reason, want)
-		_, asksAgain := r.plugin.(*oomPlugin).resizer.Follow(resizer.Subject{
+		_, asksAgain := r.plugin.(*oomPlugin).follower.Follow(follower.Subject{
 			Name: types.NamespacedName{Namespace: "namespace", Name: r.running[0].name},
 		})
 		assert.False(t, asksAgain, want)

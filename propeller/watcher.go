@@ -12,6 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
@@ -36,12 +37,12 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 	}
 	if phase.Phase().IsTerminal() && w.policy.GetResize() {
 		// Flyte passes on no event of a map element that keeps running, so the last event carries the obstacle.
-		w.remarks = append(w.remarks, w.plugin.resizer.Recall(node.PodName(w.node.Task)).Obstacle)
+		w.remarks = append(w.remarks, w.plugin.follower.Recall(node.PodName(w.node.Task)).Obstacle)
 	}
 	switch {
 	case !idl.Enabled(w.policy):
 	case phase.Phase().IsSuccess():
-		return afterExit(ctx, w.round, seen)
+		return afterExit(ctx, w.round, w.withUse(seen))
 	case phase.Phase().IsFailure():
 		seen.State = engine.Failed
 		seen.Stock = engine.Verdict{Err: phase.Err(), Retry: phase.Phase() == core.PhaseRetryableFailure}
@@ -53,6 +54,20 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 		}}
 	}
 	return seen, nil
+}
+
+// withUse adds what the metrics API has shown. Prometheus is asked after the round instead.
+func (w watcher) withUse(seen engine.Status) engine.Status {
+	if !engine.LearnsRequest(w.policy) || w.plugin.follower == nil || w.plugin.sampler != nil {
+		return seen
+	}
+	use := w.plugin.follower.UseOf(node.PodName(w.node.Task))
+	seen.WorkingSet, seen.MeanCPU = use.Highest, use.MeanCPU
+	measuresItself := diagnose.Peak(seen.Workload.PrimaryPod(), seen.Workload.Primary().Name) > 0
+	if failure := w.plugin.follower.Failure(); failure != "" && use.Highest == 0 && !measuresItself {
+		w.remarks = append(w.remarks, "this run has no peak, since "+failure)
+	}
+	return seen
 }
 
 func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.Status {
@@ -80,7 +95,7 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.St
 
 // afterDeletion reconstructs how a deleted pod was launched.
 func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.Status {
-	if notes := w.plugin.resizer.Recall(node.PodName(w.node.Task)); len(notes.Launched.Began) > 0 {
+	if notes := w.plugin.follower.Recall(node.PodName(w.node.Task)); len(notes.Launched.Began) > 0 {
 		seen.Launched = notes.Launched
 		seen.Wait.Started = notes.Started
 	} else if w.learns() {

@@ -23,7 +23,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/internal/takeover"
-	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -32,8 +31,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/records"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/resizer"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/sampler"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
 
@@ -107,18 +104,10 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		p.kind = kind.Pods{}
 		p.floors = floors.New(kube.GetClient(), clock)
 		p.patcher = patcher.Start(ctx, kube.GetClient())
-		p.whyNoResizer = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
-		if cfg.Prometheus != nil {
-			client, err := usage.NewClient(*cfg.Prometheus)
-			if err != nil {
-				return nil, fmt.Errorf("plugins.oom.prometheus: %w", err)
-			}
-			failed := func(err error) {
-				logger.Warnf(ctx, "flyte-oom: %v", err)
-				p.metrics.Fault(report.FaultOfPrometheus(err))
-			}
-			p.sampler = sampler.Start(ctx, client, cfg.Prometheus.Interval, clock, failed)
-			p.resizer = resizer.Start(ctx, client, cfg.Prometheus.Interval, clock, p.alarms.Add, failed)
+		if cfg.Prometheus == nil {
+			p.sampleFromMetricsAPI(ctx, metricsAPI(ctx), clock)
+		} else if err := p.sampleFromPrometheus(ctx, *cfg.Prometheus, clock); err != nil {
+			return nil, err
 		}
 		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock,
 			func() { p.metrics.Fault(report.MetadataStore) })
@@ -132,7 +121,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
 	}
 	p.kind = adapted(jobs, watch)
-	p.whyNoResizer = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
+	p.whyNoResize = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -76,6 +77,7 @@ func addSampledPeaks(ctx context.Context, client *usage.Client, scope executions
 	for pod, attempt := range attempts {
 		if pod.Peak > 0 {
 			attempt.Peak, attempt.PeakSampled = idl.FormatMemory((pod.Peak+idl.Mi-1)/idl.Mi*idl.Mi), true
+			attempt.CPUUsed = cmp.Or(attempt.CPUUsed, idl.FormatCPU(pod.MeanCPU))
 		}
 	}
 	return warnings, err

@@ -29,7 +29,7 @@ func printHistory(out *printer, execution string, history admin.History) {
 }
 
 func printAttempts(out *printer, execution string, history admin.History) {
-	rows := [][]string{{"NODE", "TASK", "ATTEMPT", "MEMORY", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE", "PEAK"}}
+	rows := [][]string{{"NODE", "TASK", "ATTEMPT", "MEMORY", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE", "PEAK", "CPU"}}
 	unreported := false
 	for _, runs := range withElementsSummed(history.Tasks) {
 		for _, attempt := range runs[0].Attempts {
@@ -37,7 +37,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			row := []string{
 				nodeLabel(execution, runs[0]), runs[0].Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(runs[0], attempt),
 				attempt.Origin, outcomeLabel(attempt), durationLabel(attempt), strings.ToLower(attempt.InstanceClass),
-				peakLabel(attempt),
+				peakLabel(attempt), cpuLabel(attempt),
 			}
 			if len(runs) > 1 {
 				row = summedRow(execution, runs)
@@ -45,11 +45,14 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			rows = append(rows, row)
 		}
 	}
-	out.table(withoutConstant(rows, "ATTEMPT", "ORIGIN", "INSTANCE", "PEAK", "DURATION"))
+	out.table(withoutConstant(rows, "ATTEMPT", "ORIGIN", "INSTANCE", "PEAK", "DURATION", "CPU"))
 	printFailures(out, execution, history)
 	printSizes(out, history)
 	out.line("")
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
+	if saved := coreHoursSaved(history); saved > 0 {
+		out.line("CPU saved by learning: %.3f core-hours", saved)
+	}
 	if unreported {
 		out.line("An attempt with no OOM policy and no declared memory has no known size, and is not counted.")
 	}
@@ -113,6 +116,10 @@ func summedRow(execution string, runs []admin.TaskRun) []string {
 			func(a admin.Attempt) float64 { return float64(idl.MemoryBytes(a.Peak)) },
 			func(run admin.TaskRun) string { return peakLabel(run.Attempts[0]) },
 		),
+		upTo(
+			func(a admin.Attempt) float64 { return float64(idl.Millicores(a.CPUUsed)) },
+			func(run admin.TaskRun) string { return cpuLabel(run.Attempts[0]) },
+		),
 	}
 }
 
@@ -167,6 +174,29 @@ func peakLabel(attempt admin.Attempt) string {
 		return atLeast + attempt.Peak
 	}
 	return attempt.Peak
+}
+
+// cpuLabel is empty unless the use is known or the request was lowered.
+func cpuLabel(attempt admin.Attempt) string {
+	lowered := attempt.DeclaredCPU != "" && attempt.DeclaredCPU != attempt.CPURequest
+	if attempt.CPUUsed == "" && !lowered {
+		return ""
+	}
+	label := cmp.Or(attempt.CPUUsed, "?") + " used of " + cmp.Or(attempt.CPURequest, "?")
+	if lowered {
+		label += " (declared " + attempt.DeclaredCPU + ")"
+	}
+	return label
+}
+
+func coreHoursSaved(history admin.History) (saved float64) {
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			lower := max(idl.Millicores(attempt.DeclaredCPU)-idl.Millicores(attempt.CPURequest), 0)
+			saved += float64(lower) / 1000 * attempt.Seconds / 3600
+		}
+	}
+	return saved
 }
 
 func durationLabel(attempt admin.Attempt) string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/learnt"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -103,16 +104,20 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 		out.line("Nothing has been learnt about %s in %s/%s.", cmp.Or(scope.Task, "any task"), scope.Project, scope.Domain)
 		return
 	}
-	rows := [][]string{{"TASK", "DECLARED", "RUNS", "HIGHEST PEAK", "POLICY", "NEXT START", "GROUNDS"}}
+	rows := [][]string{{"TASK", "DECLARED", "RUNS", "HIGHEST PEAK", "TYPICAL CPU", "POLICY", "NEXT START", "GROUNDS"}}
 	for _, task := range tasks {
 		next := task.NextStart
 		if task.NextRequest != "" {
 			next += ", requesting " + task.NextRequest
 		}
-		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.Policy, next,
+		if task.NextCPU != "" {
+			next += " and " + task.NextCPU + " CPU"
+		}
+		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.TypicalCPU,
+			task.Policy, next,
 			cmp.Or(task.Error, task.Grounds)})
 	}
-	out.table(rows)
+	out.table(withoutConstant(rows, "TYPICAL CPU"))
 	var assumed []string
 	for _, task := range tasks {
 		for _, assumption := range task.Assumes {
@@ -128,14 +133,16 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 		}
 		out.line("")
 		out.line("%s, with %s declared:", task.Task, task.Declared)
-		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK", "INPUT"}}
+		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK", "WORKING SET", "CPU", "INPUT"}}
 		for _, seen := range task.Observations {
 			peak := seen.Peak
 			if seen.Sampled {
 				peak = fmt.Sprint("at least ", peak)
 			}
-			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak, seen.Input})
+			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak, seen.WorkingSet,
+				cpuLabel(admin.Attempt{CPUUsed: seen.CPUUsed, CPURequest: seen.CPURequest, DeclaredCPU: seen.DeclaredCPU}),
+				seen.Input})
 		}
-		out.table(rows)
+		out.table(withoutConstant(rows, "WORKING SET", "CPU", "INPUT"))
 	}
 }

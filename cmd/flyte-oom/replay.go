@@ -18,6 +18,7 @@ type replayOutput struct {
 	Timing string `json:"timing"`
 	Learn  string `json:"learn"`
 	Peaks  bool   `json:"peaks"`
+	CPU    bool   `json:"learn_cpu"`
 	replay.Scores
 	Files []replayFile `json:"files"`
 }
@@ -29,7 +30,7 @@ type replayFile struct {
 }
 
 // clusterFlags are those that make replay play a cluster.
-var clusterFlags = []string{"nodes", "node-cpus", "node-memory", "warm"}
+var clusterFlags = []string{"nodes", "node-cpus", "node-memory", "warm", "crowding"}
 
 type replayFlags struct {
 	replay.Options
@@ -41,14 +42,15 @@ type replayFlags struct {
 func replayCommand(out *printer) *cobra.Command {
 	flags := replayFlags{nodeMemory: 96 << 30}
 	cmd := &cobra.Command{
-		Use:   "replay [--learn request|fit] [--nodes N] [--warm] FILE...",
+		Use:   "replay [--learn request|fit] [--learn-cpu] [--nodes N] [--warm] FILE...",
 		Short: "Run the learner over traces of past runs",
 		Long: "Run the learner over CSV traces with the columns task, submit_ms, complete_ms, peak_bytes, runtime_ms,\n" +
-			"requested_bytes and, optionally, input_bytes, cpus and after.\n" +
+			"requested_bytes and, optionally, input_bytes, cpus, cpu_used and after.\n" +
 			"With --learn request, --warm or a flag about nodes, it plays each trace on a simulated cluster.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	cmd.Flags().StringVar(&flags.learn, "learn", "fit", "the policy's learn: request or fit")
+	cmd.Flags().BoolVar(&flags.CPU, "learn-cpu", false, "learn the CPU request too, with --learn request")
 	cmd.Flags().StringVar(&flags.headroom, "headroom", "", "the policy's headroom, a percentage")
 	cmd.Flags().BoolVar(&flags.WithoutPeaks, "without-peaks", false,
 		"show the learner only which sizes were killed and which succeeded")
@@ -58,13 +60,15 @@ func replayCommand(out *printer) *cobra.Command {
 	cmd.Flags().IntVar(&flags.cluster.Nodes, "nodes", 8, "the nodes of the cluster")
 	cmd.Flags().Float64Var(&flags.cluster.CPUs, "node-cpus", 32, "the cores of each node")
 	cmd.Flags().Var(&flags.nodeMemory, "node-memory", "the memory of each node")
+	cmd.Flags().Float64Var(&flags.cluster.Crowding, "crowding", 0,
+		"slow each run down by exp(this × its node's CPU load); real nodes show 0.3 to 0.7")
 	cmd.Flags().BoolVar(&flags.Warm, "warm", false, "play each trace twice, and score the second time")
 
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		if err := flags.resolve(cmd); err != nil {
 			return err
 		}
-		output := replayOutput{Timing: flags.timing, Learn: flags.learn, Peaks: !flags.WithoutPeaks}
+		output := replayOutput{Timing: flags.timing, Learn: flags.learn, Peaks: !flags.WithoutPeaks, CPU: flags.CPU}
 		var all []replay.Scores
 		for _, file := range files {
 			played, err := parseFile(cmd, file, input.MostForData, flags.play)
@@ -97,6 +101,10 @@ func (f *replayFlags) resolve(cmd *cobra.Command) error {
 		return fmt.Errorf("--timing is %q, and must be sequential or recorded", f.timing)
 	case !f.Request && f.learn != "fit":
 		return fmt.Errorf("--learn is %q, and must be request or fit", f.learn)
+	case f.CPU && !f.Request:
+		return errors.New("--learn-cpu needs --learn request")
+	case !(f.cluster.Crowding >= 0 && f.cluster.Crowding <= 10):
+		return errors.New("--crowding must be from 0 to 10")
 	case f.cluster.Nodes < 1 || f.cluster.Nodes > mostNodes:
 		return fmt.Errorf("--nodes must be from 1 to %d", mostNodes)
 	case !(f.cluster.CPUs > 0):
@@ -140,7 +148,7 @@ func printReplay(out *printer, output replayOutput) {
 		for _, score := range []replay.Score{scores.Score, scores.AsRequested, scores.Doubling} {
 			cell := fmt.Sprintf("%.1f%% / %.2f", score.Efficiency, score.KillsPer100)
 			if output.Timing == clusterTiming {
-				cell += fmt.Sprintf(" / %.1f", score.NodeHours)
+				cell += fmt.Sprintf(" / %.1f / %.1f / %.2f", score.NodeHours, score.MakespanHours, score.Slowdown)
 			}
 			cells = append(cells, cell)
 		}
@@ -152,7 +160,8 @@ func printReplay(out *printer, output replayOutput) {
 	}
 	out.table(append(rows, row("mean", "", output.Scores)))
 	if output.Timing == clusterTiming {
-		out.line("Each cell is efficiency / kills and evictions per 100 runs / node-hours, on a simulated cluster.")
+		out.line("Each cell is efficiency / kills and evictions per 100 runs / node-hours / makespan in hours / " +
+			"95th percentile of slowdown, on a simulated cluster.")
 	} else {
 		out.line("Each cell is efficiency / kills per 100 runs, in a replay with %s timing.", output.Timing)
 	}

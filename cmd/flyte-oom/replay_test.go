@@ -24,6 +24,8 @@ type score struct {
 }
 
 type replayed struct {
+	MakespanHours float64 `json:"makespan_hours"`
+	Slowdown      float64 `json:"slowdown_p95"`
 	score
 	AsRequested score `json:"as_requested"`
 	Doubling    score `json:"double_from_1gi"`

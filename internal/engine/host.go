@@ -36,7 +36,7 @@ type Host interface {
 	Create(ctx context.Context, order Order) (Creation, error)
 	// Observe looks at the workload that was created.
 	Observe(ctx context.Context) (Status, error)
-	// Sample returns the latest use of a running pod. It reports false if the host cannot resize the pod.
+	// Sample returns the latest use of a running pod. It reports false if the host cannot grow the pod in place.
 	Sample(pod resize.Target) (resize.Samples, bool)
 	// Resize asks for the step's sizes in the background, if it has any. It returns what to report: how an
 	// earlier step has turned out, or else this step's obstacle.
@@ -78,6 +78,10 @@ type Past struct {
 	History *learn.History
 	// Floor is set under learn=request.
 	Floor placement.Floor
+	// DeclaredCPU is the primary container's request, and LeastCPU the lowest that it may get. Both are millicores.
+	DeclaredCPU, LeastCPU int64
+	// WhyNoSamples says why the host cannot measure a pod's use, if it knows.
+	WhyNoSamples string
 	// Notes say what is missing, and why.
 	Notes []string
 }
@@ -129,6 +133,8 @@ type Status struct {
 	ErrorFile *idlcore.ExecutionError
 	// EvidenceWait is how long evidence of a kill may still arrive after a failure.
 	EvidenceWait time.Duration
+	// WorkingSet and MeanCPU are what the metrics API has shown of a pod that has succeeded, or zero.
+	WorkingSet, MeanCPU int64
 	// Declared is set for a task that learns, if its workload has gone with its stamp.
 	Declared memory.Sizes
 }

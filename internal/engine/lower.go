@@ -8,6 +8,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 // loweringSteps bound the calls for one pod. The later ones wait until the learnt request has settled.
@@ -17,57 +18,87 @@ var loweringSteps = [...]struct {
 	keeps int64
 }{{peaks: 1, keeps: 80}, {peaks: 5, keeps: 80}, {peaks: 20, keeps: 90}}
 
-// Lowering is the request that a task's pods would start with by now.
+// Lowering has the requests that a task's pods would start with by now.
 type Lowering struct {
-	request learn.Request
+	memory learn.Request
+	cpu    learn.CPURequest
 }
 
 // Lowering takes the Start of a pod that exists already.
-func (s Start) Lowering() Lowering {
+func (s Start) Lowering() (l Lowering) {
 	if s.History == nil || !LearnsRequest(s.Policy) || s.Floor.Fixed != "" || s.lacksInput() {
-		return Lowering{}
+		return l
 	}
 	declared := s.Declared[memory.Primary]
-	return Lowering{learn.For(s.Policy, declared.Limit, *s.History).Request(memory.Requested(declared))}
+	l.memory = learn.For(s.Policy, declared.Limit, *s.History).Request(memory.Requested(declared))
+	if LearnsCPU(s.Policy) {
+		l.cpu = s.History.CPURequest(s.DeclaredCPU)
+	}
+	return l
 }
+
+// Requests is a container's memory in bytes, and its CPU in millicores.
+type Requests struct{ Memory, CPU int64 }
 
 // LivePod is a pod that waits or runs.
 type LivePod struct {
-	// Request is what it asks for now, and Least the lowest request that it may get.
-	Request, Least int64
+	// Stamp says which of its requests may be lowered.
+	Stamp workload.Stamp
+	// Has is what it asks for now, and Least the lowest that it may get.
+	Has, Least Requests
 	// Changes counts the resizes that it has had.
 	Changes int
 	// Age is how long it has been running.
 	Age time.Duration
 }
 
-// For returns the pod's next request, or zero to leave it. A pod that has run far longer than any known run is
-// doing other work than they did, so their peaks say nothing about it.
-func (l Lowering) For(pod LivePod) int64 {
-	if pod.Changes >= len(loweringSteps) || pod.Age > 2*l.request.Longest+time.Minute {
-		return 0
+// For returns the pod's next requests, with zero for one that stays. Once either is worth a call, both are lowered.
+// A pod that has run far longer than any known run is doing other work than they did, so they say nothing about it.
+func (l Lowering) For(pod LivePod) Requests {
+	if pod.Changes >= len(loweringSteps) || pod.Age > 2*l.memory.Longest+time.Minute {
+		return Requests{}
 	}
-	step := loweringSteps[pod.Changes]
-	wanted := max(l.request.Bytes, pod.Least)
-	if l.request.Peaks < step.peaks || wanted > pod.Request/100*step.keeps {
-		return 0
+	step, worthACall := loweringSteps[pod.Changes], false
+	lower := func(may bool, has, wanted int64, runs int) int64 {
+		if !may || runs < step.peaks || wanted >= has {
+			return 0
+		}
+		worthACall = worthACall || 100*float64(wanted) <= float64(has)*float64(step.keeps)
+		return wanted
 	}
-	return wanted
+	next := Requests{
+		Memory: lower(pod.Stamp.Lowerable, pod.Has.Memory, max(l.memory.Bytes, pod.Least.Memory), l.memory.Peaks),
+		CPU:    lower(pod.Stamp.DeclaredCPU > 0, pod.Has.CPU, max(l.cpu.Millicores, pod.Least.CPU), l.cpu.Runs),
+	}
+	if !worthACall {
+		return Requests{}
+	}
+	return next
 }
 
 // lowerInPlace applies what other runs have shown since the pod was created. used is the most that the pod is known
-// to have used.
+// to have used. With no sample of its own, it may use as much as its siblings do.
 func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used int64) resize.Step {
-	pod := resize.Target{Workload: seen.Workload}
-	if !seen.Launched.Lowerable || len(seen.Launched.Began) > 0 || pod.Changes() >= len(loweringSteps) {
+	pod, launched := resize.Target{Workload: seen.Workload}, seen.Launched
+	if !launched.MayLower() || len(launched.Began) > 0 || pod.Changes() >= len(loweringSteps) {
 		return resize.Step{}
 	}
-	start := recall(ctx, host, round, memory.Sizes{memory.Primary: seen.Launched.Declared})
+	start := recall(ctx, host, round, memory.Sizes{memory.Primary: launched.Declared})
+	if start.History == nil {
+		return resize.Step{}
+	}
+	start.DeclaredCPU = launched.DeclaredCPU
 	size := pod.Asked()
-	return pod.Lower(start.Lowering().For(LivePod{
-		Request: size.Request,
-		Least:   max(memory.WholeMi(used), start.Floor.RequestFor(size.Limit)),
+	live := LivePod{
+		Stamp: launched.Stamp,
+		Has:   Requests{Memory: size.Request, CPU: launched.CPU},
+		Least: Requests{
+			Memory: max(memory.WholeMi(cmp.Or(used, start.History.Running)), start.Floor.RequestFor(size.Limit)),
+			CPU:    start.LeastCPU,
+		},
 		Changes: pod.Changes(),
 		Age:     round.Now.Sub(cmp.Or(seen.Wait.Started, round.Now)),
-	}))
+	}
+	next := start.Lowering().For(live)
+	return pod.Lower(next.Memory, next.CPU)
 }

@@ -49,7 +49,7 @@ func (o observer) Observe(ctx context.Context) (Status, error) {
 	seen.EvidenceWait = 0
 	seen.Declared = nil
 	seen.Launched.Resizable = true
-	seen.Launched.Lowerable = false
+	seen.Launched.Lowerable, seen.Launched.DeclaredCPU = false, 0
 	if !seen.Launched.Chosen() && learn.Enabled(o.Round().Policy) {
 		seen.Launched.Declared = seen.Launched.Sizes[memory.Primary]
 	}

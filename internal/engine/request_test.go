@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 func runs(count int, peak int64) []learn.Observation {
@@ -27,6 +29,11 @@ func TestLearningTheRequest(t *testing.T) {
 		}
 		return history
 	}
+	killedWithNoPeak := append(runs(7, 0), learn.Observation{Outcome: learn.Killed, Size: 2048 * idl.Mi})
+	workingSets := runs(100, 0)
+	for i := range workingSets {
+		workingSets[i].WorkingSet = 300 * idl.Mi
+	}
 	long := learn.Observation{Outcome: learn.Succeeded, Size: 1024 * idl.Mi, Peak: 700 * idl.Mi, Seconds: 3600}
 	for name, c := range map[string]struct {
 		policy  string
@@ -36,8 +43,16 @@ func TestLearningTheRequest(t *testing.T) {
 	}{
 		"a first run": {want: "declared  1023Mi/1Gi"},
 		"with no peaks": {
-			history: runs(3, 0), want: "declared  1Gi/1Gi the request is not learnt, since no run has a peak",
+			history: runs(3, 0), want: "declared  1023Mi/1Gi the request is not learnt, since no run has a peak",
 		},
+		"with no peaks, after a kill": {history: killedWithNoPeak, want: "learnt lowered 1Gi/4Gi"},
+		"the same for one that may run once": {history: killedWithNoPeak, edit: func(s *Start) {
+			s.Limits.Attempts = 1
+		}, want: "learnt above 1Gi/4Gi"},
+		"working sets": {history: workingSets, want: "learnt lowered 361Mi/1Gi"},
+		"beside a running pod": {history: runs(100, 30), edit: func(s *Start) {
+			s.History.Running = 800 * idl.Mi
+		}, want: "learnt lowered 800Mi/1Gi"},
 		"a steady task":    {history: runs(100, 300), want: "learnt lowered 316Mi/1Gi"},
 		"a few large runs": {history: slices.Concat(runs(80, 300), runs(20, 900)), want: "learnt lowered 316Mi/1Gi"},
 		"one long run":     {history: append(runs(99, 300), long), want: "learnt lowered 716Mi/1Gi"},
@@ -85,14 +100,84 @@ func TestARequestIsLoweredThreeTimesAtMost(t *testing.T) {
 		lowering := starting(t, "learn=request", func(s *Start) {
 			s.History = &learn.History{Observations: runs(peaks, 100)}
 		}).Lowering()
-		assert.Zero(t, lowering.For(LivePod{Request: request, Least: request - idl.Mi, Changes: changes}),
-			"what it is known to use would free too little")
-		assert.Zero(t, lowering.For(LivePod{Request: request, Changes: changes, Age: time.Hour}),
-			"no known run took that long")
-		if lower := lowering.For(LivePod{Request: request, Changes: changes}); lower > 0 {
+		pod := LivePod{Stamp: workload.Stamp{Lowerable: true}, Has: Requests{Memory: request}, Changes: changes}
+		busy, old := pod, pod
+		busy.Least.Memory, old.Age = request-idl.Mi, time.Hour
+		assert.Zero(t, lowering.For(busy), "what it is known to use would free too little")
+		assert.Zero(t, lowering.For(old), "no known run took that long")
+		if lower := lowering.For(pod).Memory; lower > 0 {
 			request, changes = lower, changes+1
 		}
 	}
 	assert.Equal(t, 3, changes)
 	assert.Less(t, request, 150*idl.Mi)
+}
+
+func TestAWorkingSetNeverMovesALimit(t *testing.T) {
+	plain, sampled := runs(10, 0), runs(10, 0)
+	for i := range sampled {
+		sampled[i].WorkingSet = 100 * idl.Mi
+	}
+	plan := func(history []learn.Observation) workload.Launched {
+		return starting(t, "learn=fit,resize=true", func(s *Start) {
+			s.History = &learn.History{Observations: history}
+		}).Plan().Launched
+	}
+	assert.Equal(t, plan(plain), plan(sampled))
+}
+
+func TestLearningTheCPURequest(t *testing.T) {
+	for name, c := range map[string]struct {
+		used int32
+		edit func(*Start)
+		want int64
+	}{
+		"a steady task":          {used: 500, want: 500},
+		"an idle one":            {used: 1, want: 100},
+		"one above its request":  {used: 9000, want: 4000},
+		"one with no known use":  {want: 4000},
+		"a LimitRange's minimum": {used: 500, edit: func(s *Start) { s.LeastCPU = 750 }, want: 750},
+		"a retry":                {used: 500, edit: func(s *Start) { s.Attempt = 1 }, want: 4000},
+		"a timeout":              {used: 500, edit: func(s *Start) { s.Limits.Timeout = time.Hour }, want: 4000},
+		"a GPU":                  {used: 500, edit: func(s *Start) { s.Floor.Fixed = "of a GPU" }, want: 4000},
+		"with no learn-cpu":      {used: 500, edit: func(s *Start) { s.Policy.LearnCpu = nil }, want: 4000},
+	} {
+		plan := starting(t, "learn=request,learn-cpu=true", func(s *Start) {
+			s.DeclaredCPU, s.History = 4000, &learn.History{Observations: runs(100, 300)}
+			for i := range s.History.Observations {
+				s.History.Observations[i].CPU.Used = c.used
+			}
+			if c.edit != nil {
+				c.edit(s)
+			}
+		}).Plan()
+		assert.Equal(t, c.want, plan.CPU, name)
+	}
+}
+
+// The task computes on four cores for half of its time. A full node gives it no more than it requests.
+func TestCrowdedRunsDoNotRatchetTheCPURequestDown(t *testing.T) {
+	const declared, busySeconds, idleSeconds = 4000, 100.0, 100.0
+	history := learn.History{}
+	run := func(cpuSeconds float64) (request int64) {
+		request = cmp.Or(history.CPURequest(declared).Millicores, declared)
+		seconds := idleSeconds + 1000*cpuSeconds/float64(request)
+		lesson := Success{
+			Round: starting(t, "learn=request", func(*Start) {}).Round, History: history,
+			Launched: workload.Launched{
+				Stamp: workload.Stamp{Declared: burstable, DeclaredCPU: declared},
+				Sizes: memory.Sizes{memory.Primary: burstable}, CPU: request,
+			},
+			Seconds: seconds, MeanCPU: int64(1000 * cpuSeconds / seconds),
+		}.Lesson()
+		history.Observations = append(history.Observations[max(len(history.Observations)-99, 0):], *lesson)
+		return request
+	}
+	for range 500 {
+		assert.GreaterOrEqual(t, run(4*busySeconds), int64(1900), "its mean on a free node is 2000")
+	}
+	for range 200 {
+		run(busySeconds / 4)
+	}
+	assert.Less(t, run(0), int64(300), "a task that needs less gets less")
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -89,6 +90,9 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 		result.Outcome, result.WakeAfter = unfinished(round, plan.Launched, wait)
 	case creation.Created:
 		result.Started = explainStart(result.Launched, plan.Grounds)
+		if cpu := explainCPU(result.Launched); cpu != "" {
+			result.Started = strings.TrimPrefix(result.Started+". "+cpu, ". ")
+		}
 	}
 	return result, err
 }

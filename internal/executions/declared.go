@@ -14,11 +14,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
 // Declaration is what a task's template says, merged with the node that overrides it.
@@ -37,8 +37,8 @@ type Declaration struct {
 
 type resources struct {
 	size memory.Size
-	// CPUs is the request, or zero.
-	CPUs float64
+	// CPU is the request in millicores, or zero.
+	CPU int64
 }
 
 type nodeKey struct{ node, task string }
@@ -98,7 +98,7 @@ func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run 
 	}
 	node, isKnown := parent.nodes[nodeKey{run.SpecNode, run.Task.GetName()}]
 	own.NoRetries = own.NoRetries && (node.NoRetries || !isKnown)
-	own.CPUs = cmp.Or(node.CPUs, own.CPUs)
+	own.CPU = cmp.Or(node.CPU, own.CPU)
 	own.Override, own.overridden, own.unknown = node.Override, node.size, cmp.Or(node.unknown, own.unknown)
 	if node.unknown != "" {
 		own.size = memory.Size{}
@@ -134,9 +134,7 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
 		for _, container := range spec.Containers {
 			if container.Name == declared.Primary || len(spec.Containers) == 1 {
-				cpus := cmp.Or(container.Resources.Requests.Cpu().AsApproximateFloat64(),
-					container.Resources.Limits.Cpu().AsApproximateFloat64())
-				declared.resources = resources{memory.SizeOf(container.Resources), cpus}
+				declared.resources = resources{memory.SizeOf(container.Resources), workload.CPURequest(&container)}
 				declared.unknown = ""
 			}
 		}
@@ -154,13 +152,12 @@ func resourcesIn(declared *core.Resources) resources {
 		return ""
 	}
 	requests, limits := declared.GetRequests(), declared.GetLimits()
-	cpus, _ := resource.ParseQuantity(cmp.Or(valueIn(requests, core.Resources_CPU), valueIn(limits, core.Resources_CPU)))
 	return resources{
 		size: memory.Size{
 			Request: idl.MemoryBytes(valueIn(requests, core.Resources_MEMORY)),
 			Limit:   idl.MemoryBytes(valueIn(limits, core.Resources_MEMORY)),
 		},
-		CPUs: max(float64(cpus.MilliValue())/1000, 0),
+		CPU: idl.Millicores(cmp.Or(valueIn(requests, core.Resources_CPU), valueIn(limits, core.Resources_CPU))),
 	}
 }
 

@@ -1,6 +1,7 @@
 package executions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type PeakQuery struct {
 	// Peak stays zero unless there is one to believe. NoPeak then says why.
 	Peak   int64
 	NoPeak string
+	// MeanCPU is in millicores. Sample fills it in with a peak, unless it is set.
+	MeanCPU int64
 }
 
 // Sample asks in batches. A query that fails twice costs only its own pods, and is in the error.
@@ -73,7 +76,7 @@ func (p *PeakQuery) take(client *usage.Client, peak usage.Peak, found bool, err 
 	case err != nil:
 		p.NoPeak = queryFailed
 	case client.Believable(peak, ran):
-		p.Peak = peak.Bytes
+		p.Peak, p.MeanCPU = peak.Bytes, cmp.Or(p.MeanCPU, peak.MeanCPU())
 	case !found && (ran == 0 || client.LongEnough(ran)):
 		p.NoPeak = noSeries
 	default:

@@ -58,6 +58,19 @@ type Entry struct {
 	InputOf string  `json:"inputOf,omitempty"`
 	// Seconds is how long a successful attempt ran.
 	Seconds float64 `json:"seconds,omitempty"`
+	// WorkingSet is the highest sample from the metrics API.
+	WorkingSet int64     `json:"workingSet,omitempty"`
+	CPU        learn.CPU `json:"cpu,omitzero"`
+}
+
+// addSamples takes what Prometheus has said after the run.
+func (e *Entry) addSamples(later Entry) {
+	if e.Peak == 0 {
+		e.Peak, e.Sampled = later.Peak, later.Sampled
+	}
+	if e.CPU.Used == 0 && later.CPU.Used > 0 {
+		e.CPU = later.CPU
+	}
 }
 
 // Known returns what the entries tell the learner about a run with the given input.
@@ -69,7 +82,7 @@ func Known(entries []Entry, input learn.Input) learn.History {
 		}
 		known.Observations = append(known.Observations, learn.Observation{
 			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input,
-			Seconds: entry.Seconds,
+			Seconds: entry.Seconds, WorkingSet: entry.WorkingSet, CPU: entry.CPU,
 		})
 		if !entry.Retry || known.Runs == 0 {
 			known.Runs++
@@ -124,8 +137,8 @@ func (f file) merged(now time.Time, ttl time.Duration, others ...file) file {
 		for _, entry := range part.Entries {
 			if i, repeated := position[entry.ID]; !repeated {
 				position[entry.ID], merged.Entries = len(merged.Entries), append(merged.Entries, entry)
-			} else if known := &merged.Entries[i]; known.Peak == 0 {
-				known.Peak, known.Sampled = entry.Peak, entry.Sampled // A sampled peak comes after its run.
+			} else {
+				merged.Entries[i].addSamples(entry)
 			}
 		}
 	}

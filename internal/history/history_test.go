@@ -79,6 +79,20 @@ func TestVersion1WithRunTimes(t *testing.T) {
 		Known(read.Entries, learn.Input{}).Observations)
 }
 
+func TestVersion1WithWorkingSetsAndCPU(t *testing.T) {
+	golden, err := os.ReadFile("testdata/history-v1-cpu.json")
+	require.NoError(t, err)
+	read, err := decode(golden)
+	require.NoError(t, err)
+	assert.Equal(t, []learn.Observation{{
+		Outcome: learn.Succeeded, Size: 400 << 20, WorkingSet: 300 << 20,
+		CPU: learn.CPU{Used: 400, Wanted: 500, Requested: 600, Declared: 2000},
+	}}, Known(read.Entries, learn.Input{}).Observations)
+	written, err := encode(key, read)
+	require.NoError(t, err)
+	assert.Equal(t, string(golden), string(written))
+}
+
 func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.New()

@@ -40,6 +40,16 @@ type Peak struct {
 	Span time.Duration
 	// FellBack means that the default query had only resident memory to go by.
 	FellBack bool
+	// CPUSeconds is what it had used by its last sample, or zero.
+	CPUSeconds float64
+}
+
+// MeanCPU is in millicores, or zero. It errs high, since the container started before its first sample.
+func (p Peak) MeanCPU() int64 {
+	if p.CPUSeconds <= 0 || p.Span <= 0 {
+		return 0
+	}
+	return int64(math.Ceil(min(1000*p.CPUSeconds/p.Span.Seconds(), math.MaxInt32)))
 }
 
 // Believable reports whether enough samples stand behind a peak. The first is taken during start-up.
@@ -70,16 +80,22 @@ func (c *Client) Peaks(ctx context.Context, pods []PodPeriod) (map[Container]Pea
 			peak.Bytes = max(peak.Bytes, answer.bytes)
 			peak.Span += time.Duration(answer.seconds * float64(time.Second))
 			peak.FellBack = peak.FellBack || !answer.exact
+			peak.CPUSeconds = max(peak.CPUSeconds, answer.cpuSeconds)
 			peaks[container] = peak
 		}
 	}
 	return peaks, nil
 }
 
-// Sample is a container's memory at one time.
+// Source has the present use of running containers.
+type Source interface {
+	Latest(ctx context.Context, namespaces []string, now time.Time) (map[Container]Sample, error)
+}
+
+// Sample is a container's use at one time. CPU is in millicores, and only the metrics API gives it.
 type Sample struct {
-	Bytes int64
-	At    time.Time
+	Bytes, CPU int64
+	At         time.Time
 }
 
 // Latest asks for all containers in the namespaces. A sample with no date is taken to be of now.
@@ -91,7 +107,7 @@ func (c *Client) Latest(ctx context.Context, namespaces []string, now time.Time)
 			return nil, err
 		}
 		for container, answer := range found {
-			sample := Sample{answer.bytes, now}
+			sample := Sample{Bytes: answer.bytes, At: now}
 			if answer.seconds >= 0 {
 				sample.At = time.UnixMilli(int64(answer.seconds * 1000))
 			}
@@ -103,8 +119,8 @@ func (c *Client) Latest(ctx context.Context, namespaces []string, now time.Time)
 
 // answer has negative seconds if Prometheus gave none.
 type answer struct {
-	bytes   int64
-	seconds float64
+	bytes               int64
+	seconds, cpuSeconds float64
 	// exact means that some series was not the fallback's.
 	exact bool
 }
@@ -124,9 +140,12 @@ func (c *Client) ask(ctx context.Context, query string, at time.Time) (map[Conta
 		if !seen {
 			known.seconds = -1
 		}
-		if sample.Metric["unit"] == "seconds" {
+		switch sample.Metric["unit"] {
+		case "seconds":
 			known.seconds = max(known.seconds, min(float64(sample.Value), math.MaxInt64/1e9/2))
-		} else {
+		case "cpu":
+			known.cpuSeconds = max(known.cpuSeconds, float64(sample.Value))
+		default:
 			known.bytes = max(known.bytes, int64(sample.Value))
 			known.exact = known.exact || sample.Metric[fallbackLabel] == ""
 		}

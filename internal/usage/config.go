@@ -1,4 +1,4 @@
-// Package usage asks Prometheus how much memory containers have held.
+// Package usage asks Prometheus, or Kubernetes' metrics API, what containers have used.
 package usage
 
 import (

@@ -21,6 +21,7 @@ const (
 	longestSpan = 90 * 24 * time.Hour
 	// presence shows when a container was sampled, whatever the query is.
 	presence = `timestamp(container_memory_working_set_bytes{$selector})`
+	cpuTime  = `container_cpu_usage_seconds_total{$selector}`
 	// slack allows for the clocks of nodes, which date the samples. It also keeps a query clear of the last
 	// 30 seconds, which VictoriaMetrics hides from a query about now.
 	slack = 5 * time.Minute
@@ -59,9 +60,9 @@ func (c *Client) Batch(pods []PodPeriod) int {
 
 // cost is at least the bytes that one more name adds to a query.
 func (c *Client) cost(name string) int {
-	const presences = 2
+	const others = 3 // They are presence twice, and cpuTime.
 	return (len(strconv.Quote(regexp.QuoteMeta(name))) - len(`""`) +
-		len("|")) * (strings.Count(c.config.Query, selectorMark) + presences)
+		len("|")) * (strings.Count(c.config.Query, selectorMark) + others)
 }
 
 func (p PodPeriod) widened(other PodPeriod) PodPeriod {
@@ -110,12 +111,14 @@ func (c *Client) peaksQuery(pods []PodPeriod, window time.Duration) string {
 	if !slices.Contains(namespaces, "") {
 		selector += "," + matcher("namespace", namespaces)
 	}
-	return inOne(selector, over("max", c.config.Query), over("max", presence)+" - "+over("min", presence))
+	return inOne(selector, withUnit("bytes", over("max", c.config.Query)),
+		withUnit("seconds", over("max", presence)+" - "+over("min", presence)),
+		withUnit("cpu", fmt.Sprintf("max_over_time(%s[%dms])", cpuTime, window.Milliseconds())))
 }
 
 // latestQueries is one query, unless the namespaces are too many for that.
 func (c *Client) latestQueries(namespaces []string) []string {
-	query := inOne(matcher("namespace", namespaces), c.config.Query, presence)
+	query := inOne(matcher("namespace", namespaces), withUnit("bytes", c.config.Query), withUnit("seconds", presence))
 	if len(query) <= longestQuery || len(namespaces) == 1 {
 		return []string{query}
 	}
@@ -123,11 +126,14 @@ func (c *Client) latestQueries(namespaces []string) []string {
 	return append(c.latestQueries(namespaces[:half]), c.latestQueries(namespaces[half:])...)
 }
 
-// inOne joins two expressions, and tells their series apart by the label unit.
-func inOne(selector, bytes, seconds string) string {
-	const part = `label_replace(max by (namespace, pod, container, ` + fallbackLabel + `) (%s), "unit", %q, "", "")`
-	query := fmt.Sprintf(part+" or "+part, bytes, "bytes", seconds, "seconds")
-	return strings.ReplaceAll(query, selectorMark, `container!="",container!="POD",`+selector)
+// withUnit tells the series of an expression from those of the others in its query.
+func withUnit(unit, expression string) string {
+	return fmt.Sprintf(`label_replace(max by (namespace, pod, container, `+fallbackLabel+`) (%s), "unit", %q, "", "")`,
+		expression, unit)
+}
+
+func inOne(selector string, expressions ...string) string {
+	return strings.ReplaceAll(strings.Join(expressions, " or "), selectorMark, `container!="",container!="POD",`+selector)
 }
 
 // matcher quotes the names twice: for the regular expression, and for PromQL.

@@ -10,21 +10,22 @@ import (
 
 // Metrics serves the memory of running containers on loopback, under the names that a kubelet uses.
 type Metrics struct {
-	server                      *httptest.Server
-	workingSet, activeFile, rss *prometheus.GaugeVec
+	server                           *httptest.Server
+	workingSet, activeFile, rss, cpu *prometheus.GaugeVec
 }
 
 func newMetrics() *Metrics {
 	registry := prometheus.NewRegistry()
 	gauge := func(name string) *prometheus.GaugeVec {
-		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "container_memory_" + name},
+		vector := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "container_" + name},
 			[]string{"namespace", "pod", "container"})
 		registry.MustRegister(vector)
 		return vector
 	}
 	return &Metrics{
 		server:     httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{})),
-		workingSet: gauge("working_set_bytes"), activeFile: gauge("total_active_file_bytes"), rss: gauge("rss"),
+		workingSet: gauge("memory_working_set_bytes"), activeFile: gauge("memory_total_active_file_bytes"),
+		rss: gauge("memory_rss"), cpu: gauge("cpu_usage_seconds_total"),
 	}
 }
 
@@ -38,8 +39,13 @@ func (m *Metrics) Set(pod *v1.Pod, container string, held, cached int64) {
 	m.rss.WithLabelValues(pod.Namespace, pod.Name, container).Set(float64(held))
 }
 
+// SetCPU says how much CPU time a container has used so far.
+func (m *Metrics) SetCPU(pod *v1.Pod, container string, seconds float64) {
+	m.cpu.WithLabelValues(pod.Namespace, pod.Name, container).Set(seconds)
+}
+
 func (m *Metrics) drop(pod *v1.Pod, container string) {
-	for _, vector := range []*prometheus.GaugeVec{m.workingSet, m.activeFile, m.rss} {
+	for _, vector := range []*prometheus.GaugeVec{m.workingSet, m.activeFile, m.rss, m.cpu} {
 		vector.DeleteLabelValues(pod.Namespace, pod.Name, container)
 	}
 }

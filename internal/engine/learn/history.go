@@ -31,6 +31,9 @@ type Observation struct {
 	Input float64
 	// Seconds is how long a successful attempt ran, or zero.
 	Seconds float64
+	// WorkingSet stands in for Peak in a request, and never in a limit, since it counts the page cache too.
+	WorkingSet int64
+	CPU        CPU
 }
 
 // History is what earlier runs of a task have shown.
@@ -41,6 +44,8 @@ type History struct {
 	Runs int
 	// Input is that of the present run. The observations have none that was measured in another way.
 	Input Input
+	// Running is the most bytes that a pod of the task which still runs has used so far, or zero.
+	Running int64
 }
 
 // MaxObservations is how many observations of a task are kept.

@@ -13,8 +13,7 @@ const (
 	// typicalShare of the run time has gone to runs that used no more than the typical peak.
 	typicalShare = 0.75
 	// doubt is added to a request as a share of it, divided by the number of peaks.
-	doubt          = 3.0
-	requestPadding = 16
+	doubt = 3.0
 )
 
 // Request is what a task should ask for.
@@ -32,23 +31,23 @@ type Request struct {
 
 // Request follows what the task typically uses. It passes the declared request only if that use does.
 func (l Learner) Request(declared int64) Request {
-	runs := slices.DeleteFunc(slices.Clone(withoutRunaway(l.History)), func(o Observation) bool { return !o.hasPeak() })
+	runs := slices.Clone(l.History)
+	for i, run := range runs {
+		if run.Peak == 0 {
+			runs[i].Peak, runs[i].Sampled = run.WorkingSet, true
+		}
+	}
+	runs = slices.DeleteFunc(withoutRunaway(runs), func(o Observation) bool { return !o.hasPeak() })
 	if len(runs) == 0 {
 		return Request{}
 	}
 	expected, followsInput := forecastFor(l.Input, runs)
 	typical := int64(math.Ceil(expected.need))
 	if !followsInput {
-		typical = typicalNeed(runs)
+		typical = typicalOf(runs, Observation.need)
 	}
 	wanted := percent(typical, 100+int64(min(ptr.Deref(l.Headroom, 0), 1000)))
-	most := mebibytes(declared)
-	if wanted > most {
-		most = wanted + requestPadding
-	}
-	unsure := doubt * max(1/float64(len(runs))-1.0/MaxObservations, 0)
-	size := min(int64(math.Ceil(float64(wanted)*(1+unsure)))+requestPadding, most)
-	size = partOfTheWay(max(size, min(smallestStart, most)), mebibytes(declared), int64(len(runs)))
+	size := memoryEstimator.request(wanted, mebibytes(declared), len(runs))
 	request := Request{Bytes: toBytes(size), Peaks: len(runs), Typical: toBytes(typical), FollowsInput: followsInput}
 	for _, run := range runs {
 		request.Longest = max(request.Longest, time.Duration(min(run.Seconds, 1e9))*time.Second)
@@ -59,9 +58,28 @@ func (l Learner) Request(declared int64) Request {
 	return request
 }
 
-// typicalNeed sorts the runs. A long one counts for more, since it holds its request for longer.
-func typicalNeed(runs []Observation) int64 {
-	slices.SortFunc(runs, func(a, b Observation) int { return cmp.Compare(a.need(), b.need()) })
+// estimator turns typical use into a request. Memory is in Mi, and CPU in millicores.
+type estimator struct{ padding, least int64 }
+
+var (
+	memoryEstimator = estimator{padding: 16, least: smallestStart}
+	cpuEstimator    = estimator{least: 100}
+)
+
+// request has a margin that shrinks as more runs are known. It passes declared only if use does.
+func (e estimator) request(use, declared int64, runs int) int64 {
+	most := declared
+	if use > declared {
+		most = use + e.padding
+	}
+	unsure := doubt * max(1/float64(runs)-1.0/MaxObservations, 0)
+	size := min(int64(math.Ceil(float64(use)*(1+unsure)))+e.padding, most)
+	return partOfTheWay(max(size, min(e.least, most)), declared, int64(runs))
+}
+
+// typicalOf sorts the runs. A long one counts for more, since it holds its request for longer.
+func typicalOf(runs []Observation, use func(Observation) int64) int64 {
+	slices.SortFunc(runs, func(a, b Observation) int { return cmp.Compare(use(a), use(b)) })
 	weight := func(o Observation) float64 { return max(o.Seconds, 1) }
 	var left float64
 	for _, run := range runs {
@@ -70,8 +88,8 @@ func typicalNeed(runs []Observation) int64 {
 	for _, run := range runs {
 		left -= weight(run)
 		if left <= 0 {
-			return run.need()
+			return use(run)
 		}
 	}
-	return runs[len(runs)-1].need()
+	return use(runs[len(runs)-1])
 }

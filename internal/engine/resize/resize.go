@@ -35,12 +35,18 @@ func (p Target) Runs() bool {
 // Changes counts those to the pod's spec, which outlasts a restart of propeller.
 func (p Target) Changes() int { return int(max(p.PrimaryPod().Generation-1, 0)) }
 
-// Lower gives the primary container a smaller request. The step is empty for zero, and if that could harm the pod.
-func (p Target) Lower(request int64) Step {
-	if request == 0 || p.PrimaryPod().DeletionTimestamp != nil || p.harm(p.Primary()) != "" {
+// Lower gives the primary container smaller requests, and leaves one that is zero. The step is empty if it could harm
+// the pod.
+func (p Target) Lower(bytes, millicores int64) Step {
+	primary := p.Primary()
+	restarts := v1.ContainerResizePolicy{ResourceName: v1.ResourceCPU, RestartPolicy: v1.RestartContainer}
+	if slices.Contains(primary.ResizePolicy, restarts) {
+		millicores = 0
+	}
+	if bytes+millicores == 0 || p.PrimaryPod().DeletionTimestamp != nil || p.harm(primary) != "" {
 		return Step{}
 	}
-	return Step{Sizes: map[string]memory.Size{p.Primary().Name: {Request: request}}, Lowers: true}
+	return Step{Sizes: map[string]memory.Size{primary.Name: {Request: bytes}}, CPU: millicores, Lowers: true}
 }
 
 // Asked is the primary container's size in the spec.
@@ -62,6 +68,8 @@ type Samples struct {
 type Step struct {
 	// Sizes is what to ask for, by container name.
 	Sizes map[string]memory.Size
+	// CPU is a request in millicores for the containers in Sizes, or zero to leave theirs.
+	CPU int64
 	// Reason says what Sizes is for, and Obstacle what keeps a container from growing. Either may be empty.
 	Reason, Obstacle string
 	// GivesUp means that no other resize should follow. Any Sizes take the last one back.
@@ -229,6 +237,7 @@ func (s Step) Applied(pod *v1.Pod) *v1.Pod {
 	for _, c := range memory.Containers("", "", &pod.Spec) {
 		if size, changes := s.Sizes[c.Name]; changes {
 			workload.SetExisting(&c.Resources, size)
+			workload.SetCPURequest(c, s.CPU)
 		}
 	}
 	return pod

@@ -1,8 +1,8 @@
 package floors
 
 import (
+	"cmp"
 	"regexp"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -12,23 +12,26 @@ import (
 )
 
 var (
-	minimumPattern = regexp.MustCompile(`minimum memory usage per \w+ is ([\w.]*\w)`)
-	ratioPattern   = regexp.MustCompile(`memory max limit to request ratio per \w+ is (\d+(?:\.\d+)?)(m)?`)
+	minimumPattern = regexp.MustCompile(`minimum (memory|cpu) usage per \w+ is ([\w.]*\w)`)
+	ratioPattern   = regexp.MustCompile(`(memory|cpu) max limit to request ratio per \w+ is (\d+(?:\.\d+)?m?)`)
 )
 
-// floorInRejection reads the API server's answer to a pod with a tiny request.
+// floorInRejection reads the API server's answer to a pod with tiny requests.
 func floorInRejection(message string) (floor placement.Floor) {
 	for _, match := range minimumPattern.FindAllStringSubmatch(message, -1) {
-		floor.Bytes = max(floor.Bytes, idl.MemoryBytes(match[1]))
+		if match[1] == "cpu" {
+			floor.CPU = max(floor.CPU, idl.Millicores(match[2]))
+		} else {
+			floor.Bytes = max(floor.Bytes, idl.MemoryBytes(match[2]))
+		}
 	}
 	for _, match := range ratioPattern.FindAllStringSubmatch(message, -1) {
-		ratio, _ := strconv.ParseFloat(match[1], 64)
-		if match[2] != "" {
-			ratio /= 1000
+		lowest := &floor.Ratio
+		if match[1] == "cpu" {
+			lowest = &floor.CPURatio
 		}
-		if floor.Ratio == 0 || ratio < floor.Ratio {
-			floor.Ratio = ratio
-		}
+		ratio := float64(idl.Millicores(match[2])) / 1000 // A ratio is a quantity too.
+		*lowest = min(cmp.Or(*lowest, ratio), ratio)
 	}
 	return floor
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -34,7 +35,13 @@ type Floors struct {
 	clock clock.PassiveClock
 
 	mu         sync.Mutex
-	namespaces *lru.Cache[string, *namespace]
+	namespaces *lru.Cache[Question, *namespace]
+}
+
+// Question says which requests a pod may lower, and where.
+type Question struct {
+	Namespace string
+	AboutCPU  bool
 }
 
 // namespace is guarded by Floors.mu.
@@ -58,24 +65,24 @@ func newNamespace() *namespace {
 
 // New makes no call.
 func New(kube client.Client, clock clock.PassiveClock) *Floors {
-	namespaces, _ := lru.New[string, *namespace](1 << 10) // It fails only for a size below one.
+	namespaces, _ := lru.New[Question, *namespace](1 << 10) // It fails only for a size below one.
 	return &Floors{kube: kube, clock: clock, namespaces: namespaces}
 }
 
 // Of returns the floor for a pod. Until the API server has answered, that keeps the request as declared.
-func (f *Floors) Of(ctx context.Context, name string, labels map[string]string, pod *v1.Pod) placement.Floor {
+func (f *Floors) Of(ctx context.Context, asked Question, labels map[string]string, pod *v1.Pod) placement.Floor {
 	if own := floorOfPod(pod); own.Fixed != "" {
 		return own
 	}
 	f.mu.Lock()
-	known, found := f.namespaces.Get(name)
+	known, found := f.namespaces.Get(asked)
 	if !found {
 		known = newNamespace()
-		f.namespaces.Add(name, known)
+		f.namespaces.Add(asked, known)
 	}
 	if now := f.clock.Now(); !now.Before(known.askAgain) {
 		known.askAgain = now.Add(callTimeout + retryAfter)
-		probe := withTinyRequests(name, labels, pod)
+		probe := withTinyRequests(asked, labels, pod)
 		go safely.Run(ctx, "asking how low a request may be", func() { f.refresh(context.WithoutCancel(ctx), known, probe) })
 	}
 	f.mu.Unlock()
@@ -86,15 +93,18 @@ func (f *Floors) Of(ctx context.Context, name string, labels map[string]string, 
 	return known.floor
 }
 
-func withTinyRequests(namespace string, labels map[string]string, pod *v1.Pod) *v1.Pod {
+func withTinyRequests(asked Question, labels map[string]string, pod *v1.Pod) *v1.Pod {
 	probe := (&v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: stock.DryRunName(), Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Namespace: asked.Namespace, Name: stock.DryRunName(), Labels: labels},
 		Spec:       pod.Spec,
 	}).DeepCopy()
 	probe.Spec.NodeName = ""
 	for i := range probe.Spec.Containers {
 		if resources := &probe.Spec.Containers[i].Resources; memory.SizeOf(*resources).Limit > idl.Mi {
 			memory.Set(resources, memory.Size{Request: idl.Mi})
+		}
+		if asked.AboutCPU {
+			workload.SetCPURequest(&probe.Spec.Containers[i], 1)
 		}
 	}
 	return probe

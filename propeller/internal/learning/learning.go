@@ -83,6 +83,6 @@ func (t Task) Remember(run Run, lesson learn.Observation) {
 	t.history.Add(t.key, history.Entry{
 		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,
 		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled, Seconds: lesson.Seconds,
-		Input: run.Input.Amount, InputOf: run.Input.Of,
+		Input: run.Input.Amount, InputOf: run.Input.Of, WorkingSet: lesson.WorkingSet, CPU: lesson.CPU,
 	})
 }

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -32,8 +33,8 @@ type Summary struct {
 	engine.Result
 	// News is for people to read. It is set where an attempt starts, is resized or is decided.
 	News string
-	// MeanRequest is zero unless the request was lowered while the pod ran.
-	MeanRequest int64
+	// MeanRequests is zero unless a request was lowered while the pod ran.
+	MeanRequests engine.Requests
 }
 
 // Publish puts the report into the event that Flyte builds from phase.
@@ -100,7 +101,14 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
 	if phase.IsTerminal() {
 		report.Seconds = r.secondsRun()
-		report.MeanRequest = idl.FormatMemory(r.MeanRequest)
+		report.MeanRequest = idl.FormatMemory(r.MeanRequests.Memory)
+		if r.Launched.Declared.Limit > 0 {
+			report.CPURequest = idl.FormatCPU(cmp.Or(r.MeanRequests.CPU, r.Launched.CPU))
+			report.DeclaredCPU = idl.FormatCPU(r.Launched.DeclaredCPU)
+		}
+		if r.Success != nil {
+			report.CPUUsed = idl.FormatCPU(r.Success.MeanCPU)
+		}
 		if peak := diagnose.Peak(r.Workload.PrimaryPod(), r.Workload.Primary().Name); peak > 0 && r.Action == "" {
 			report.Peak = idl.FormatMemory(memory.WholeMi(peak))
 		}

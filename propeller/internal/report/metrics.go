@@ -134,7 +134,7 @@ func (m *Metrics) Count(r Summary) {
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
 		mark := workload.StampOn(r.Workload.Primary())
-		request := cmp.Or(r.MeanRequest, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
+		request := cmp.Or(r.MeanRequests.Memory, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
 		add(held, float64(request)*seconds)
 		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeRetry; !wasExtra {
 			add(declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -18,8 +20,13 @@ type Requests struct {
 }
 
 type pastRequest struct {
-	bytes int64
+	engine.Requests
 	until time.Time
+}
+
+// RequestsOf returns what a container asks for now.
+func RequestsOf(container *v1.Container) engine.Requests {
+	return engine.Requests{Memory: memory.SizeOf(container.Resources).Request, CPU: workload.CPURequest(container)}
 }
 
 // NewRequests knows of no pod.
@@ -29,25 +36,26 @@ func NewRequests() Requests {
 }
 
 // Lowered notes that a pod has had a request until now.
-func (r Requests) Lowered(pod types.UID, from int64, now time.Time) {
+func (r Requests) Lowered(pod types.UID, from engine.Requests, now time.Time) {
 	past, _ := r.earlier.Get(pod)
 	r.earlier.Add(pod, append(slices.Clip(past), pastRequest{from, now}))
 }
 
 // Mean weighs each request of a pod that has ended by how long it ran with it. It is zero unless this process has
 // lowered the pod.
-func (r Requests) Mean(pod *v1.Pod, container *v1.Container) int64 {
+func (r Requests) Mean(pod *v1.Pod, container *v1.Container) engine.Requests {
 	past, _ := r.earlier.Get(pod.UID)
 	from, ended := workload.Ran(pod)
 	ran := ended.Sub(from).Seconds()
 	if len(past) == 0 || ran <= 0 {
-		return 0
+		return engine.Requests{}
 	}
-	var byteSeconds float64
-	for _, request := range append(slices.Clip(past), pastRequest{memory.SizeOf(container.Resources).Request, ended}) {
+	var byteSeconds, cpuSeconds float64
+	for _, request := range append(slices.Clip(past), pastRequest{RequestsOf(container), ended}) {
 		held := max(min(request.until.Sub(from), ended.Sub(from)), 0)
-		byteSeconds += float64(request.bytes) * held.Seconds()
+		byteSeconds += float64(request.Memory) * held.Seconds()
+		cpuSeconds += float64(request.CPU) * held.Seconds()
 		from = from.Add(held)
 	}
-	return int64(byteSeconds / ran)
+	return engine.Requests{Memory: int64(byteSeconds / ran), CPU: int64(math.Round(cpuSeconds / ran))}
 }

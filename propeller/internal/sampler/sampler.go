@@ -28,7 +28,7 @@ type Request struct {
 	usage.Container
 	Started, Ended time.Time
 	// Found is called from the background, if there is a peak to believe.
-	Found func(peak int64)
+	Found func(usage.Peak)
 
 	askedAt time.Time
 	tries   int
@@ -118,7 +118,7 @@ func (s *Sampler) sample(ctx context.Context, batch []Request, pods []usage.PodP
 		if err != nil && request.tries < mostTries {
 			s.Ask(request)
 		} else if s.client.Believable(peak, request.Ended.Sub(request.Started)) {
-			request.Found(peak.Bytes)
+			request.Found(peak)
 		}
 	}
 	return err == nil

@@ -73,6 +73,9 @@ func Check(subject Subject) Result {
 	if (len(policy.GetScalesWith().GetValues()) > 0 || policy.GetHeadroom() > 0) && !learn.Enabled(policy) {
 		result.warn("scales-with and headroom have no effect without learn=request, raise or fit")
 	}
+	if policy.GetLearnCpu() && !engine.LearnsRequest(policy) {
+		result.warn("learn-cpu has no effect without learn=request")
+	}
 	if len(policy.GetScalesWith().GetValues()) > 0 && subject.Propeller != nil &&
 		subject.Propeller.Get("storage") != nil &&
 		fmt.Sprint(subject.Propeller.Get("storage", "enable-multicontainer")) != "true" {

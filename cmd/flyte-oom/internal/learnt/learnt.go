@@ -92,6 +92,9 @@ type Task struct {
 	NextStart string `json:"nextStart"`
 	// NextRequest is set under learn=request, for a task whose declared request is its limit.
 	NextRequest string `json:"nextRequest,omitempty"`
+	// TypicalCPU is the mean use that learning follows, and NextCPU the request under learn-cpu=true.
+	TypicalCPU string `json:"typicalCpu,omitempty"`
+	NextCPU    string `json:"nextCpu,omitempty"`
 	// HighestPeak has no margin in it.
 	HighestPeak  string        `json:"highestPeak,omitempty"`
 	Grounds      string        `json:"grounds"`
@@ -112,6 +115,11 @@ type Observation struct {
 	Peak    string    `json:"peak,omitempty"`
 	Sampled bool      `json:"sampled,omitempty"`
 	Input   string    `json:"input,omitempty"`
+	// WorkingSet is from the metrics API.
+	WorkingSet  string `json:"workingSet,omitempty"`
+	CPUUsed     string `json:"cpuUsed,omitempty"`
+	CPURequest  string `json:"cpuRequest,omitempty"`
+	DeclaredCPU string `json:"declaredCpu,omitempty"`
 }
 
 // Read takes the task's policy, which may be nil, over the operator's default. If neither sets learn, it
@@ -162,7 +170,15 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 		start.History = &known
 		task.Assumes = assumptions(resolved.Policy, own, known)
 	}
+	for _, entry := range stored.Entries {
+		start.DeclaredCPU = cmp.Or(int64(entry.CPU.Declared), start.DeclaredCPU)
+	}
 	next := start.Plan()
+	task.TypicalCPU = idl.FormatCPU(known.CPURequest(start.DeclaredCPU).Typical)
+	if next.DeclaredCPU > 0 {
+		task.NextCPU = idl.FormatCPU(next.CPU)
+		task.Assumes = append(task.Assumes, "that the task has no timeout and no GPU")
+	}
 	task.Runs = known.Runs
 	task.Policy = idl.FormatPolicy(policy)
 	task.NextStart = next.Sizes.String()
@@ -180,8 +196,10 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 			input = learn.Input{Amount: entry.Input, Of: entry.InputOf}.String()
 		}
 		task.Observations = append(task.Observations, Observation{
-			time.UnixMilli(entry.AtMs).UTC(), string(entry.Outcome), idl.FormatMemory(entry.Size),
-			idl.FormatMemory(memory.WholeMi(entry.Peak)), entry.Sampled, input,
+			At: time.UnixMilli(entry.AtMs).UTC(), Outcome: string(entry.Outcome), Size: idl.FormatMemory(entry.Size),
+			Peak: idl.FormatMemory(memory.WholeMi(entry.Peak)), Sampled: entry.Sampled, Input: input,
+			WorkingSet: idl.FormatMemory(memory.WholeMi(entry.WorkingSet)), CPUUsed: idl.FormatCPU(int64(entry.CPU.Used)),
+			CPURequest: idl.FormatCPU(int64(entry.CPU.Requested)), DeclaredCPU: idl.FormatCPU(int64(entry.CPU.Declared)),
 		})
 	}
 	return task

@@ -3,7 +3,9 @@ package replay
 import (
 	"cmp"
 	"container/heap"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,43 +14,29 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
-	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
 // Play runs a workflow on a cluster. A pod uses its peak from start to end; if that is above its limit, it uses the
-// limit and is killed halfway. It holds the larger of its request and its use. A node is paid for while it has a pod.
+// limit and is killed halfway. It holds the larger of its request and its use. It wants its mean cores from start to
+// end, and with half of them it runs at half speed. A node is paid for while it has a pod.
 func Play(runs []Run, cluster Cluster, options Options) (Scores, error) {
 	if i := slices.IndexFunc(runs, func(run Run) bool { return run.Peak > cluster.Memory }); i >= 0 {
 		return Scores{}, fmt.Errorf("row %d has a peak of %s, which no node holds; raise --node-memory", i+1,
 			idl.FormatMemory(memory.WholeMi(runs[i].Peak)))
 	}
+	if options.CPU && !slices.ContainsFunc(runs, func(run Run) bool { return run.CPUUsed > 0 }) {
+		return Scores{}, errors.New("--learn-cpu needs the column cpu_used, with the mean cores that each run used")
+	}
 	with := func(policy *idl.Policy, declare func(Run) memory.Size) *execution {
 		return &execution{runs: runs, options: options, policy: policy, declare: declare, tasks: map[string]*task{}}
 	}
-	learning := with(options.policy(), Run.declared)
+	learning, requested := with(options.policy(), Run.declared), with(nil, Run.declared)
 	if options.Warm {
-		learning.play(cluster)
+		learning.play(cluster, requested)
 	}
-	return Scores{learning.play(cluster), with(nil, Run.declared).play(cluster), with(nil, oneGi).play(cluster)}, nil
-}
-
-// pod is one attempt. Times are milliseconds.
-type pod struct {
-	run, order int
-	round      engine.Round
-	launched   workload.Launched
-	size       memory.Size
-	use        int64
-	cpus       float64
-	changes    int
-
-	queue *queue
-	slot  int
-	// node is nil while the pod is pending.
-	node                         *node
-	startedAt, chargedTo, endsAt float64
-	gone                         bool
+	asRequested := requested.play(cluster, requested)
+	return Scores{learning.play(cluster, requested), asRequested, with(nil, oneGi).play(cluster, requested)}, nil
 }
 
 // execution keeps what it has learnt from one play to the next.
@@ -64,12 +52,14 @@ type execution struct {
 	now       float64
 	pods      int
 	tally     tally
+	// took has how long each run's last attempt ran.
+	took []float64
 }
 
-func (e *execution) play(cluster Cluster) Score {
+// play compares run times with those of the baseline's last play.
+func (e *execution) play(cluster Cluster, baseline *execution) Score {
 	e.scheduler = scheduler{Cluster: cluster, nodes: make([]node, cluster.Nodes)}
-	e.now = 0
-	e.tally = tally{runs: len(e.runs)}
+	e.now, e.tally, e.took = 0, tally{runs: len(e.runs)}, make([]float64, len(e.runs))
 	graph, ready := graphOf(e.runs)
 	arrivals := arrivalsOf(e.runs, ready)
 	var nodeTime float64
@@ -84,10 +74,7 @@ func (e *execution) play(cluster Cluster) Score {
 			ready, arrivals = arrivals[0].runs, arrivals[1:]
 			continue
 		}
-		p := heap.Pop(&e.ends).(*pod)
-		if p.gone {
-			continue
-		}
+		p := e.ends[0]
 		advance(p.endsAt)
 		if e.runs[p.run].Peak > p.size.Limit {
 			e.fail(p, diagnose.OOMKilled)
@@ -96,9 +83,21 @@ func (e *execution) play(cluster Cluster) Score {
 			ready = graph.finish(p.run)
 		}
 	}
-	score := e.tally.score()
-	score.NodeHours = nodeTime / float64(time.Hour.Milliseconds())
+	score, hour := e.tally.score(), float64(time.Hour.Milliseconds())
+	score.NodeHours, score.MakespanHours, score.Slowdown = nodeTime/hour, e.now/hour, slowdown(e.took, baseline.took)
 	return score
+}
+
+func slowdown(took, baseline []float64) float64 {
+	ratios := make([]float64, len(baseline))
+	for i := range ratios {
+		ratios[i] = max(took[i], 1) / max(baseline[i], 1)
+	}
+	if len(ratios) == 0 {
+		return 0
+	}
+	slices.Sort(ratios)
+	return ratios[int(math.Ceil(0.95*float64(len(ratios))))-1]
 }
 
 // start submits the runs, and then places all pods that fit.
@@ -109,23 +108,41 @@ func (e *execution) start(runs []int) {
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]
-		p.startedAt, p.chargedTo = e.now, e.now
-		p.endsAt = e.now + float64(run.RuntimeMs)
+		p.startedAt, p.chargedTo, p.left = e.now, e.now, float64(run.RuntimeMs)
 		if run.Peak > p.size.Limit {
-			p.endsAt -= float64(run.RuntimeMs) / 2
+			p.left /= 2
+		}
+		if e.policy != nil {
+			e.taskOf(run).running = append(e.taskOf(run).running, p)
 		}
 		heap.Push(&e.ends, p)
+		e.divide(p.node)
 		for victim := e.scheduler.victim(p.node); victim != nil; victim = e.scheduler.victim(p.node) {
 			e.fail(victim, diagnose.Eviction)
 		}
 	}
 }
 
+// divide moves the end of each pod on the node whose speed has changed.
+func (e *execution) divide(n *node) {
+	e.scheduler.shares(n, func(p *pod, share, speed float64) {
+		if share != p.share || speed != p.speed {
+			e.charge(p)
+			p.share, p.speed, p.endsAt = share, speed, e.now+max(p.left, 0)/speed
+			heap.Fix(&e.ends, p.slot)
+		}
+	})
+}
+
 func (e *execution) startOf(run Run, round engine.Round) engine.Start {
 	declared := memory.AtMost(e.declare(run), memory.Size{Request: e.scheduler.Memory, Limit: e.scheduler.Memory})
 	start := engine.Start{Round: round, Declared: memory.Sizes{memory.Primary: declared}}
+	start.DeclaredCPU = max(millicores(min(cmp.Or(run.CPUs, 1), e.scheduler.CPUs)), 1)
 	if e.policy != nil {
-		start.History = &learn.History{Observations: e.taskOf(run).history, Input: learn.Input{Amount: float64(run.Input)}}
+		t := e.taskOf(run)
+		start.History = &learn.History{
+			Observations: t.history, Input: learn.Input{Amount: float64(run.Input)}, Running: t.highestUse(e.now),
+		}
 	}
 	return start
 }
@@ -133,26 +150,37 @@ func (e *execution) startOf(run Run, round engine.Round) engine.Start {
 func (e *execution) submit(position int, round engine.Round) {
 	run := e.runs[position]
 	e.pods++
-	p := &pod{run: position, order: e.pods, round: round, launched: e.startOf(run, round).Plan().Launched}
-	p.size = p.launched.Sizes[memory.Primary]
+	start := e.startOf(run, round)
+	p := &pod{run: position, order: e.pods, round: round, launched: start.Plan().Launched}
+	p.size, p.cpu = p.launched.Sizes[memory.Primary], p.launched.CPU
 	p.use = min(run.Peak, p.size.Limit)
-	p.cpus = min(cmp.Or(run.CPUs, 1), e.scheduler.CPUs)
+	p.wants = max(min(cmp.Or(1000*run.CPUUsed, math.Inf(1)), float64(start.DeclaredCPU)), 1)
 	e.scheduler.submit(p)
-	if p.launched.Lowerable {
+	if p.launched.MayLower() {
 		e.taskOf(run).lowerable = append(e.taskOf(run).lowerable, p)
 	}
 }
 
+// charge counts what a pod has held and done since it was last charged.
 func (e *execution) charge(p *pod) {
 	if p.node != nil {
-		e.tally.held += float64(max(p.size.Request, p.use)) * (e.now - p.chargedTo)
+		elapsed := e.now - p.chargedTo
+		e.tally.held += float64(max(p.size.Request, p.use)) * elapsed
+		p.left -= elapsed * p.speed
+		p.cpuTime += elapsed * p.share
 		p.chargedTo = e.now
 	}
 }
 
-func (e *execution) fail(p *pod, evidence diagnose.Evidence) {
+func (e *execution) end(p *pod) {
 	e.charge(p)
+	heap.Remove(&e.ends, p.slot)
 	e.scheduler.remove(p)
+	e.divide(p.node)
+}
+
+func (e *execution) fail(p *pod, evidence diagnose.Evidence) {
+	e.end(p)
 	e.tally.kills++
 	outcome := engine.Settle(engine.Failure{
 		Round: p.round, Launched: p.launched, Wait: placement.Wait{Started: time.Unix(1, 0)},
@@ -168,16 +196,18 @@ func (e *execution) fail(p *pod, evidence diagnose.Evidence) {
 }
 
 func (e *execution) succeed(p *pod) {
-	e.charge(p)
-	e.scheduler.remove(p)
-	run := e.runs[p.run]
-	e.tally.needed += float64(run.Peak) * float64(run.RuntimeMs)
-	success := engine.Success{Round: p.round, Launched: p.launched, Seconds: float64(run.RuntimeMs) / 1000}
-	if !e.options.WithoutPeaks {
-		success.Peak = run.Peak
-		success.Sampled = run.Sampled > 0
-	}
+	e.end(p)
+	run, took := e.runs[p.run], e.now-p.startedAt
 	t := e.taskOf(run)
+	e.took[p.run] = took
+	e.tally.needed += float64(run.Peak) * took
+	success := engine.Success{Round: p.round, Launched: p.launched, Seconds: took / 1000}
+	if !e.options.WithoutPeaks {
+		success.Peak, success.Sampled = run.Peak, run.Sampled > 0
+	}
+	if e.options.CPU && run.CPUUsed > 0 && took > 0 {
+		success.MeanCPU, success.History = int64(math.Ceil(p.cpuTime/took)), learn.History{Observations: t.history}
+	}
 	t.learn(success.EarlierLesson(), run)
 	t.learn(success.Lesson(), run)
 	if t.siblingsAreDue() {
@@ -187,23 +217,33 @@ func (e *execution) succeed(p *pod) {
 
 // lower gives each pod of the task a round.
 func (e *execution) lower(t *task) {
-	lowerings := map[[3]int64]engine.Lowering{}
+	type alike struct {
+		requested, reserved, input int64
+		cpus                       float64
+	}
+	lowerings, siblings := map[alike]engine.Lowering{}, t.highestUse(e.now)
 	for _, p := range t.lowerable {
 		run := e.runs[p.run]
-		alike := [3]int64{run.Requested, run.Reserved, run.Input}
-		if _, known := lowerings[alike]; !known {
-			lowerings[alike] = e.startOf(run, p.round).Lowering()
+		key := alike{run.Requested, run.Reserved, run.Input, run.CPUs}
+		if _, known := lowerings[key]; !known {
+			lowerings[key] = e.startOf(run, p.round).Lowering()
 		}
-		live := engine.LivePod{Request: p.size.Request, Changes: p.changes}
+		live := engine.LivePod{
+			Stamp: p.launched.Stamp, Has: engine.Requests{Memory: p.size.Request, CPU: p.cpu}, Changes: p.changes,
+		}
+		live.Least.Memory = memory.WholeMi(cmp.Or(p.sampledUse(e.now), siblings))
 		if p.node != nil {
 			live.Age = time.Duration(e.now-p.startedAt) * time.Millisecond
 		}
-		if request := lowerings[alike].For(live); request > 0 {
+		if next := lowerings[key].For(live); next != (engine.Requests{}) {
 			e.charge(p)
-			e.scheduler.setRequest(p, request)
+			e.scheduler.lower(p, next)
 			p.changes++
-			p.launched.Sizes = memory.Sizes{memory.Primary: p.size}
+			p.launched.Sizes, p.launched.CPU = memory.Sizes{memory.Primary: p.size}, p.cpu
 			p.launched = p.launched.WithActualBet()
+			if p.node != nil {
+				e.divide(p.node)
+			}
 		}
 	}
 }
@@ -213,33 +253,4 @@ func (e *execution) taskOf(run Run) *task {
 		e.tasks[run.Task] = &task{}
 	}
 	return e.tasks[run.Task]
-}
-
-// task is what the runs of one name share.
-type task struct {
-	history   []learn.Observation
-	lowerable []*pod
-	// untold counts the successes that those pods have not heard of.
-	successes, untold int
-}
-
-func (t *task) learn(lesson *learn.Observation, run Run) {
-	if lesson != nil {
-		lesson.Input = float64(run.Input)
-		t.history = append(t.history[max(len(t.history)+1-learn.MaxObservations, 0):], *lesson)
-	}
-}
-
-// siblingsAreDue counts a success. As in propeller, the rounds of a wide map come less often than its successes. That
-// keeps the time of a play linear.
-func (t *task) siblingsAreDue() bool {
-	const firstSuccesses, podsPerSuccess = 32, 16
-	t.successes++
-	t.untold++
-	if t.successes > firstSuccesses && t.untold*podsPerSuccess < len(t.lowerable) {
-		return false
-	}
-	t.untold = 0
-	t.lowerable = slices.DeleteFunc(t.lowerable, func(p *pod) bool { return p.gone })
-	return true
 }

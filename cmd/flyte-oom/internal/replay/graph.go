@@ -29,11 +29,12 @@ func ParseWorkflow(content []byte) ([]Run, error) {
 }
 
 func (r *Run) readPlace(cells []string, count int) (err error) {
-	if text := cells[cpusColumn]; text != "" {
+	for i, cores := range []*float64{&r.CPUs, &r.CPUUsed} {
 		// No task has a thousand cores, so a comma marks decimals.
-		r.CPUs, err = strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
-		if err != nil || !(r.CPUs >= 0) || math.IsInf(r.CPUs, 0) {
-			return fmt.Errorf("cpus is %.40q, and must be a number of cores such as 2 or 0.5", text)
+		text := cmp.Or(cells[cpusColumn+i], "0")
+		*cores, err = strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+		if err != nil || !(*cores >= 0) || math.IsInf(*cores, 0) {
+			return fmt.Errorf("%s is %.40q, and must be a number of cores such as 2 or 0.5", columns[cpusColumn+i], text)
 		}
 	}
 	for text := range strings.FieldsFuncSeq(cells[afterColumn], unicode.IsSpace) {

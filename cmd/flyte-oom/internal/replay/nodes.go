@@ -2,7 +2,10 @@ package replay
 
 import (
 	"cmp"
+	"math"
 	"slices"
+
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 )
 
 // Cluster is so many like nodes.
@@ -10,12 +13,17 @@ type Cluster struct {
 	Nodes  int
 	CPUs   float64
 	Memory int64
+	// Crowding slows each run down by exp(Crowding × its node's CPU load).
+	Crowding float64
 }
+
+func millicores(cores float64) int64 { return int64(math.Ceil(min(cores, 1e9)*1000 - 1e-6)) }
 
 type node struct {
 	pods            []*pod
 	requested, used int64
-	cpus            float64
+	// cpu is the sum of the requests, in millicores.
+	cpu int64
 }
 
 // scheduler places the oldest pod that fits on the first node with room. A smaller pod may pass a larger one.
@@ -28,19 +36,18 @@ type scheduler struct {
 }
 
 func (s *scheduler) submit(p *pod) {
-	i := slices.IndexFunc(s.queues, func(q *queue) bool { return q.cpus == p.cpus })
+	i := slices.IndexFunc(s.queues, func(q *queue) bool { return q.cpu == p.cpu })
 	if i < 0 {
 		i = len(s.queues)
-		s.queues = append(s.queues, &queue{cpus: p.cpus})
+		s.queues = append(s.queues, &queue{cpu: p.cpu})
 	}
 	p.queue = s.queues[i]
 	p.queue.push(p)
 }
 
 // room is negative if the node lacks the cores.
-func (s *scheduler) room(n *node, cpus float64) int64 {
-	const rounding = 1e-6
-	if n.cpus+cpus > s.CPUs+rounding {
+func (s *scheduler) room(n *node, cpu int64) int64 {
+	if n.cpu+cpu > millicores(s.CPUs) {
 		return -1
 	}
 	return s.Memory - n.requested
@@ -48,17 +55,18 @@ func (s *scheduler) room(n *node, cpus float64) int64 {
 
 // placeNext returns nil if no pending pod fits.
 func (s *scheduler) placeNext() (oldest *pod) {
+	s.queues = slices.DeleteFunc(s.queues, (*queue).empty)
 	for _, q := range s.queues {
 		most := int64(-1)
-		for i := 0; i < len(s.nodes) && !q.empty(); i++ {
-			most = max(most, s.room(&s.nodes[i], q.cpus))
+		for i := range s.nodes {
+			most = max(most, s.room(&s.nodes[i], q.cpu))
 		}
 		if p := q.oldestWithin(most); p != nil && (oldest == nil || p.order < oldest.order) {
 			oldest = p
 		}
 	}
 	for i := 0; oldest != nil && oldest.node == nil; i++ {
-		if n := &s.nodes[i]; s.room(n, oldest.cpus) >= oldest.size.Request {
+		if n := &s.nodes[i]; s.room(n, oldest.cpu) >= oldest.size.Request {
 			oldest.queue.remove(oldest)
 			s.add(oldest, n)
 		}
@@ -74,7 +82,7 @@ func (s *scheduler) add(p *pod, n *node) {
 	n.pods = append(n.pods, p)
 	n.requested += p.size.Request
 	n.used += p.use
-	n.cpus += p.cpus
+	n.cpu += p.cpu
 }
 
 func (s *scheduler) remove(p *pod) {
@@ -83,19 +91,49 @@ func (s *scheduler) remove(p *pod) {
 	n.pods = slices.DeleteFunc(n.pods, func(other *pod) bool { return other == p })
 	n.requested -= p.size.Request
 	n.used -= p.use
-	n.cpus -= p.cpus
+	n.cpu -= p.cpu
 	if len(n.pods) == 0 {
 		s.busy--
 	}
 }
 
-func (s *scheduler) setRequest(p *pod, request int64) {
-	if p.node == nil {
-		p.queue.set(p.slot, request)
-	} else {
-		p.node.requested += request - p.size.Request
+// lower leaves a request that is zero.
+func (s *scheduler) lower(p *pod, to engine.Requests) {
+	bytes, cpu := cmp.Or(to.Memory, p.size.Request), cmp.Or(to.CPU, p.cpu)
+	if n := p.node; n != nil {
+		n.requested += bytes - p.size.Request
+		n.cpu += cpu - p.cpu
 	}
-	p.size.Request = request
+	movesQueue := p.node == nil && cpu != p.cpu
+	p.size.Request, p.cpu = bytes, cpu
+	if movesQueue {
+		p.queue.remove(p)
+		s.submit(p)
+	} else if p.node == nil {
+		p.queue.set(p.slot, bytes)
+	}
+}
+
+// shares gives the millicores that each pod of a node gets, and the speed at which it then runs. Pods that want more
+// than the node has share it by their requests, as cgroup weights do. What one pod leaves goes to the others.
+func (s *scheduler) shares(n *node, each func(p *pod, share, speed float64)) {
+	free, weights, wanted := float64(millicores(s.CPUs)), float64(n.cpu), 0.0
+	for _, p := range n.pods {
+		wanted += p.wants
+	}
+	pace := math.Exp(-s.Crowding * min(wanted/free, 1))
+	if wanted <= free {
+		for _, p := range n.pods {
+			each(p, p.wants, pace)
+		}
+		return
+	}
+	byNeed := func(a, b *pod) int { return cmp.Compare(a.wants/float64(a.cpu), b.wants/float64(b.cpu)) }
+	for _, p := range slices.SortedStableFunc(slices.Values(n.pods), byNeed) {
+		share := min(p.wants, free*float64(p.cpu)/weights)
+		each(p, share, pace*share/p.wants)
+		free, weights = free-share, weights-float64(p.cpu)
+	}
 }
 
 // victim returns the pod that is furthest above its request, or nil if the node has enough memory.

@@ -2,10 +2,10 @@ package replay
 
 import "math"
 
-// queue holds the pending pods that ask for one number of cores, oldest first. It finds the oldest that fits in
+// queue holds the pending pods that have one CPU request, oldest first. It finds the oldest that fits in
 // logarithmic time, through a tree in which each node has the least request below it.
 type queue struct {
-	cpus  float64
+	cpu   int64
 	pods  []*pod
 	least []int64
 }
@@ -69,8 +69,16 @@ func (e ends) Len() int { return len(e) }
 func (e ends) Less(i, j int) bool {
 	return e[i].endsAt < e[j].endsAt || (e[i].endsAt == e[j].endsAt && e[i].order < e[j].order)
 }
-func (e ends) Swap(i, j int) { e[i], e[j] = e[j], e[i] }
-func (e *ends) Push(p any)   { *e = append(*e, p.(*pod)) }
+func (e ends) Swap(i, j int) {
+	e[i], e[j] = e[j], e[i]
+	e[i].slot, e[j].slot = i, j
+}
+
+func (e *ends) Push(p any) {
+	p.(*pod).slot = len(*e)
+	*e = append(*e, p.(*pod))
+}
+
 func (e *ends) Pop() any {
 	last := (*e)[len(*e)-1]
 	*e = (*e)[:len(*e)-1]

@@ -23,14 +23,14 @@ type Options struct {
 	WithoutPeaks bool
 	// Headroom is nil for the default.
 	Headroom *uint32
-	// Request is learn=request in place of fit.
-	Request bool
+	// Request is learn=request in place of fit, and CPU adds learn-cpu=true.
+	Request, CPU bool
 	// Warm scores a cluster's second execution in place of the first.
 	Warm bool
 }
 
 func (o Options) policy() *idl.Policy {
-	policy := &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum(), Headroom: o.Headroom}
+	policy := &idl.Policy{Learn: flyteoomv1.Learn_LEARN_FIT.Enum(), Headroom: o.Headroom, LearnCpu: &o.CPU}
 	if o.Request {
 		policy.Learn = flyteoomv1.Learn_LEARN_REQUEST.Enum()
 	}
@@ -44,8 +44,11 @@ type Score struct {
 	// Efficiency is the percentage of the memory held, over time, that peaks needed.
 	Efficiency  float64 `json:"efficiency"`
 	KillsPer100 float64 `json:"kills_per_100"`
-	// NodeHours is zero unless a cluster was played.
-	NodeHours float64 `json:"node_hours,omitempty"`
+	// The rest is zero unless a cluster was played.
+	NodeHours     float64 `json:"node_hours,omitempty"`
+	MakespanHours float64 `json:"makespan_hours,omitempty"`
+	// Slowdown is the 95th percentile of a run's time, divided by its time as requested.
+	Slowdown float64 `json:"slowdown_p95,omitempty"`
 }
 
 // Scores compares learning with two ways of not learning.
@@ -132,6 +135,8 @@ func Mean(all []Scores) Scores {
 	add := func(total *Score, score Score) {
 		total.Efficiency += score.Efficiency / float64(len(all))
 		total.NodeHours += score.NodeHours / float64(len(all))
+		total.MakespanHours += score.MakespanHours / float64(len(all))
+		total.Slowdown += score.Slowdown / float64(len(all))
 		total.KillsPer100 += score.KillsPer100 / float64(len(all))
 	}
 	for _, scores := range all {

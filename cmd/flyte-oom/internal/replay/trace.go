@@ -27,22 +27,23 @@ type Run struct {
 	Sampled int64
 	// Input is the size of the run's input, or zero.
 	Input int64
-	// CPUs is zero if it is not known.
-	CPUs float64
+	// CPUs is the request, and CPUUsed the mean use. Each is zero if it is not known.
+	CPUs, CPUUsed float64
 	// After has the positions of the runs that must end first.
 	After []int
 }
 
 // A trace must have the first of these columns.
 var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes",
-	"reserved_bytes", "peak_sampled", "input_bytes", "cpus", "after"}
+	"reserved_bytes", "peak_sampled", "input_bytes", "cpus", "cpu_used", "after"}
 
 const (
 	requiredColumns = 6
-	// The columns before inputColumn are those that TraceRows writes, with cpus.
-	inputColumn = 8
-	cpusColumn  = 9
-	afterColumn = 10
+	// The columns before inputColumn are those that TraceRows writes, with cpus and cpu_used.
+	inputColumn   = 8
+	cpusColumn    = 9
+	cpuUsedColumn = 10
+	afterColumn   = 11
 )
 
 // numbers is in the order of the columns after the first.
@@ -52,19 +53,22 @@ func (r *Run) numbers() []*int64 {
 
 // TraceRows is what ParseTrace reads, as the cells of a header and of each run. It leaves out the inputs.
 func TraceRows(runs []Run) [][]string {
-	rows := [][]string{append(slices.Clone(columns[:inputColumn]), columns[cpusColumn])}
+	rows := [][]string{append(slices.Clone(columns[:inputColumn]), columns[cpusColumn], columns[cpuUsedColumn])}
 	for _, run := range runs {
 		row := []string{run.Task}
 		for _, number := range run.numbers() {
 			row = append(row, strconv.FormatInt(*number, 10))
 		}
-		cpus := ""
-		if run.CPUs > 0 {
-			cpus = strconv.FormatFloat(run.CPUs, 'f', -1, 64)
-		}
-		rows = append(rows, append(row[:inputColumn], cpus))
+		rows = append(rows, append(row[:inputColumn], cores(run.CPUs), cores(run.CPUUsed)))
 	}
 	return rows
+}
+
+func cores(count float64) string {
+	if count <= 0 {
+		return ""
+	}
+	return strconv.FormatFloat(count, 'f', -1, 64)
 }
 
 // row has the cells of the known columns, in their order.

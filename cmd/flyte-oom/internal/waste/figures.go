@@ -40,6 +40,7 @@ type Figures struct {
 	Enforced   Enforced   `json:"enforced"`
 	Observed   Observed   `json:"observed"`
 	CouldLearn CouldLearn `json:"couldLearn"`
+	CPU        CPU        `json:"cpu"`
 }
 
 // Enforced is what the plugin did.
@@ -138,6 +139,7 @@ func (f *Figures) include(run *Run) {
 		}
 	}
 	countIf(&f.Uncounted, uncounted)
+	f.CPU.include(run)
 	if run.measured() {
 		f.includeMeasured(run, comparable)
 	}

@@ -32,6 +32,9 @@ func (r Report) Headlines() (all []Headline) {
 		} else if saved != nil {
 			hours("Saved by learning", saved, "against the declared sizes")
 		}
+		if saved := total.CPU.Saved; saved != nil {
+			all = append(all, Headline{"CPU saved by learning", number(saved), "core-hours", "against the declared requests"})
+		}
 		hours("Added for rescues", ptr.To(orZero(enforced.AddedForRescues)), "against the declared sizes")
 	}
 	if total.Measured == 0 {

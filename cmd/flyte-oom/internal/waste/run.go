@@ -21,10 +21,11 @@ type Run struct {
 	Declared      memory.Size
 	WhyUndeclared string
 	Override      string
-	CPUs          float64
-	NoRetries     bool
-	Execution     string
-	Attempts      []Attempt
+	// CPU is the declared request in millicores.
+	CPU       int64
+	NoRetries bool
+	Execution string
+	Attempts  []Attempt
 
 	// Mode is the plugin's, or empty on stock Flyte.
 	Mode   string
@@ -48,6 +49,8 @@ type Attempt struct {
 	Containers        []idl.ContainerReport
 	Action, StoppedBy string
 	Ceiling           int64
+	// CPURequest is a mean too, in millicores. CPULowered is how far that is below the declared one.
+	CPURequest, CPULowered int64
 }
 
 func hasEnded(run executions.Run) bool {
@@ -65,24 +68,27 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 			Version: from.Task.GetVersion(),
 		},
 		Declared: declaration.Size(from, defaultMemory), WhyUndeclared: declaration.WhyUnknown(),
-		Override: declaration.Override, CPUs: declaration.CPUs, NoRetries: declaration.NoRetries, Execution: from.Execution,
+		Override: declaration.Override, CPU: declaration.CPU, NoRetries: declaration.NoRetries, Execution: from.Execution,
 		WouldStart: memory.Size{Request: cmp.Or(idl.MemoryBytes(first.WouldRequest), wouldStart), Limit: wouldStart},
 	}
 	for _, attempt := range from.Attempts {
 		report := attempt.Report
 		size := cmp.Or(executions.SizeIn(report.Containers), run.Declared)
 		peak := idl.MemoryBytes(report.Peak)
+		cpu := cmp.Or(idl.Millicores(report.CPURequest), declaration.CPU)
+		run.CPU = max(run.CPU, cpu, idl.Millicores(report.DeclaredCPU))
 		run.Mode = cmp.Or(report.Mode, run.Mode)
 		run.Learns = run.Learns || report.DeclaredLimit != "" || report.Origin == "learnt" || wouldStart > 0
 		run.Attempts = append(run.Attempts, Attempt{
 			PeakQuery: executions.PeakQuery{
-				Name: attempt.Pod, Primary: declaration.Primary, UsualNamespace: scope.UsualNamespace(),
-				From: attempt.From, To: attempt.To, Seconds: attempt.Seconds, Peak: peak,
+				Name: attempt.Pod, Primary: declaration.Primary, UsualNamespace: scope.UsualNamespace(), From: attempt.From,
+				To: attempt.To, Seconds: attempt.Seconds, Peak: peak, MeanCPU: idl.Millicores(report.CPUUsed),
 			},
 			Size: size, Held: cmp.Or(idl.MemoryBytes(report.MeanRequest), size.Request),
 			Succeeded: attempt.Phase == core.TaskExecution_SUCCEEDED, OutOfMemory: attempt.OutOfMemory, Reported: peak > 0,
 			Containers: report.Containers, Action: report.Action, StoppedBy: report.StoppedBy,
-			Ceiling: idl.MemoryBytes(report.Ceiling),
+			Ceiling: idl.MemoryBytes(report.Ceiling), CPURequest: cpu,
+			CPULowered: max(idl.Millicores(report.DeclaredCPU)-cpu, 0),
 		})
 	}
 	return run

@@ -71,6 +71,11 @@ func (r Report) columns() []column {
 			return cell{}
 		}}
 	}
+	cpu := func(title string, of func(CPU) *float64) column {
+		return column{Title: title, width: 5, shown: of(r.Total.CPU) != nil, totals: true, of: func(row Row) cell {
+			return cell{number(of(row.CPU)), of(row.CPU)}
+		}}
+	}
 	all := []column{
 		text("TASK", r.By.hasTasks(), func(row Row) string { return row.Name }),
 		text("VERSION", r.By == ByVersion, func(row Row) string { return row.Version }),
@@ -93,6 +98,9 @@ func (r Report) columns() []column {
 		hours("ENFORCING SAVES", func(f Figures) (*float64, int) { return f.Observed.WouldSave, f.Observed.WouldStart }),
 		hours("REQUEST SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.RequestSaves, f.CouldLearn.Runs }),
 		hours("FIT SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.FitSaves, f.CouldLearn.Runs }),
+		cpu("CPU REQUESTED", func(c CPU) *float64 { return c.Requested }),
+		cpu("CPU USED", func(c CPU) *float64 { return c.Used }),
+		cpu("CPU SAVED", func(c CPU) *float64 { return c.Saved }),
 	}
 	onPage := []string{"TASK", "VERSION", "WORKFLOW", "RUNS", "DECLARED", "TOP PEAK", "DECLARE", "WASTED", "OOM FAILS"}
 	if !r.By.hasTasks() {

@@ -35,9 +35,9 @@ func Trace(runs []*Run) (trace []replay.Run) {
 		last := run.last()
 		submitted := run.Attempts[0].From.UnixMilli()
 		row := replay.Run{
-			Task: run.Name, SubmitMs: submitted, CompleteMs: max(last.To.UnixMilli(), submitted), CPUs: run.CPUs,
-			Peak: run.peak(), RuntimeMs: max(int64(last.Seconds*1000), 1), Requested: run.Declared.Limit,
-			Reserved: run.Declared.Request,
+			Task: run.Name, SubmitMs: submitted, CompleteMs: max(last.To.UnixMilli(), submitted),
+			CPUs: float64(run.CPU) / 1000, CPUUsed: float64(last.MeanCPU) / 1000, Peak: run.peak(),
+			RuntimeMs: max(int64(last.Seconds*1000), 1), Requested: run.Declared.Limit, Reserved: run.Declared.Request,
 		}
 		if several {
 			row.Task = run.scope() + "/" + run.Name

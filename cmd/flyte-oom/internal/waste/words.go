@@ -31,6 +31,9 @@ func (r Request) Period() string {
 // Legend explains the table.
 func (r Report) Legend() string {
 	unit := r.unit().Name
+	if r.Total.CPU != (CPU{}) {
+		unit += ", CPU in core-hours"
+	}
 	if r.Price != nil {
 		unit += ", and costs are in " + r.Currency
 	}
@@ -46,6 +49,10 @@ func (r Report) Conclusions() []string {
 	if total.Used != nil {
 		lines[0] += fmt.Sprintf(" They held %s and used %s of that.", r.amount(*total.HeldWithPeak),
 			share(total.Used, total.HeldWithPeak))
+	}
+	if cpu := total.CPU; cpu.Runs > 0 {
+		lines = append(lines, fmt.Sprintf("The %s whose CPU use is known requested %s core-hours and used %s of that.",
+			count(cpu.Runs, "run"), number(cpu.Requested), share(cpu.Used, cpu.Requested)))
 	}
 	if total.Uncounted > 0 {
 		lines = append(lines, english.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time "+

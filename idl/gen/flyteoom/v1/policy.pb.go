@@ -171,7 +171,9 @@ type RetryOnOOM struct {
 	// Percentage that learning adds to a peak: at most 200. Default 3.
 	Headroom *uint32 `protobuf:"varint,15,opt,name=headroom,proto3,oneof" json:"headroom,omitempty"`
 	// Whether a running container that nears its limit gets more memory in place.
-	Resize        *bool `protobuf:"varint,16,opt,name=resize,proto3,oneof" json:"resize,omitempty"`
+	Resize *bool `protobuf:"varint,16,opt,name=resize,proto3,oneof" json:"resize,omitempty"`
+	// Whether, under LEARN_REQUEST, the CPU request follows typical mean use too.
+	LearnCpu      *bool `protobuf:"varint,17,opt,name=learn_cpu,json=learnCpu,proto3,oneof" json:"learn_cpu,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +309,13 @@ func (x *RetryOnOOM) GetHeadroom() uint32 {
 func (x *RetryOnOOM) GetResize() bool {
 	if x != nil && x.Resize != nil {
 		return *x.Resize
+	}
+	return false
+}
+
+func (x *RetryOnOOM) GetLearnCpu() bool {
+	if x != nil && x.LearnCpu != nil {
+		return *x.LearnCpu
 	}
 	return false
 }
@@ -453,7 +462,7 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\x18flyteoom/v1/policy.proto\x12\vflyteoom.v1\x1a\x1egoogle/protobuf/duration.proto\"Y\n" +
 	"\rRetryStrategy\x12.\n" +
 	"\x06on_oom\x18\x01 \x01(\v2\x17.flyteoom.v1.RetryOnOOMR\x05onOom\x12\x18\n" +
-	"\aretries\x18\x05 \x01(\rR\aretries\"\xde\x05\n" +
+	"\aretries\x18\x05 \x01(\rR\aretries\"\x8e\x06\n" +
 	"\n" +
 	"RetryOnOOM\x12\x1b\n" +
 	"\x06factor\x18\x01 \x01(\x02H\x00R\x06factor\x88\x01\x01\x12\x19\n" +
@@ -475,7 +484,8 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\vscales_with\x18\x0e \x01(\v2\x12.flyteoom.v1.TextsR\n" +
 	"scalesWith\x12\x1f\n" +
 	"\bheadroom\x18\x0f \x01(\rH\aR\bheadroom\x88\x01\x01\x12\x1b\n" +
-	"\x06resize\x18\x10 \x01(\bH\bR\x06resize\x88\x01\x01B\t\n" +
+	"\x06resize\x18\x10 \x01(\bH\bR\x06resize\x88\x01\x01\x12 \n" +
+	"\tlearn_cpu\x18\x11 \x01(\bH\tR\blearnCpu\x88\x01\x01B\t\n" +
 	"\a_factorB\b\n" +
 	"\x06_limitB\n" +
 	"\n" +
@@ -487,7 +497,9 @@ const file_flyteoom_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"\b_retriesB\v\n" +
 	"\t_headroomB\t\n" +
-	"\a_resizeJ\x04\b\x03\x10\x04\"&\n" +
+	"\a_resizeB\f\n" +
+	"\n" +
+	"_learn_cpuJ\x04\b\x03\x10\x04\"&\n" +
 	"\x0eExceptionNames\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\x1f\n" +
 	"\x05Texts\x12\x16\n" +
