@@ -84,6 +84,9 @@ func TestDaskGrowsTheGroupThatRanOut(t *testing.T) {
 			d.restartWorker(&d.running(0, "scheduler", 1)[0], 1)
 			d.finish(0, valueError, kubelet.Succeeded)
 		}, grown: "scheduler"},
+		"a worker raises MemoryError": {happen: func(d daskRun) {
+			d.finish(0, recorded(d.t, "dask", "worker-memory-error-compute"), kubelet.Succeeded)
+		}, grown: "worker"},
 		"the runner is killed": {happen: func(d daskRun) { d.finish(0, "", kubelet.OOMKilled) }, grown: "job-runner"},
 		"the task's own code raises": {happen: func(d daskRun) {
 			d.finish(0, strings.ReplaceAll(valueError, "ValueError", "MemoryError"), kubelet.Succeeded)

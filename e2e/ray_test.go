@@ -26,13 +26,15 @@ import (
 var buildKubeRay = sync.OnceValue(func() error { return goBuild("kuberay", ".") })
 
 // raySite runs KubeRay's real controllers.
-func raySite(t *testing.T, configs ...string) site {
+func raySite(t *testing.T, configs ...string) site { return raySiteWithNames(t, false, configs...) }
+
+func raySiteWithNames(t *testing.T, old bool, configs ...string) site {
 	_, err := clusterClient()
 	require.NoError(t, err)
 	require.NoError(t, buildKubeRay())
 	s := newSite(t, append([]string{clusterPlugins}, configs...)...)
 	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("kuberay"), "-kubeconfig", s.Kubeconfig,
-		"-namespace", s.Namespace)
+		"-namespace", s.Namespace, fmt.Sprint("-old-names=", old))
 	require.NoError(t, err)
 	t.Cleanup(operator.Kill)
 	return s
@@ -146,6 +148,12 @@ func TestRayGrowsTheGroupThatRanOut(t *testing.T) {
 		"the memory monitor, on no pod of ours": {happen: func(r rayRun) {
 			monitor(r, "memory-monitor-actor", "192.0.2.1")
 		}, grown: "headgroup"},
+		"the memory monitor, about a task with a GPU": {happen: func(r rayRun) {
+			monitor(r, "with-gpu-resource", r.running(0, "small", 1)[0].Status.PodIP)
+		}, grown: "small"},
+		"the memory monitor kills the job's supervisor": {happen: func(r rayRun) {
+			r.finish(0, rayv1.JobStatusFailed, recorded(r.t, "ray", "supervisor-killed-status"))
+		}, grown: "headgroup"},
 		"the driver is killed": {policy: "sigkill=true", happen: func(r rayRun) {
 			r.finish(0, rayv1.JobStatusFailed,
 				"Job entrypoint command failed with exit code 137, last available logs (truncated to 20,000 chars):")
@@ -231,4 +239,13 @@ func TestAGrownRayJobMayWaitForAReplacement(t *testing.T) {
 	time.Sleep(12 * time.Second)
 	r.finish(1, rayv1.JobStatusSucceeded, "")
 	assert.Len(t, r.succeeds().limits(), 2)
+}
+
+func TestRayGrowsUnderTheClusterNamesOfOlderKubeRay(t *testing.T) {
+	t.Parallel()
+	r := raySiteWithNames(t, true).launchRay(t, "")
+	assert.Contains(t, r.lose(kubelet.OOMKilled).Labels["ray.io/cluster"], "-n0-0-raycluster-")
+	r.finish(0, rayv1.JobStatusFailed, "")
+	r.finish(1, rayv1.JobStatusSucceeded, "")
+	assert.Equal(t, []string{rayAsDeclared, "big=2Gi headgroup=1Gi small=1Gi"}, r.succeeds().limits())
 }

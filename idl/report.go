@@ -71,6 +71,8 @@ type ContainerReport struct {
 	Evidence    string `json:"evidence,omitempty"`
 	NextRequest string `json:"nextRequest,omitempty"`
 	NextLimit   string `json:"nextLimit,omitempty"`
+	// Parts has the job's own settings that add up to the limit, such as Spark's heap and overhead.
+	Parts map[string]string `json:"parts,omitempty"`
 }
 
 // Bytes is the container's limit, or its request if it has no limit.
@@ -128,6 +130,13 @@ func (c ContainerReport) value() *structpb.Value {
 	out.text("evidence", c.Evidence)
 	out.text("nextRequest", c.NextRequest)
 	out.text("nextLimit", c.NextLimit)
+	if len(c.Parts) > 0 {
+		parts := fields{}
+		for key, size := range c.Parts {
+			parts.text(key, size)
+		}
+		out["parts"] = parts.value()
+	}
 	return out.value()
 }
 

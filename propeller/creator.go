@@ -66,6 +66,9 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
 	if err != nil {
 		return stock.Built{}, err
 	}
+	if !c.canRead(object) {
+		return stock.Built{Object: object}, nil
+	}
 	plan := planFor(declared.Sizes())
 	asDeclared := object
 	sized := declared

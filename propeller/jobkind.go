@@ -9,7 +9,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 )
 
-// JobKind is what differs between kinds of job. A kind may also be a Blamer, a Witness, a Restater or an Abstainer.
+// JobKind is what differs between kinds of job. A kind may also have the methods of the interfaces below.
 type JobKind interface {
 	// ReplicaGroups lists the groups of a job that have pods or may get some, in a fixed order.
 	ReplicaGroups(job client.Object) []ReplicaGroup
@@ -22,7 +22,7 @@ type JobKind interface {
 type ReplicaGroup struct {
 	Name     string
 	Replicas int
-	// Template points into the job, so that a change to it changes the job.
+	// Template points into the job, so that a change to it changes the job, unless the kind is a Storer.
 	Template *v1.PodSpec
 	// Primary is the name of the container that does the work.
 	Primary string
@@ -30,6 +30,12 @@ type ReplicaGroup struct {
 	OnlyLaunches bool
 	// Optional is how many of the Replicas the job can start without.
 	Optional int
+	// Replaceable means that the job runs on when one of these pods dies.
+	Replaceable bool
+	// ExitCodes count as OOM, whatever the policy lists.
+	ExitCodes []uint32
+	// Parts has the job's own settings whose bytes add up to the primary container's memory. Advice names them.
+	Parts map[string]int64
 }
 
 // Blamer knows which group the task's error file is about.
@@ -50,6 +56,20 @@ type Restater interface {
 	// Restate changes a job that has not been created yet, after the limit of the group's primary container has
 	// changed. The sizes are bytes. The note, if any, tells the user what stays fixed.
 	Restate(job client.Object, group string, declared, granted int64) (note string)
+}
+
+// Storer is for a job that has no pod templates, so that ReplicaGroups has to make them up.
+type Storer interface {
+	// Validate says why a job's sizes cannot be read. Such a job is left to Flyte.
+	Validate(job client.Object) error
+	// Store takes the groups back, after their templates have got their sizes and variables.
+	Store(job client.Object, groups []ReplicaGroup)
+}
+
+// Namer is for a job whose pods name something else than the job, such as its cluster.
+type Namer interface {
+	// NameInPods is what Locate returns for the job's pods, or "" if it has none yet.
+	NameInPods(job client.Object) string
 }
 
 // Abstainer may leave all its jobs to Flyte.
@@ -73,6 +93,19 @@ func adapted(jobs JobKind, watch *kind.JobWatch) kind.Jobs {
 	}
 	if restater, ok := jobs.(Restater); ok {
 		adapter.RestateLimit = restater.Restate
+	}
+	if storer, ok := jobs.(Storer); ok {
+		adapter.Check = storer.Validate
+		adapter.Store = func(job client.Object, sets []workload.PodSet) {
+			groups := make([]ReplicaGroup, len(sets))
+			for i, set := range sets {
+				groups[i] = ReplicaGroup(set)
+			}
+			storer.Store(job, groups)
+		}
+	}
+	if namer, ok := jobs.(Namer); ok {
+		adapter.NameInPods = namer.NameInPods
 	}
 	return adapter
 }

@@ -97,5 +97,14 @@ func (r *round) see(ctx context.Context, object client.Object) {
 	}
 }
 
+// canRead tells the user if it reports false. Flyte then handles the object alone.
+func (r *round) canRead(object client.Object) bool {
+	err := r.plugin.kind.Validate(object)
+	if err != nil {
+		r.remarks = append(r.remarks, "the OOM policy has no effect, since "+err.Error())
+	}
+	return err == nil
+}
+
 // learns reports whether the policy asks for that, and this plugin can.
 func (r *round) learns() bool { return learn.Enabled(r.policy) && r.plugin.histories != nil }

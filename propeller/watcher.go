@@ -30,6 +30,9 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 	}
 	w.transition = result.Transition
 	w.see(ctx, result.Object)
+	if result.Object != nil && !w.canRead(result.Object) {
+		return engine.Status{State: engine.Exited}, nil
+	}
 	phase := result.Transition.Info()
 	seen := engine.Status{Workload: w.workload, Launched: w.workload.Launched()}
 	if result.Object != nil {

@@ -12,9 +12,12 @@ import (
 	_ "github.com/flyte-oom/flyte-oom/propeller/dask"
 	_ "github.com/flyte-oom/flyte-oom/propeller/kubeflow"
 	_ "github.com/flyte-oom/flyte-oom/propeller/ray"
+	"github.com/flyte-oom/flyte-oom/propeller/spark"
 )
 
 //go:generate go test -count=1 -run TestCheckKnowsEachPlugin .
+
+func init() { spark.Register() }
 
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == "start" {

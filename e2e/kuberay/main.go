@@ -9,6 +9,7 @@ import (
 	"errors"
 	"flag"
 	"log"
+	"strings"
 
 	rayv1 "github.com/ray-project/kuberay/ray-operator/apis/ray/v1"
 	controllers "github.com/ray-project/kuberay/ray-operator/controllers/ray"
@@ -16,11 +17,16 @@ import (
 	"github.com/ray-project/kuberay/ray-operator/controllers/ray/utils/dashboardclient"
 	utiltypes "github.com/ray-project/kuberay/ray-operator/controllers/ray/utils/types"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
+
+var oldNames = flag.Bool("old-names", false, "name a job's cluster as KubeRay did before 1.4")
 
 func main() {
 	namespace := flag.String("namespace", "", "the one namespace to serve")
@@ -41,6 +47,10 @@ func run(namespace string) error {
 	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
 		Metrics: metrics.Options{BindAddress: "0"},
 		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
+			kube, err := client.NewWithWatch(config, options)
+			return interceptor.NewClient(kube, interceptor.Funcs{SubResourceUpdate: updateWithOldName}), err
+		},
 	})
 	if err != nil {
 		return err
@@ -55,6 +65,15 @@ func run(namespace string) error {
 		return err
 	}
 	return manager.Start(ctx)
+}
+
+// updateWithOldName changes the name in a job's status before its cluster is made.
+func updateWithOldName(ctx context.Context, kube client.Client, subresource string, object client.Object,
+	options ...client.SubResourceUpdateOption) error {
+	if job, ok := object.(*rayv1.RayJob); ok && *oldNames && !strings.Contains(job.Status.RayClusterName, "-raycluster-") {
+		job.Status.RayClusterName = strings.Replace(job.Status.RayClusterName, job.Name, job.Name+"-raycluster", 1)
+	}
+	return kube.SubResource(subresource).Update(ctx, object, options...)
 }
 
 // annotated makes no network call.

@@ -98,6 +98,9 @@ func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run 
 	}
 	node, isKnown := parent.nodes[nodeKey{run.SpecNode, run.Task.GetName()}]
 	own.NoRetries = own.NoRetries && (node.NoRetries || !isKnown)
+	if own.unknown == sparkIgnoresResources {
+		return own, nil
+	}
 	own.CPU = cmp.Or(node.CPU, own.CPU)
 	own.Override, own.overridden, own.unknown = node.Override, node.size, cmp.Or(node.unknown, own.unknown)
 	if node.unknown != "" {
@@ -121,6 +124,8 @@ func (d *Declarations) workflowOf(ctx context.Context, registered *core.Identifi
 	return ptr.Deref(found, workflow{}), err
 }
 
+const sparkIgnoresResources = "Spark takes its memory from spark_conf, which only the plugin's events show"
+
 func declaredIn(template *core.TaskTemplate) Declaration {
 	declared := Declaration{
 		resources: resourcesIn(template.GetContainer().GetResources()),
@@ -129,6 +134,9 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 	declared.NoRetries = template.GetMetadata().GetRetries().GetRetries() == 0
 	if template.GetContainer() == nil {
 		declared.unknown = "the task has no container"
+	}
+	if template.GetType() == "spark" {
+		return Declaration{unknown: sparkIgnoresResources, NoRetries: declared.NoRetries}
 	}
 	var spec v1.PodSpec
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {

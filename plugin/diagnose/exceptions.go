@@ -50,7 +50,7 @@ func (r raised) counts(listed []string) bool {
 	if !r.is(proof) && !slices.ContainsFunc(listed, r.goesBy) {
 		return false
 	}
-	if isAboutAGPU(r.message) && (r.is(alsoForGPUs) || !slices.ContainsFunc(listed, r.goesBy)) {
+	if r.is(alsoForGPUs) && isAboutAGPU(r.message) {
 		return false
 	}
 	_, incurable := findSign(noCure, r.site+"\n"+r.text())

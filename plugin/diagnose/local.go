@@ -12,7 +12,7 @@ var localClasses = []string{
 	// These quote a child process.
 	"CalledProcessError", "ErrorReturnCode", "plumbum.ProcessExecutionError", "PapermillExecutionError",
 	"CellExecutionError", "_RemoteTraceback", "multiprocessing.RemoteTraceback", "TerminatedWorkerError",
-	"ChildFailedError", "ProcessExitedException", "ProcessRaisedException", "Py4JJavaError",
+	"ChildFailedError", "ProcessExitedException", "ProcessRaisedException", "Py4JJavaError", "pyspark.PythonException",
 	"TypeTransformerFailedError",
 	// These come from a library or a runtime inside the process.
 	"XGBoostError", "LightGBMError", "CatBoostError", "ResourceExhaustedError", "XlaRuntimeError", "JaxRuntimeError",

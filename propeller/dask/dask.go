@@ -47,13 +47,13 @@ func (daskJob) Locate(pod *v1.Pod) (job, group string, found bool) {
 }
 
 var (
-	// The client raises a worker's exception again with these words.
-	reraisedPattern     = regexp.MustCompile(`distributed/client\.py", line .*\n\s*raise \w+\.with_traceback\(`)
+	// Dask drops most of its own frames from a worker's exception. It keeps that of the call which waited for the result.
+	waitedPattern       = regexp.MustCompile(`(distributed/client|dask/base)\.py", line \d+, in (result|gather|compute)\n`)
 	killedWorkerPattern = regexp.MustCompile(`\bKilledWorker: `)
 )
 
 func (daskJob) Blame(message string, _ func(string) string) string {
-	if reraisedPattern.MatchString(message) {
+	if waitedPattern.MatchString(message) {
 		return worker
 	}
 	return runner

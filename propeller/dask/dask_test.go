@@ -2,7 +2,6 @@ package dask
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,14 +11,22 @@ import (
 )
 
 func TestAnErrorFromAWorkerBlamesTheWorkers(t *testing.T) {
-	content, err := os.ReadFile("testdata/killed-worker.txt")
-	require.NoError(t, err)
-	group, evidence := daskJob{}.Testify(nil, string(content))
+	sample := func(name string) string {
+		content, err := os.ReadFile("testdata/" + name + ".txt")
+		require.NoError(t, err)
+		return string(content)
+	}
+	group, evidence := daskJob{}.Testify(nil, sample("killed-worker"))
 	assert.Equal(t, []any{worker, diagnose.LostWorker}, []any{group, evidence})
 
-	raised := strings.ReplaceAll(string(content), "KilledWorker", "MemoryError")
-	_, evidence = daskJob{}.Testify(nil, raised)
-	assert.Empty(t, evidence)
-	assert.Equal(t, worker, daskJob{}.Blame(raised, nil))
-	assert.Equal(t, runner, daskJob{}.Blame("Message:\n\n    MemoryError", nil))
+	for name, want := range map[string]string{
+		"worker-memory-error": worker, "worker-memory-error-gather": worker, "worker-memory-error-compute": worker,
+		"runner-memory-error": runner,
+		// A compute on the runner's own threads leaves the same frames as one on the workers.
+		"runner-memory-error-compute": worker,
+	} {
+		_, evidence = daskJob{}.Testify(nil, sample(name))
+		assert.Empty(t, evidence, name)
+		assert.Equal(t, want, daskJob{}.Blame(sample(name), nil), name)
+	}
 }

@@ -51,12 +51,13 @@ func (rayJob) ReplicaGroups(job client.Object) []propeller.ReplicaGroup {
 	return groups
 }
 
-// Locate goes by the cluster's name, which is the job's with a dash and five characters.
-func (rayJob) Locate(pod *v1.Pod) (job, group string, found bool) {
-	cluster, group := pod.Labels["ray.io/cluster"], pod.Labels["ray.io/group"]
-	job = cluster[:max(strings.LastIndexByte(cluster, '-'), 0)]
-	return job, group, job != "" && group != ""
+// Locate gives the name of the pod's cluster, since no label or owner of a pod names the job.
+func (rayJob) Locate(pod *v1.Pod) (cluster, group string, found bool) {
+	cluster, group = pod.Labels["ray.io/cluster"], pod.Labels["ray.io/group"]
+	return cluster, group, cluster != "" && group != ""
 }
+
+func (rayJob) NameInPods(job client.Object) string { return job.(*rayv1.RayJob).Status.RayClusterName }
 
 var (
 	// The memory monitor names the node that it acted on.
@@ -65,6 +66,8 @@ var (
 	raisedPattern = regexp.MustCompile(`\(pid=\d+, ip=([\da-fA-F.:]+)`)
 	// Ray says this of a driver that got SIGKILL.
 	driverKilledPattern = regexp.MustCompile(`failed with exit code (137|-9)\b`)
+	// A status that ends with the driver's log may quote this further down, about a task that Ray has retried.
+	supervisorKilledPattern = regexp.MustCompile(`^.*due to the node running low on memory`)
 )
 
 func (rayJob) Blame(message string, groupAt func(podIP string) string) string {
@@ -77,10 +80,14 @@ func (rayJob) Blame(message string, groupAt func(podIP string) string) string {
 }
 
 func (rayJob) Testify(job client.Object, _ string) (string, diagnose.Evidence) {
-	if driverKilledPattern.MatchString(job.(*rayv1.RayJob).Status.Message) {
+	switch status := job.(*rayv1.RayJob).Status.Message; {
+	case driverKilledPattern.MatchString(status):
 		return head, diagnose.Sigkill
+	case supervisorKilledPattern.MatchString(status):
+		return head, diagnose.Exception
+	default:
+		return "", ""
 	}
-	return "", ""
 }
 
 // Restate keeps each start parameter's share of the limit. KubeRay derives those that are not given.

@@ -20,6 +20,7 @@ var _ interface {
 	propeller.Witness
 	propeller.Restater
 	propeller.Abstainer
+	propeller.Namer
 } = rayJob{}
 
 func TestAnErrorBlamesTheNodeThatRanOut(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
@@ -32,7 +33,11 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		if i == author {
 			pod.Error = known.ErrorFile
 		}
-		part := diagnose.Diagnose(pod.Attempt, known.Policy)
+		set := w.Sets[slices.IndexFunc(w.Sets, func(set PodSet) bool { return set.Name == pod.Group })]
+		part := diagnose.Diagnose(pod.Attempt, withExitCodes(known.Policy, set.ExitCodes))
+		if set.Replaceable {
+			pod.MemberState = Replaced
+		}
 		markSurvivors(part.Kills, pod.MemberState, seen)
 		parts = append(parts, part)
 	}
@@ -51,6 +56,14 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		return parts[0], note
 	}
 	return diagnose.Combine(parts), note
+}
+
+func withExitCodes(policy *idl.Policy, codes []uint32) *idl.Policy {
+	if len(codes) == 0 {
+		return policy
+	}
+	all := slices.Concat(policy.GetExitCodes().GetCodes(), codes)
+	return idl.MergePolicies(policy, &idl.Policy{ExitCodes: &flyteoomv1.ExitCodes{Codes: all}})
 }
 
 // markSurvivors notes the kills of a pod that has been replaced, or had been when an earlier round looked.

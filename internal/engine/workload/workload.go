@@ -19,6 +19,9 @@ type PodSet struct {
 	Primary      string
 	OnlyLaunches bool
 	Optional     int
+	Replaceable  bool
+	ExitCodes    []uint32
+	Parts        map[string]int64
 }
 
 // Containers yields pointers into the template.

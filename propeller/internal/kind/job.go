@@ -1,11 +1,13 @@
 package kind
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
@@ -19,13 +21,35 @@ import (
 const evidenceWait = 3 * time.Second
 
 // Jobs is the Kind of a task whose pods an operator makes from a job. Its functions are those of
-// propeller.JobKind and the interfaces beside it. The last three may be nil.
+// propeller.JobKind and the interfaces beside it. All after Sets may be nil.
 type Jobs struct {
 	Watch        *JobWatch
 	Sets         func(job client.Object) []workload.PodSet
 	Blame        func(message string, groupAt func(podIP string) string) (group string)
 	Witness      func(job client.Object, message string) (group string, evidence diagnose.Evidence)
 	RestateLimit func(job client.Object, group string, declared, granted int64) (note string)
+	Check        func(job client.Object) error
+	Store        func(job client.Object, sets []workload.PodSet)
+	NameInPods   func(job client.Object) string
+}
+
+// identity is the job's metadata, under the name that its pods give it.
+func (j Jobs) identity(job client.Object) metav1.Object {
+	if j.NameInPods == nil {
+		return job
+	}
+	return &metav1.ObjectMeta{
+		Namespace: job.GetNamespace(), Name: cmp.Or(j.NameInPods(job), job.GetName()), UID: job.GetUID(),
+		CreationTimestamp: job.GetCreationTimestamp(),
+	}
+}
+
+// Validate implements Kind.
+func (j Jobs) Validate(job client.Object) error {
+	if j.Check == nil {
+		return nil
+	}
+	return j.Check(job)
 }
 
 // Draft copies the job, since its sets may share parts of their templates.
@@ -43,8 +67,9 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 			view.Pods = append(view.Pods, workload.Member{Attempt: member, MemberState: state})
 		}
 	}
-	live := j.Watch.livePods(ctx, job)
-	failed, losses := j.Watch.past.of(job)
+	identity := j.identity(job)
+	live := j.Watch.livePods(ctx, identity)
+	failed, losses := j.Watch.past.of(identity)
 	view.Losses = losses
 	for _, pod := range failed {
 		add(pod.jobPod, stateOf(pod, live))
@@ -53,11 +78,11 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 		add(pod, workload.Live)
 	}
 	for _, set := range view.Sets {
-		j.markStarted(job, set, &view)
+		j.markStarted(identity, set, &view)
 	}
 	if j.Blame != nil {
 		view.Blame = func(message string) string {
-			return j.Blame(message, func(ip string) string { return j.Watch.past.groupAt(job, ip) })
+			return j.Blame(message, func(ip string) string { return j.Watch.past.groupAt(identity, ip) })
 		}
 	}
 	if j.Witness != nil {
@@ -81,7 +106,7 @@ func stateOf(failed failedPod, live []jobPod) workload.MemberState {
 
 // markStarted finds out whether enough of a set's pods have started. From then on, the job does not count as waiting
 // for it.
-func (j Jobs) markStarted(job client.Object, set workload.PodSet, view *workload.Workload) {
+func (j Jobs) markStarted(job metav1.Object, set workload.PodSet, view *workload.Workload) {
 	needed := set.Replicas - set.Optional
 	created, started := map[string]bool{}, map[string]bool{}
 	for _, pod := range view.Pods {
@@ -106,6 +131,9 @@ func (j Jobs) markStarted(job client.Object, set workload.PodSet, view *workload
 
 // Restate implements Kind.
 func (j Jobs) Restate(job client.Object, changed, declared workload.Workload) (notes []string) {
+	if j.Store != nil {
+		j.Store(job, changed.Sets)
+	}
 	if j.RestateLimit == nil {
 		return nil
 	}
@@ -137,5 +165,5 @@ func (Jobs) DryRunPods(ctx context.Context, dryRun DryRun, changed, declared wor
 
 // EvidenceWait implements Kind.
 func (j Jobs) EvidenceWait(job client.Object, now time.Time) time.Duration {
-	return max(j.Watch.past.firstFailed(job, now).Add(evidenceWait).Sub(now), 0)
+	return max(j.Watch.past.firstFailed(j.identity(job), now).Add(evidenceWait).Sub(now), 0)
 }

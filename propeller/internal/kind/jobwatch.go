@@ -120,7 +120,7 @@ func sameEnds(before, now *v1.Pod) bool {
 }
 
 // livePods returns the cache's own objects, which must not be changed.
-func (w *JobWatch) livePods(ctx context.Context, job client.Object) []jobPod {
+func (w *JobWatch) livePods(ctx context.Context, job metav1.Object) []jobPod {
 	var list v1.PodList
 	err := w.cache.List(ctx, &list, client.InNamespace(job.GetNamespace()), client.MatchingFields{w.index: job.GetName()},
 		client.UnsafeDisableDeepCopy)

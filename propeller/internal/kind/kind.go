@@ -18,6 +18,8 @@ type Kind interface {
 	Draft(built client.Object, primaries func() []string) (client.Object, workload.Workload)
 	// View looks at an object in the cluster.
 	View(ctx context.Context, object client.Object, primaries func() []string) workload.Workload
+	// Validate says why the object's sizes cannot be read.
+	Validate(object client.Object) error
 	// Restate follows a change of sizes wherever else the object states them. It returns notes for the event.
 	Restate(object client.Object, changed, declared workload.Workload) []string
 	// DryRunPods returns a rejection that the pods will meet, and that creating the object would not show.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -54,6 +54,10 @@ func newPast() *past {
 	return &past{jobs: jobs, groups: groups}
 }
 
+func keyOf(job metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: job.GetNamespace(), Name: job.GetName()}
+}
+
 func (p *past) named(name types.NamespacedName) *jobPast {
 	job, found := p.jobs.Get(name)
 	if !found {
@@ -64,8 +68,8 @@ func (p *past) named(name types.NamespacedName) *jobPast {
 }
 
 // job starts anew if an execution's name has been used again, and with it the job's.
-func (p *past) job(object client.Object) *jobPast {
-	name := client.ObjectKeyFromObject(object)
+func (p *past) job(object metav1.Object) *jobPast {
+	name := keyOf(object)
 	if known := p.named(name).uid; known != "" && object.GetUID() != "" && known != object.GetUID() {
 		p.jobs.Remove(name)
 	}
@@ -83,8 +87,8 @@ func (p *past) seeAddress(job types.NamespacedName, pod jobPod) {
 }
 
 // groupAt is empty for an address that no pod of the job is known to have had.
-func (p *past) groupAt(job client.Object, ip string) string {
-	group, _ := p.groups.Get(address{client.ObjectKeyFromObject(job), ip})
+func (p *past) groupAt(job metav1.Object, ip string) string {
+	group, _ := p.groups.Get(address{keyOf(job), ip})
 	return group
 }
 
@@ -133,7 +137,7 @@ func (p *past) seeLoss(name types.NamespacedName, group string) {
 }
 
 // of returns the copies of a job's failed pods, and each group's number of kills.
-func (p *past) of(object client.Object) (failed []failedPod, losses map[string]int) {
+func (p *past) of(object metav1.Object) (failed []failedPod, losses map[string]int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	job := p.job(object)
@@ -146,7 +150,7 @@ func (p *past) of(object client.Object) (failed []failedPod, losses map[string]i
 }
 
 // hasStarted reports whether a group startedNow now, or ever did.
-func (p *past) hasStarted(object client.Object, group string, startedNow bool) bool {
+func (p *past) hasStarted(object metav1.Object, group string, startedNow bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	started := p.job(object).started
@@ -155,7 +159,7 @@ func (p *past) hasStarted(object client.Object, group string, startedNow bool) b
 }
 
 // firstFailed returns when a round first saw the job as failed, which is now for the first caller.
-func (p *past) firstFailed(object client.Object, now time.Time) time.Time {
+func (p *past) firstFailed(object metav1.Object, now time.Time) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	job := p.job(object)

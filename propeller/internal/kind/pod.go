@@ -25,6 +25,9 @@ func (Pods) View(_ context.Context, object client.Object, primaries func() []str
 	return ofPod(object, primaries)
 }
 
+// Validate implements Kind.
+func (Pods) Validate(client.Object) error { return nil }
+
 // Restate implements Kind.
 func (Pods) Restate(client.Object, workload.Workload, workload.Workload) []string { return nil }
 

@@ -132,11 +132,22 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 		for _, id := range sizes.IDs() {
 			if entry := r.container(id, sizes[id]); entry.Request != "" || entry.Limit != "" || entry.Evidence != "" {
 				entry.Replicas = group.Replicas
+				if id.Name == "" && len(group.Parts) > 0 {
+					entry.Parts = formatted(group.Parts)
+				}
 				report.Containers = append(report.Containers, entry)
 			}
 		}
 	}
 	return report
+}
+
+func formatted(sizes map[string]int64) map[string]string {
+	texts := map[string]string{}
+	for key, bytes := range sizes {
+		texts[key] = idl.FormatMemory(bytes)
+	}
+	return texts
 }
 
 func (r Summary) container(id memory.ContainerID, size memory.Size) idl.ContainerReport {

@@ -59,6 +59,8 @@ type Advice struct {
 	// Leak describes a run that died at every size up to the ceiling, or is empty.
 	Leak string
 
+	// parts are those of the latest attempt, for a job that has its own settings for memory.
+	parts   map[string]string
 	seen    []learn.Observation
 	ceiling int64
 }
@@ -128,6 +130,7 @@ func sizeOf(container idl.ContainerReport) memory.Size {
 func (a *Advice) see(attempt Attempt, container idl.ContainerReport, leaked bool) {
 	size := sizeOf(container)
 	a.Replicas, a.ceiling = container.Replicas, cmp.Or(attempt.Ceiling, a.ceiling)
+	a.parts = container.Parts
 	if container.Evidence != "" {
 		a.Kills++
 	}
@@ -186,7 +189,9 @@ func (a *Advice) conclude() {
 	case !slices.ContainsFunc(successes, func(o learn.Observation) bool { return o.Size == limit }):
 		a.Grounds = "a guess: twice the size at which a run was killed"
 	}
-	a.Size = memory.Size{Request: roundUp(a.Size.Request), Limit: roundUp(a.Size.Limit)}
+	if !a.HasParts() { // Parts are multiples of what a person wrote, and rounding their sum would spoil that.
+		a.Size = memory.Size{Request: roundUp(a.Size.Request), Limit: roundUp(a.Size.Limit)}
+	}
 	a.keepToCeiling(successes)
 	a.seen = nil
 }

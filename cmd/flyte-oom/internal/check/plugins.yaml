@@ -34,6 +34,8 @@ oom-pytorch:
 - pytorch
 oom-ray:
 - ray
+oom-spark:
+- spark
 oom-tensorflow:
 - tensorflow
 pod:

@@ -60,7 +60,8 @@ type Place struct {
 	Saves *float64 `json:"adviceSaves"`
 
 	// isPlain means the primary container, as the task itself declares it.
-	isPlain bool
+	isPlain  bool
+	hasParts bool
 }
 
 func known(bytes int64) *int64 {
@@ -100,8 +101,8 @@ func (r *Row) describeTask() {
 		}
 		r.Places = append(r.Places, Place{
 			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
-			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Line: given.Line(given.Size),
-			Leak: given.Leak, Saves: r.savingOf(given), isPlain: given.Place == advice.Place{},
+			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Line: given.Line(given.Size), Leak: given.Leak,
+			Saves: r.savingOf(given), isPlain: given.Place == advice.Place{}, hasParts: given.HasParts(),
 		})
 	}
 	latest := r.runs[len(r.runs)-1]
@@ -177,7 +178,9 @@ func (p Place) String() string {
 	if p.Kills > 0 {
 		words += ", " + count(p.Kills, "kill")
 	}
-	if p.Declare != nil {
+	if p.hasParts && p.Line != "" {
+		words += ": declare " + p.Line
+	} else if p.Declare != nil {
 		words += ": declare " + p.Advised()
 	}
 	if p.Grounds != "" && p.Grounds != advice.FromPeak {
