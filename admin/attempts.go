@@ -12,6 +12,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
+	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
@@ -79,7 +80,7 @@ func (d declaredSizes) of(ctx context.Context, run executions.Run) executions.De
 // gistOf leaves out a traceback, and a verdict of ours.
 func gistOf(attempt executions.Attempt) string {
 	message := attempt.Error.GetMessage()
-	if attempt.Report.Reason != "" && attempt.OutOfMemory {
+	if attempt.Report.Reason != "" && (attempt.OutOfMemory || attempt.OutOfDisk) {
 		return ""
 	}
 	if _, summary, found := strings.Cut(message, "\nMessage:\n"); found {
@@ -105,16 +106,34 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 		report, outcome := attempt.Report, attempt.Phase.String()
 		if attempt.OutOfMemory {
 			outcome = OutcomeOOM
+		} else if attempt.OutOfDisk {
+			outcome = OutcomeOutOfDisk
 		}
 		converted.Attempts = append(converted.Attempts, Attempt{
-			Number: attempt.Number, Outcome: outcome, Memory: cmp.Or(report.Memory, declared.String()), Error: gistOf(attempt),
-			Origin: report.Origin, Seconds: attempt.Seconds, InstanceClass: attempt.InstanceClass, Reason: report.Reason,
-			Containers: report.Containers, Peak: report.Peak, ResizedFrom: report.ResizedFrom,
-			CPURequest: cmp.Or(report.CPURequest, idl.FormatCPU(declaration.CPU)), CPUUsed: report.CPUUsed,
-			DeclaredCPU: report.DeclaredCPU, Pod: attempt.Pod, From: attempt.From, To: attempt.To, Ceiling: report.Ceiling,
-			ceiling:     executions.CeilingIn(report),
-			switchedOff: attempt.OutOfMemory && report.Mode != "" && report.Ceiling == "" && report.Action == "",
-			observed:    report.Mode == string(settings.Observe),
+			Number:        attempt.Number,
+			Outcome:       outcome,
+			Memory:        cmp.Or(report.Memory, declared.String()),
+			Error:         gistOf(attempt),
+			Origin:        report.Origin,
+			Seconds:       attempt.Seconds,
+			InstanceClass: attempt.InstanceClass,
+			Reason:        report.Reason,
+			Containers:    report.Containers,
+			Disk:          report.Disk,
+			Peak:          report.Peak,
+			ResizedFrom:   report.ResizedFrom,
+			CPURequest:    cmp.Or(report.CPURequest, idl.FormatCPU(declaration.CPU)),
+			CPUUsed:       report.CPUUsed,
+			DeclaredCPU:   report.DeclaredCPU,
+			Pod:           attempt.Pod,
+			From:          attempt.From,
+			To:            attempt.To,
+			Ceiling:       report.Ceiling,
+			ceiling:       executions.CeilingIn(report),
+			atDiskCeiling: attempt.OutOfDisk && report.Action == string(grow.Stop),
+			switchedOff: (attempt.OutOfMemory || attempt.OutOfDisk) && report.Mode != "" && report.Ceiling == "" &&
+				report.Action == "",
+			observed: report.Mode == string(settings.Observe),
 		})
 	}
 	return converted

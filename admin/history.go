@@ -43,7 +43,7 @@ type TaskRun struct {
 type Attempt struct {
 	// Number counts from zero, as Flyte does.
 	Number uint32 `json:"number"`
-	// Outcome is Flyte's phase, or OOM.
+	// Outcome is Flyte's phase, OOM or OUT_OF_DISK.
 	Outcome       string  `json:"outcome"`
 	Memory        string  `json:"memory,omitempty"`
 	Origin        string  `json:"origin,omitempty"`
@@ -53,6 +53,8 @@ type Attempt struct {
 	// Error is the gist of Flyte's own message, where Reason does not give it.
 	Error      string                `json:"error,omitempty"`
 	Containers []idl.ContainerReport `json:"containers,omitempty"`
+	// Disk is as Containers, for ephemeral-storage.
+	Disk []idl.ContainerReport `json:"disk,omitempty"`
 	// Peak is the most memory that the task says it used. If PeakSampled, it is from Prometheus and a lower bound.
 	Peak        string `json:"peak,omitempty"`
 	PeakSampled bool   `json:"peakSampled,omitempty"`
@@ -73,10 +75,17 @@ type Attempt struct {
 	ceiling memory.Ceiling
 	// switchedOff and observed say why the plugin saw the attempt and did not act on it.
 	switchedOff, observed bool
+	// atDiskCeiling means that the disk had no room to grow.
+	atDiskCeiling bool
 }
 
-// OutcomeOOM is the Outcome of an attempt that ran out of memory.
-const OutcomeOOM = "OOM"
+// The Outcome of an attempt that ran out of memory, or of ephemeral-storage.
+const (
+	OutcomeOOM       = "OOM"
+	OutcomeOutOfDisk = "OUT_OF_DISK"
+)
+
+func (a Attempt) ranOut() bool { return a.Outcome == OutcomeOOM || a.Outcome == OutcomeOutOfDisk }
 
 func gibHoursLost(tasks []TaskRun) (lost float64) {
 	for _, task := range tasks {

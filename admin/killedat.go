@@ -37,6 +37,7 @@ func (r *Recovery) addKills(annotations map[string]string, died []TaskRun) error
 			if attempt.Outcome == OutcomeOOM {
 				r.addKill(run, attempt)
 			}
+			r.addDiskKill(run, attempt)
 		}
 	}
 	encoded, err := r.encodeKills()
@@ -46,11 +47,37 @@ func (r *Recovery) addKills(annotations map[string]string, died []TaskRun) error
 	return err
 }
 
-func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
-	node := run.specNode
-	if run.Element != nil {
-		node = idl.ElementKey(*run.Element)
+func (t TaskRun) killedAtNode() string {
+	if t.Element != nil {
+		return idl.ElementKey(*t.Element)
 	}
+	return t.specNode
+}
+
+func (r *Recovery) noRoom(run TaskRun, attempt Attempt) {
+	if attempt.Number == run.Attempts[len(run.Attempts)-1].Number && !slices.Contains(r.NoRoom, run.Task) {
+		r.NoRoom = append(r.NoRoom, run.Task)
+	}
+}
+
+func (r *Recovery) addDiskKill(run TaskRun, attempt Attempt) {
+	if attempt.Outcome == OutcomeOutOfDisk && len(attempt.Disk) == 0 {
+		r.KilledAt.Add(run.registered, run.killedAtNode(), idl.DiskKey("", ""), "")
+	}
+	for _, container := range attempt.Disk {
+		if container.Evidence == string(diagnose.DiskLimit) {
+			r.KilledAt.Add(run.registered, run.killedAtNode(), idl.DiskKey(container.Group, container.Name), container.Limit)
+		}
+	}
+	if attempt.atDiskCeiling {
+		r.warn("%s ran out of disk at its ceiling; ask an operator to raise max-disk, or the platform's "+
+			"ephemeral-storage limit", run.Task)
+		r.noRoom(run, attempt)
+	}
+}
+
+func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
+	node := run.killedAtNode()
 	if len(attempt.Containers) == 0 {
 		r.KilledAt.Add(run.registered, node, "", "")
 	}
@@ -74,9 +101,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		}
 		r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; %s", run.Task, idl.FormatMemory(size),
 			idl.FormatMemory(ceiling.Bytes), remedy)
-		if attempt.Number == run.Attempts[len(run.Attempts)-1].Number && !slices.Contains(r.NoRoom, run.Task) {
-			r.NoRoom = append(r.NoRoom, run.Task)
-		}
+		r.noRoom(run, attempt)
 	}
 }
 
@@ -97,10 +122,10 @@ func (r *Recovery) withoutSwitchedOff(died []TaskRun, byOwnPolicy map[string]boo
 		last := run.Attempts[len(run.Attempts)-1]
 		isOff := byOwnPolicy[run.Task] && last.Ceiling == "" || last.switchedOff
 		staysOff := (isOff && !r.policy.GetEnabled()) || last.observed || (r.policy != nil && !idl.Enabled(r.policy))
-		if staysOff && last.Outcome == OutcomeOOM && !slices.Contains(r.SwitchedOff, run.Task) {
+		if staysOff && last.ranOut() && !slices.Contains(r.SwitchedOff, run.Task) {
 			r.SwitchedOff = append(r.SwitchedOff, run.Task)
 			r.warn("%s would run again at the size that killed it, since its policy is switched off or only observed; "+
-				"declare more memory for it, or give a policy with enabled=true", run.Task)
+				"declare more for it, or give a policy with enabled=true", run.Task)
 		}
 		return staysOff
 	})

@@ -26,7 +26,7 @@ type Recovery struct {
 	KilledAt idl.KilledAt `json:"killedAt"`
 	// NoRoom names the tasks that ended with a kill at their ceiling, and will meet the same one.
 	NoRoom []string `json:"noRoom,omitempty"`
-	// SwitchedOff names the tasks that ran out of memory and will run again at the same size, since no policy applies.
+	// SwitchedOff names the tasks that ran out and will run again at the same size, since no policy applies.
 	SwitchedOff []string `json:"switchedOff,omitempty"`
 	Started     bool     `json:"started"`
 
@@ -84,8 +84,7 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 		return Recovery{}, err
 	}
 	died := slices.DeleteFunc(slices.Clone(history.Tasks), func(run TaskRun) bool {
-		return run.lineage.Finished ||
-			!slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return a.Outcome == OutcomeOOM })
+		return run.lineage.Finished || !slices.ContainsFunc(run.Attempts, Attempt.ranOut)
 	})
 	// The plugin leaves alone a task that has no policy, whatever killed it.
 	if policy == nil && slices.ContainsFunc(died, func(run TaskRun) bool { return run.Attempts[0].Origin == "" }) {

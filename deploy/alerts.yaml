@@ -85,7 +85,7 @@ groups:
       # The ceilings that are left out are for a task's author to raise.
       - alert: FlyteOOMTasksStopAtACeiling
         expr: |
-          sum by (project, domain, ceiling) (
+          sum by (project, domain, resource, ceiling) (
             increase(flyte_oom_stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"}[30m]) > 0
             or (flyte_oom_stops_total{mode="enforce", ceiling!~"policy|retries|sandbox"} > 0 unless last_over_time(flyte_oom_stops_total[1h] offset 30m))
           )
@@ -94,13 +94,13 @@ groups:
         annotations:
           summary: Tasks failed because they had no room to grow.
           description: >-
-            In the last 30 minutes, tasks in {{ $labels.project }}/{{ $labels.domain }} ran out of memory
-            and stopped at the ceiling "{{ $labels.ceiling }}".
+            In the last 30 minutes, tasks in {{ $labels.project }}/{{ $labels.domain }} ran out of
+            {{ $labels.resource }} and stopped at the ceiling "{{ $labels.ceiling }}".
           runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#tasks-stop-at-a-ceiling
 
       # Set the threshold to suit your workload. Each element of a map task counts.
       - alert: FlyteOOMManyTasksRunOutOfMemory
-        expr: sum by (project, domain) (increase(flyte_oom_ooms_total[1h])) > 50
+        expr: sum by (project, domain) (increase(flyte_oom_ooms_total{resource="memory"}[1h])) > 50
         for: 15m
         labels:
           severity: warning

@@ -63,11 +63,16 @@ func (s site) denyPodsAbove(t *testing.T, size string, reason metav1.StatusReaso
 				NamespaceSelector: s.selector(),
 				ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: podCreation}},
 			},
-			Validations: []admissionv1.Validation{{
-				Expression: fmt.Sprintf("!quantity(object.spec.containers[0].resources.limits.memory).isGreaterThan(quantity('%s'))",
-					size),
-				Message: "not in our house", Reason: &reason,
-			}},
+			Validations: []admissionv1.Validation{
+				{
+					Expression: fmt.Sprintf(
+						"!quantity(object.spec.containers[0].resources.limits.memory).isGreaterThan(quantity('%s'))",
+						size,
+					),
+					Message: "not in our house",
+					Reason:  &reason,
+				},
+			},
 		}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	_, err = admission.ValidatingAdmissionPolicyBindings().Create(t.Context(),
@@ -94,6 +99,7 @@ func (s site) dryRun(t *testing.T, size string) (*v1.Pod, error) {
 		ObjectMeta: metav1.ObjectMeta{Name: "probe"},
 		Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "c", Image: "c", Resources: memoryOf(size)}}},
 	}
+	pod.Spec.Containers[0].Resources.Limits[v1.ResourceEphemeralStorage] = resource.MustParse(size)
 	return s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), pod,
 		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }

@@ -120,7 +120,11 @@ func TestGrowthIsVisible(t *testing.T) {
 			Script:   inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Pending),
 		})
 		last := e.pod(2)
-		assert.JSONEq(t, `{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi","200Mi"]}`, e.record())
+		assert.JSONEq(
+			t,
+			`{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi","200Mi"]}`,
+			e.record(),
+		)
 		assert.Equal(t, "2", env(last.Spec.Containers[0], "FLYTE_OOM_COUNT"))
 		assert.Equal(t, "419430400", env(last.Spec.Containers[0], "FLYTE_OOM_MEMORY_LIMIT"))
 		e.report(last, kubelet.Succeeded)
@@ -131,10 +135,10 @@ func TestGrowthIsVisible(t *testing.T) {
 		page, err := s.Metrics(t.Context())
 		require.NoError(t, err)
 		for _, line := range []string{
-			`ooms_total{domain="development",evidence="oom-killed",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 2`,
-			`growths_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 2`,
-			`rescued_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 1`,
-			`added_bytes_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples"} 3.145728e+08`,
+			`ooms_total{domain="development",evidence="oom-killed",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples",resource="memory"} 2`,
+			`growths_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples",resource="memory"} 2`,
+			`rescued_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples",resource="memory"} 1`,
+			`added_bytes_total{domain="development",instance_class="DEFAULT",mode="enforce",plugin="oom-pod",project="examples",resource="memory"} 3.145728e+08`,
 		} {
 			assert.Contains(t, page, "\nflyte_oom_"+line+"\n")
 		}

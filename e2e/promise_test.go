@@ -56,6 +56,7 @@ func TestTheModelOfThePromiseMatchesPropeller(t *testing.T) {
 				draw.Cluster.Admission, draw.Cluster.IgnoreRetryCause = admission, c.sharedRetries
 				// These have tests of their own.
 				draw.Cluster.NarrowMaps = false
+				draw.Cluster.NodeDisk, draw.Cluster.DiskAdmission = 0, promise.Admission{}
 				draw.Input, draw.Task.Checkpoints, draw.Cluster.Mixed, draw.LateHistory = 0, false, false, false
 				if shapes[string(draw.Task.Place)] == nil ||
 					slices.Contains(slices.Concat(draw.Mishaps, draw.TryMishaps), promise.Deletion) {
@@ -92,7 +93,7 @@ func (s site) admit(t *testing.T, admission promise.Admission) {
 func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool) {
 	for _, pod := range played.Pods {
 		var request int64
-		for _, size := range pod.Sizes {
+		for _, size := range pod.Sizes.Of(memory.Memory) {
 			request += size.Request
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
@@ -116,6 +117,7 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 	var mu sync.Mutex
 	world := promise.World{Draw: draw}
 	e := s.launch(t, cluster.Run{Workflow: shapes[string(draw.Task.Place)](task),
+		PlatformDisk:  idl.FormatMemory(draw.Cluster.PlatformDisk),
 		PlatformLimit: idl.FormatMemory(draw.Cluster.PlatformLimit), Script: func(pod *v1.Pod) *v1.PodStatus {
 			mu.Lock()
 			defer mu.Unlock()

@@ -164,3 +164,24 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		assert.Greater(t, pods[1].Seen.Sub(pods[0].Reported), 44*time.Second, "the delay is kept")
 	}
 }
+
+func TestUpgradeCanBeRolledBackAfterADiskHasGrown(t *testing.T) {
+	s := newSite(t)
+	started := map[string]execution{}
+	for shape, workflow := range shapes {
+		started[shape] = s.launch(t, cluster.Run{
+			Workflow: workflow(
+				writing,
+			),
+			Script: inTurn(kubelet.OOMKilled, kubelet.OutOfDisk, kubelet.Pending, kubelet.Succeeded),
+		})
+		started[shape].pod(2)
+	}
+	s.PropellerBinary = "flytepropeller-released"
+	s.restart(t)
+	for shape, e := range started {
+		e.report(e.pod(2), kubelet.OOMKilled)
+		assert.Equal(t, []string{"100Mi+1Gi", "200Mi+1Gi", "200Mi+2Gi", "400Mi+1Gi"}, e.succeeds().disks(), shape)
+		assert.NotContains(t, e.reasons(), "unreadable")
+	}
+}

@@ -20,7 +20,7 @@ const (
 // KilledAt tells a recovered execution which sizes were too small in the one before it.
 // It maps a task's name, then a node, then a container to a size.
 //
-// A node is its ID in its own workflow, or an ElementKey. A container is a ContainerKey.
+// A node is its ID in its own workflow, or an ElementKey. A container is a ContainerKey, or a DiskKey.
 // An empty size stands for the declared one.
 type KilledAt map[string]map[string]map[string]string
 
@@ -34,6 +34,9 @@ func ContainerKey(group, container string) string {
 	}
 	return group + "/" + container
 }
+
+// DiskKey names a container's ephemeral-storage in a KilledAt.
+func DiskKey(group, container string) string { return "disk:" + ContainerKey(group, container) }
 
 // Add notes a size unless a larger one is known.
 func (k KilledAt) Add(task, node, container, size string) {

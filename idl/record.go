@@ -69,7 +69,7 @@ func ParseRecord(text string) (*Record, error) {
 		return nil, fmt.Errorf("the OOM record is unreadable: %q", scalar.Shorten(text))
 	}
 	quantities := slices.Clone(record.GetTried())
-	for _, size := range record.GetSizes() {
+	for _, size := range slices.Concat(record.GetSizes(), record.GetDisk()) {
 		quantities = append(quantities, size.GetRequest(), size.GetLimit())
 	}
 	for _, quantity := range quantities {

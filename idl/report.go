@@ -35,6 +35,10 @@ type Report struct {
 	CeilingSource string `json:"ceilingSource"`
 	// Containers lists those that have a memory request or limit.
 	Containers []ContainerReport `json:"containers"`
+	// Disk is the same for ephemeral-storage.
+	Disk []ContainerReport `json:"disk"`
+	// Resource is "memory" or "ephemeral-storage", if that ran out or kept the task from growing.
+	Resource string `json:"resource"`
 	// Action is "grow", "keep" or "stop", once the attempt has failed.
 	Action string `json:"action"`
 	// StoppedBy names what kept the task from growing, as the metric stops_total does.
@@ -67,7 +71,7 @@ type ContainerReport struct {
 	Replicas int    `json:"replicas,omitempty"`
 	Request  string `json:"request,omitempty"`
 	Limit    string `json:"limit,omitempty"`
-	// Evidence is set if the container ran out of memory.
+	// Evidence is set if the container ran out.
 	Evidence    string `json:"evidence,omitempty"`
 	NextRequest string `json:"nextRequest,omitempty"`
 	NextLimit   string `json:"nextLimit,omitempty"`
@@ -105,6 +109,7 @@ func (r *Report) Value() *structpb.Value {
 	out.text("instanceClass", r.InstanceClass)
 	out.text("ceiling", r.Ceiling)
 	out.text("ceilingSource", r.CeilingSource)
+	out.text("resource", r.Resource)
 	out.text("action", r.Action)
 	out.text("stoppedBy", r.StoppedBy)
 	out.text("reason", r.Reason)
@@ -116,6 +121,7 @@ func (r *Report) Value() *structpb.Value {
 	out.text("wouldStart", r.WouldStart)
 	out.text("wouldRequest", r.WouldRequest)
 	setList(out, "containers", r.Containers, ContainerReport.value)
+	setList(out, "disk", r.Disk, ContainerReport.value)
 	setList(out, "notes", r.Notes, structpb.NewStringValue)
 	return out.value()
 }

@@ -23,7 +23,7 @@ type OnOOMConf struct {
 	Exceptions []string
 	// OOMCount is the number of earlier attempts that ran out of memory.
 	OOMCount uint32
-	// Sizes holds the containers that do not run as declared.
+	// Sizes holds the memory of the containers that do not run as declared.
 	Sizes map[ContainerID]Size
 	// AllowBelowDeclared lets Sizes lower a container's memory. Only learn=fit sets it.
 	AllowBelowDeclared bool

@@ -4,9 +4,7 @@ import (
 	"context"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
-	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
@@ -26,6 +24,7 @@ func (b bookkeeper) Round() engine.Round {
 		Created:              !b.node.Launching(),
 		Policy:               b.policy,
 		Ceiling:              b.ceiling(),
+		DiskCeiling:          memory.DiskCeiling(b.settings.MaxDisk, b.platformLimit(memory.Disk)),
 		UnschedulableTimeout: b.settings.UnschedulableTimeout,
 		Limits:               b.node.Limits(b.now),
 		Now:                  b.now,
@@ -33,12 +32,15 @@ func (b bookkeeper) Round() engine.Round {
 	}
 }
 
-func (b bookkeeper) ceiling() memory.Ceiling {
-	var platformLimit int64
+func (b bookkeeper) platformLimit(resource memory.Resource) int64 {
 	if resources := b.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
-		platformLimit = idl.QuantityBytes(resources.Limits[v1.ResourceMemory])
+		return resource.SizeIn(*resources).Limit
 	}
-	ceiling := memory.LowestCeiling(b.limit, b.settings.MaxMemory, platformLimit)
+	return 0
+}
+
+func (b bookkeeper) ceiling() memory.Ceiling {
+	ceiling := memory.LowestCeiling(b.limit, b.settings.MaxMemory, b.platformLimit(memory.Memory))
 	ceiling.Layer = b.limitLayer
 	return ceiling
 }

@@ -99,7 +99,7 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 			Limit:              memory.Quantity(bookkeeper(c).ceiling().Bytes),
 			Exceptions:         slices.Clone(c.policy.GetExceptions().GetNames()),
 			OOMCount:           plan.OOMs,
-			Sizes:              plan.Change.Sizes,
+			Sizes:              plan.Change.Sizes.Of(memory.Memory),
 			AllowBelowDeclared: plan.Change.MayLower,
 		})
 	}

@@ -29,15 +29,28 @@ func printHistory(out *printer, execution string, history admin.History) {
 }
 
 func printAttempts(out *printer, execution string, history admin.History) {
-	rows := [][]string{{"NODE", "TASK", "ATTEMPT", "MEMORY", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE", "PEAK", "CPU"}}
+	rows := [][]string{
+		{"NODE", "TASK", "ATTEMPT", "MEMORY", "DISK", "ORIGIN", "OUTCOME", "DURATION", "INSTANCE", "PEAK", "CPU"},
+	}
 	unreported := false
 	for _, runs := range withElementsSummed(history.Tasks) {
 		for _, attempt := range runs[0].Attempts {
 			unreported = unreported || attempt.Memory == "" && len(attempt.Containers) == 0
 			row := []string{
-				nodeLabel(execution, runs[0]), runs[0].Task, strconv.Itoa(int(attempt.Number) + 1), memoryLabel(runs[0], attempt),
-				attempt.Origin, outcomeLabel(attempt), durationLabel(attempt), strings.ToLower(attempt.InstanceClass),
-				peakLabel(attempt), cpuLabel(attempt),
+				nodeLabel(execution, runs[0]),
+				runs[0].Task,
+				strconv.Itoa(int(attempt.Number) + 1),
+				memoryLabel(runs[0], attempt),
+				diskLabel(
+					runs[0],
+					attempt,
+				),
+				attempt.Origin,
+				outcomeLabel(attempt),
+				durationLabel(attempt),
+				strings.ToLower(attempt.InstanceClass),
+				peakLabel(attempt),
+				cpuLabel(attempt),
 			}
 			if len(runs) > 1 {
 				row = summedRow(execution, runs)
@@ -45,7 +58,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 			rows = append(rows, row)
 		}
 	}
-	out.table(withoutConstant(rows, "ATTEMPT", "ORIGIN", "INSTANCE", "PEAK", "DURATION", "CPU"))
+	out.table(withoutConstant(rows, "ATTEMPT", "DISK", "ORIGIN", "INSTANCE", "PEAK", "DURATION", "CPU"))
 	printFailures(out, execution, history)
 	printSizes(out, history)
 	out.line("")
@@ -106,6 +119,7 @@ func summedRow(execution string, runs []admin.TaskRun) []string {
 			},
 			func(run admin.TaskRun) string { return memoryLabel(run, run.Attempts[0]) },
 		),
+		each(func(a admin.Attempt) string { return diskLabel(whole, a) }),
 		each(func(a admin.Attempt) string { return a.Origin }), succeeded,
 		upTo(
 			func(a admin.Attempt) float64 { return a.Seconds },
@@ -239,15 +253,32 @@ func memoryLabel(run admin.TaskRun, attempt admin.Attempt) string {
 	return request + "/" + attempt.Memory
 }
 
-// outcomeLabel says where an OOM was, unless that is the task's own container.
+// diskLabel is empty unless the run's disk may have grown.
+func diskLabel(run admin.TaskRun, attempt admin.Attempt) string {
+	if attempt.Origin != "recovered" &&
+		!slices.ContainsFunc(run.Attempts, func(a admin.Attempt) bool { return a.Outcome == admin.OutcomeOutOfDisk }) {
+		return ""
+	}
+	var labels []string
+	for _, container := range attempt.Disk {
+		labels = append(labels, strings.TrimSpace(placeOf(container)+" "+idl.FormatMemory(container.Bytes())))
+	}
+	return strings.Join(labels, ", ")
+}
+
+// placeOf is empty for the task's own container.
+func placeOf(container idl.ContainerReport) string {
+	if container.Name == "" {
+		return container.Group
+	}
+	return idl.ContainerKey(container.Group, container.Name)
+}
+
+// outcomeLabel says where a kill was, unless that is the task's own container.
 func outcomeLabel(attempt admin.Attempt) string {
 	var places []string
-	for _, container := range attempt.Containers {
-		place := container.Group
-		if container.Name != "" {
-			place = idl.ContainerKey(container.Group, container.Name)
-		}
-		if container.Evidence != "" && place != "" && !slices.Contains(places, place) {
+	for _, container := range slices.Concat(attempt.Containers, attempt.Disk) {
+		if place := placeOf(container); container.Evidence != "" && place != "" && !slices.Contains(places, place) {
 			places = append(places, place)
 		}
 	}

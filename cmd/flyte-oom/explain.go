@@ -8,14 +8,15 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/explain"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
+	sizes "github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
 func explainCommand(out *printer) *cobra.Command {
 	var (
-		podFile, errorFile       string
-		policyFlags              policyFlags
-		maxMemory, platformLimit memory
+		podFile, errorFile                string
+		policyFlags                       policyFlags
+		maxMemory, maxDisk, platformLimit memory
 	)
 	cmd := &cobra.Command{
 		Use:     "explain --pod FILE [--error FILE] --policy TEXT",
@@ -26,6 +27,7 @@ func explainCommand(out *printer) *cobra.Command {
 	cmd.Flags().StringVar(&podFile, "pod", "", "the pod as YAML or JSON, or - for standard input")
 	cmd.Flags().StringVar(&errorFile, "error", "", "the task's error document as protobuf (error.pb) or JSON")
 	cmd.Flags().Var(&maxMemory, "max-memory", "the operator's ceiling")
+	cmd.Flags().Var(&maxDisk, "max-disk", "the ceiling for ephemeral-storage")
 	cmd.Flags().Var(&platformLimit, "platform-limit", "flyteadmin's memory limit for tasks")
 	policyFlags.addTo(cmd)
 
@@ -50,8 +52,10 @@ func explainCommand(out *printer) *cobra.Command {
 				return err
 			}
 		}
-		ceiling := settings.Settings{MaxMemory: int64(maxMemory)}.Ceiling(policy, int64(platformLimit))
-		explanation := explain.Explain(pod, taskError, policy, ceiling)
+		explanation := explain.Explain(pod, taskError, policy, sizes.Ceilings{
+			Memory: settings.Settings{MaxMemory: int64(maxMemory)}.Ceiling(policy, int64(platformLimit)),
+			Disk:   sizes.DiskCeiling(int64(maxDisk), 0),
+		})
 		out.result(explanation, func() { printExplanation(out, explanation) })
 		return nil
 	}
@@ -63,6 +67,9 @@ func printExplanation(out *printer, explanation explain.Explanation) {
 	rows := [][]string{{"CONTAINER", "REQUEST", "LIMIT"}}
 	for _, container := range explanation.Containers {
 		rows = append(rows, []string{container.Name, container.Request, container.Limit})
+	}
+	for _, container := range explanation.Disk {
+		rows = append(rows, []string{container.Name + " (disk)", container.Request, container.Limit})
 	}
 	if len(rows) > 1 {
 		out.table(rows)

@@ -17,14 +17,15 @@ import (
 )
 
 type decision struct {
-	Action, Reason string
-	Containers     []map[string]string
+	Action, Reason   string
+	Containers, Disk []map[string]string
 }
 
 type failureCase struct {
 	Name, Policy string
 	Pod, Error   json.RawMessage
 	Want         decision
+	WantDisk     string `json:"want_disk"`
 }
 
 func loadCases(t *testing.T, name string) (cases []failureCase) {
@@ -38,7 +39,7 @@ func loadCases(t *testing.T, name string) (cases []failureCase) {
 func TestEveryCaseGetsItsAnswer(t *testing.T) {
 	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"),
 		loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml"),
-		loadCases(t, "words.yaml")) {
+		loadCases(t, "words.yaml"), loadCases(t, "disk.yaml")) {
 		t.Run(c.Name, func(t *testing.T) {
 			errorFlags := [][]string{nil}
 			if c.Error != nil {
@@ -57,7 +58,11 @@ func TestEveryCaseGetsItsAnswer(t *testing.T) {
 				}
 				var got decision
 				answer.decode(t, &got)
+				if c.WantDisk == "grow" {
+					c.Want.Action = "grow"
+				}
 				assert.Equal(t, c.Want.Action, got.Action)
+				assert.Equal(t, c.WantDisk == "grow", len(got.Disk) > 0)
 				assert.NotEmpty(t, got.Reason)
 				assert.Equal(t, append([]map[string]string{}, c.Want.Containers...), got.Containers)
 			}
@@ -119,7 +124,15 @@ func TestExplainRefusesBadInput(t *testing.T) {
 }
 
 func TestTextFromAPodNeverReachesTheTerminalRaw(t *testing.T) {
-	answer := cli(t, `{"spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Failed", "reason": "\u001b[2J\u202e"}}`, "explain", "--pod", "-", "--policy", "{}")
+	answer := cli(
+		t,
+		`{"spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Failed", "reason": "\u001b[2J\u202e"}}`,
+		"explain",
+		"--pod",
+		"-",
+		"--policy",
+		"{}",
+	)
 	assert.Contains(t, answer.stdout, "(?[2J?)")
 }
 

@@ -53,7 +53,8 @@ type Round struct {
 	// Created means that an earlier round has created the attempt's workload.
 	Created bool
 	Policy  *idl.Policy
-	Ceiling memory.Ceiling
+	// Ceiling is for memory.
+	Ceiling, DiskCeiling memory.Ceiling
 	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
 	UnschedulableTimeout time.Duration
 	Limits               NodeLimits
@@ -65,14 +66,18 @@ type Round struct {
 	observing bool
 }
 
-func (r Round) stepper() memory.Stepper {
-	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.Ceiling}
+func (r Round) ceilings() memory.Ceilings {
+	return memory.Ceilings{Memory: r.Ceiling, Disk: r.DiskCeiling}
+}
+
+func (r Round) stepper(resource memory.Resource) memory.Stepper {
+	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.ceilings().Of(resource)}
 }
 
 // Past is what other executions know about a task.
 type Past struct {
 	// Recovered holds the sizes that were killed in the execution that this one recovers, as quantities
-	// keyed by idl.ContainerKey.
+	// keyed by idl.ContainerKey or idl.DiskKey.
 	Recovered map[string]string
 	// History is nil unless the task learns.
 	History *learn.History

@@ -15,17 +15,18 @@ import (
 // build, so we cannot size them.
 func withoutInjected(diagnosis diagnose.Diagnosis, ours memory.Sizes) diagnose.Diagnosis {
 	var injected []string
+	lacked := diagnosis.Resource().Word()
 	diagnosis.Kills = slices.DeleteFunc(slices.Clone(diagnosis.Kills), func(kill diagnose.Kill) bool {
-		_, sizable := ours[kill.ID]
+		_, sizable := ours[kill.ID.Of(memory.Memory)]
 		if !sizable {
 			injected = append(injected, strings.TrimSpace(kill.ID.Group+" container "+kill.ID.Name))
 		}
 		return !sizable
 	})
 	if len(injected) > 0 && len(diagnosis.Kills) == 0 {
-		diagnosis.Reason = strings.Join(injected, " and ") +
-			" ran out of memory, but a webhook or an operator added it to the pod, " +
-			"so flyte-oom cannot size it; raise its memory where it is injected"
+		diagnosis.Reason = strings.Join(injected, " and ") + " ran out of " + lacked +
+			", but a webhook or an operator added it to the pod, so flyte-oom cannot size it; raise its " + lacked +
+			" where it is injected"
 	}
 	return diagnosis
 }
@@ -63,27 +64,29 @@ func withUncertainKernelKills(f Failure) Failure {
 // growthOptions finds the next sizes. After a learnt or a carried size, the primary container goes on with the sizes
 // that growth from the declared size reaches, so it gets all that it would have had with learn=off.
 func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
-	bet, declared, ceiling := f.Launched.Bet, f.Launched.Declared, f.Ceiling
+	bet, declared, ceilings := f.Launched.Bet, f.Launched.Declared, f.ceilings()
 	if bet.Learnt() && slices.ContainsFunc(kills, diagnose.Kill.Conclusive) {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
-		ceiling.Bytes = max(ceiling.Bytes, declared.Limit) // An allocation that fits the declared size is no bug.
+		// An allocation that fits the declared size is no bug.
+		ceilings.Memory.Bytes = max(f.Ceiling.Bytes, declared.Limit)
 	}
 	learntLimit := record.Record{Bets: f.Record.Only(record.Above).Bets}.Sizes()[memory.Primary].Limit
-	return grow.Weigh(kills, ceiling, func(kill diagnose.Kill) (memory.Size, bool) {
-		next := grow.Next(kill, f.stepper())
+	return grow.Weigh(kills, ceilings, func(kill diagnose.Kill) (memory.Size, bool) {
+		stepper := f.stepper(kill.ID.Resource)
+		next := grow.Next(kill, stepper)
 		switch evicted := kill.Evidence == diagnose.Eviction; {
 		case kill.ID != memory.Primary || declared.Limit == 0:
 			return next, next != kill.Size
 		case evicted && bet.Learnt():
 			asDeclared := kill
 			asDeclared.Size = declared
-			request := min(grow.Next(asDeclared, f.stepper()).Request, declared.Limit)
+			request := min(grow.Next(asDeclared, stepper).Request, declared.Limit)
 			next = memory.Scale(memory.Size{Request: request, Limit: declared.Limit}, kill.Size.Limit)
 		case evicted:
 		case bet.Learnt() || bet == record.Carried:
-			next = grow.NextFrom(declared, kill, f.stepper())
+			next = grow.NextFrom(declared, kill, stepper)
 		case kill.Size.Limit == learntLimit:
-			next = memory.Scale(kill.Size, grow.NextFrom(declared, kill, f.stepper()).Limit)
+			next = memory.Scale(kill.Size, grow.NextFrom(declared, kill, stepper).Limit)
 		}
 		if next == kill.Size && !kill.Conclusive() && reachedCeilingEarly(f) {
 			return memory.Size{Request: next.Limit, Limit: next.Limit}, true
@@ -98,7 +101,7 @@ func reachedCeilingEarly(f Failure) bool {
 	limit := f.Launched.Declared.Limit
 	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeRetry, f.Attempt)
 	for range min(earlier, grow.MostSteps) {
-		limit = f.stepper().Step(limit)
+		limit = f.stepper(memory.Memory).Step(limit)
 	}
 	return limit < f.Ceiling.Bytes
 }

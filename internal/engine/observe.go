@@ -91,7 +91,7 @@ func forecast(result Result) string {
 	kill, left := result.Growths[0].Kill, result.Round.attemptsLeft()
 	kill.Size = result.Growths[0].Next
 	for range min(left.oomRetries+left.ownRetries-1, mostForecast) {
-		if next := grow.Next(kill, result.Round.stepper()); next != kill.Size {
+		if next := grow.Next(kill, result.Round.stepper(kill.ID.Resource)); next != kill.Size {
 			kill.Size, sizes = next, append(sizes, next.String())
 		}
 	}

@@ -17,6 +17,13 @@ import (
 // OOMCode is stock Flyte's error code for an OOM, which alerts and dashboards already know.
 const OOMCode = "OOMKilled"
 
+func codeFor(lacked memory.Resource) string {
+	if lacked == memory.Disk {
+		return "OutOfDisk"
+	}
+	return OOMCode
+}
+
 // The codes of an attempt that did not start at a size that the plugin chose, and is retried at another.
 const (
 	learntSizeCode  = "LearntSizeUnschedulable"
@@ -55,8 +62,10 @@ type Outcome struct {
 	Growths []grow.Growth
 	// StoppedBy names what kept the task from growing, if that ends it.
 	StoppedBy string
-	// Rescued means that the task has succeeded after an OOM.
-	Rescued bool
+	// Resource is what ran out, if there are Kills or the task is stopped.
+	Resource memory.Resource
+	// Rescued has what had run out before the task succeeded.
+	Rescued []memory.Resource
 	// Record is what the next attempt needs to know. It is nil if nothing has changed.
 	Record *record.Record
 	// Lesson is what later runs should know, or nil.

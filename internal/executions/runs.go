@@ -50,6 +50,7 @@ type Attempt struct {
 	// Report is empty on stock Flyte.
 	Report      idl.Report
 	OutOfMemory bool
+	OutOfDisk   bool
 	// Error is what Flyte has kept of a failure. It keeps none for a map element.
 	Error *core.ExecutionError
 	Pod   string
@@ -96,6 +97,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 		attempt.Seconds = cmp.Or(attempt.Seconds, max(closure.GetDuration().AsDuration().Seconds(), 0))
 		attempt.InstanceClass = cmp.Or(attempt.InstanceClass, closure.GetMetadata().GetInstanceClass().String())
 		attempt.OutOfMemory = attempt.OutOfMemory || (report.Action == "" && blamesMemory(closure.GetError()))
+		attempt.OutOfDisk = attempt.OutOfDisk || (report.Action == "" && blamesDisk(closure.GetError()))
 		run.Attempts = append(run.Attempts, attempt)
 	}
 	return []Run{run}
@@ -109,6 +111,16 @@ func blamesMemory(err *core.ExecutionError) bool {
 	}
 	pod := &v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Name: "primary"}}}}
 	return err != nil && len(diagnose.Diagnose(diagnose.Attempt{Pod: pod, Primary: "primary", Error: err}, nil).Kills) > 0
+}
+
+// blamesDisk finds the kubelet's words, which Flyte passes on with an eviction.
+func blamesDisk(err *core.ExecutionError) bool {
+	pod := &v1.Pod{
+		Spec: v1.PodSpec{Containers: []v1.Container{{Name: "primary"}}}, Status: v1.PodStatus{Message: err.GetMessage()},
+	}
+	return (strings.Contains(err.GetCode(), "Interrupted") || strings.Contains(err.GetCode(), "Evicted")) &&
+		slices.ContainsFunc(diagnose.Diagnose(diagnose.Attempt{Pod: pod, Primary: "primary"}, nil).Kills,
+			func(kill diagnose.Kill) bool { return kill.Evidence == diagnose.DiskLimit })
 }
 
 func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClosure) (runs []Run) {
@@ -154,11 +166,12 @@ func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report
 	if report.Action != "" {
 		phase = core.TaskExecution_FAILED // Flyte overwrites the phase of an element that it retries with ABORTED.
 	}
+	killed := func(c idl.ContainerReport) bool { return c.Evidence != "" }
 	from := cmp.Or(closure.GetStartedAt(), closure.GetCreatedAt(), &timestamppb.Timestamp{}).AsTime()
 	return Attempt{
 		Number: number, Phase: phase, Report: report, Seconds: report.Seconds, InstanceClass: report.InstanceClass,
 		From: from, To: slices.MaxFunc([]time.Time{from, closure.GetUpdatedAt().AsTime()}, time.Time.Compare),
-		OutOfMemory: slices.ContainsFunc(report.Containers, func(c idl.ContainerReport) bool { return c.Evidence != "" }),
+		OutOfMemory: slices.ContainsFunc(report.Containers, killed), OutOfDisk: slices.ContainsFunc(report.Disk, killed),
 	}
 }
 

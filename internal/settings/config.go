@@ -40,9 +40,9 @@ type Settings struct {
 	Mode Mode
 	// Default is the first policy layer, or nil.
 	Default *idl.Policy
-	// MaxMemory is the operator's ceiling for one container, in bytes.
-	MaxMemory       int64
-	AllowUserPolicy bool
+	// MaxMemory and MaxDisk are the operator's ceilings for one container, in bytes.
+	MaxMemory, MaxDisk int64
+	AllowUserPolicy    bool
 	// UnschedulableTimeout is how long a grown pod may wait for a node with enough memory.
 	// Zero is for ever.
 	UnschedulableTimeout time.Duration
@@ -75,7 +75,8 @@ func (c *Config) For(project, domain string) Settings {
 // rank, the last wins.
 func (c *Config) At(where Scope) Settings {
 	settings := Settings{
-		Mode: Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute,
+		Mode: Enforce, MaxMemory: 128 << 30, MaxDisk: 128 << 30, AllowUserPolicy: true,
+		UnschedulableTimeout: 30 * time.Minute,
 	}
 	var candidates []int
 	for _, place := range []Scope{

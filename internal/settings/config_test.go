@@ -24,7 +24,8 @@ func TestDefaults(t *testing.T) {
 		cfg, err := parse(t, text)
 		require.NoError(t, err)
 		want := settings.Settings{
-			Mode: settings.Enforce, MaxMemory: 128 << 30, AllowUserPolicy: true, UnschedulableTimeout: 30 * time.Minute,
+			Mode: settings.Enforce, MaxMemory: 128 << 30, MaxDisk: 128 << 30, AllowUserPolicy: true,
+			UnschedulableTimeout: 30 * time.Minute,
 		}
 		assert.Equal(t, want, cfg.For("a", "b"))
 		assert.Equal(t, 720*time.Hour, cfg.HistoryTTL)

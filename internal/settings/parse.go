@@ -155,6 +155,10 @@ func (p *parser) setting(s *scope, key, value string) error {
 		bytes, err := idl.ParseMemory(value)
 		s.changes = append(s.changes, func(to *Settings) { to.MaxMemory = bytes })
 		return err
+	case "max-disk":
+		bytes, err := idl.ParseMemory(value)
+		s.changes = append(s.changes, func(to *Settings) { to.MaxDisk = bytes })
+		return err
 	case "allow-user-policy":
 		allow, err := scalar.ParseBool(value)
 		s.changes = append(s.changes, func(to *Settings) { to.AllowUserPolicy = allow })

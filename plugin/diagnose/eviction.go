@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -11,48 +10,58 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 )
 
+const amount = `(\d+(?:\.\d+)?[A-Za-z]{0,2})`
+
 var (
-	lowOnMemoryPattern = regexp.MustCompile(`low on resource:\s*\[?memory\b`)
+	lowOnPattern = regexp.MustCompile(`low on resource:\s*\[?([a-z-]*)`)
 	// What follows the amount differs between Kubernetes versions.
-	usagePattern = regexp.MustCompile(`Container\s+"?([a-z0-9-]+)"?\s+was using\s+(\d+(?:\.\d+)?[A-Za-z]{0,2})`)
+	usagePattern = regexp.MustCompile(`Container\s+"?([a-z0-9-]+)"?\s+was using\s+` + amount)
 )
 
-// evictedUsage returns the bytes that each container named in a memory eviction was using.
-func evictedUsage(message string) map[string]int64 {
-	if !lowOnMemoryPattern.MatchString(message) {
-		return nil
+// leastDiskUse is the least that counts as filling a node. Most pods request no disk, so an eviction names them
+// for any use at all.
+const leastDiskUse = 1 << 30
+
+// evictionFor returns what the kubelet says about an eviction from a node that is low on a resource, or "".
+// An empty resource stands for any.
+func evictionFor(pod *v1.Pod, resource v1.ResourceName) string {
+	messages := []string{pod.Status.Message}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == v1.DisruptionTarget && condition.Status == v1.ConditionTrue {
+			messages = append(messages, condition.Message)
+		}
 	}
+	var said strings.Builder
+	for _, message := range messages {
+		if match := lowOnPattern.FindStringSubmatch(
+			message,
+		); match != nil &&
+			(resource == "" || match[1] == string(resource)) {
+			said.WriteString(message + "\n")
+		}
+	}
+	return said.String()
+}
+
+// evictionKills finds the containers that used more than they request of what the node was low on.
+func evictionKills(attempt Attempt, resource memory.Resource) (kills []Kill) {
 	usage := map[string]int64{}
-	for _, match := range usagePattern.FindAllStringSubmatch(message, -1) {
+	for _, match := range usagePattern.FindAllStringSubmatch(evictionFor(attempt.Pod, resource.Name()), -1) {
 		usage[match[1]] = idl.MemoryBytes(match[2])
 	}
-	return usage
-}
-
-func evictedByNodePressure(pod *v1.Pod) bool {
-	const words = "low on resource"
-	return strings.Contains(pod.Status.Message, words) ||
-		slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
-			return c.Type == v1.DisruptionTarget && c.Status == v1.ConditionTrue && strings.Contains(c.Message, words)
-		})
-}
-
-func evictionKills(attempt Attempt) []Kill {
-	usage := evictedUsage(attempt.Pod.Status.Message)
-	for _, condition := range attempt.Pod.Status.Conditions {
-		if len(usage) == 0 && condition.Type == v1.DisruptionTarget && condition.Status == v1.ConditionTrue {
-			usage = evictedUsage(condition.Message)
-		}
-	}
-	var kills []Kill
 	for id, container := range memory.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
-		size := sizeOf(attempt.Pod, container)
+		size := resource.SizeIn(container.Resources)
+		if resource == memory.Memory {
+			size = sizeOf(attempt.Pod, container)
+		}
 		request := size.Request
-		if _, set := container.Resources.Requests[v1.ResourceMemory]; !set {
+		if _, set := container.Resources.Requests[resource.Name()]; !set {
 			request = size.Limit
 		}
-		kill := Kill{ID: id, Name: container.Name, Size: size, Evidence: Eviction, Usage: usage[container.Name]}
-		if size.Bytes() == 0 {
+		kill := Kill{ID: id.Of(resource), Name: container.Name, Size: size, Evidence: Eviction, Usage: usage[container.Name]}
+		if resource == memory.Disk {
+			request = max(request, leastDiskUse-1)
+		} else if size.Bytes() == 0 {
 			kill = inPodLimit(kill, attempt.Pod)
 			request = kill.Size.Request
 		}

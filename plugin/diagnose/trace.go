@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -169,7 +170,7 @@ func (t trace) hint() string {
 		return "the error is about " + said.note + ", which a larger container does not cure"
 	}
 	said, _ := findSign(optIn, t.report)
-	return said.note
+	return cmp.Or(said.note, t.noSpaceHint())
 }
 
 func unitHint(container *v1.Container) string {

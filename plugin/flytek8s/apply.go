@@ -14,6 +14,7 @@ import (
 // the request never passes the limit. Applying twice gives the same result as once.
 func ApplyToResources(conf plugin.OnOOMConf, id plugin.ContainerID,
 	declared v1.ResourceRequirements) v1.ResourceRequirements {
-	ceiling := idl.QuantityBytes(conf.Limit.DeepCopy())
-	return memory.Change{Sizes: conf.Sizes, Ceiling: ceiling, MayLower: conf.AllowBelowDeclared}.Resources(id, declared)
+	change := memory.Change{Sizes: conf.Sizes, MayLower: conf.AllowBelowDeclared}
+	change.Ceilings.Memory.Bytes = idl.QuantityBytes(conf.Limit.DeepCopy())
+	return change.Resources(id, declared)
 }

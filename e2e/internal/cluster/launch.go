@@ -26,9 +26,9 @@ type Run struct {
 	// Project defaults to "examples". The domain is "development".
 	Project     string
 	Annotations map[string]string
-	// PlatformLimit is flyteadmin's memory limit for tasks. Empty is none.
-	PlatformLimit string
-	Interruptible bool
+	// PlatformLimit and PlatformDisk are flyteadmin's limits on a task's memory and ephemeral-storage. Empty is none.
+	PlatformLimit, PlatformDisk string
+	Interruptible               bool
 	// Plugin overrides the plugin for container tasks.
 	Plugin string
 	// Script replaces the pods' processes. It also serves executions that recover this one.
@@ -79,6 +79,9 @@ func (s *Site) createWorkflow(request *admin.ExecutionCreateRequest) error {
 	}
 	if run.PlatformLimit != "" {
 		config.TaskResources.Limits.Memory = resource.MustParse(run.PlatformLimit)
+	}
+	if run.PlatformDisk != "" {
+		config.TaskResources.Limits.EphemeralStorage = resource.MustParse(run.PlatformDisk)
 	}
 	if run.Interruptible {
 		config.Interruptible = &run.Interruptible

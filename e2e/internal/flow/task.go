@@ -19,6 +19,8 @@ type Task struct {
 	Name, Type, Memory string
 	// Request defaults to Memory.
 	Request string
+	// Disk is the request and the limit for ephemeral-storage. Empty is none.
+	Disk    string
 	Retries uint32
 	Timeout time.Duration
 	Policy  string
@@ -49,6 +51,11 @@ func (t Task) Template() *core.TaskTemplate {
 	}
 	if t.Request != "" {
 		template.GetContainer().Resources.Requests = Resources(t.Request).GetRequests()
+	}
+	if t.Disk != "" {
+		disk, resources := &core.Resources_ResourceEntry{Name: core.Resources_EPHEMERAL_STORAGE, Value: t.Disk},
+			template.GetContainer().GetResources()
+		resources.Requests, resources.Limits = append(resources.Requests, disk), append(resources.Limits, disk)
 	}
 	if t.Timeout > 0 {
 		template.Metadata.Timeout = durationpb.New(t.Timeout)

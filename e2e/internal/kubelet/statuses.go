@@ -88,6 +88,25 @@ func Evicted(usage string) Script {
 	}
 }
 
+// OutOfDisk is a Script in which the pod passes the first container's ephemeral-storage limit.
+func OutOfDisk(pod *v1.Pod) *v1.PodStatus {
+	status := Ended(pod, pod.Spec.Containers[0].Name, 137, "Error")
+	status.Reason = "Evicted"
+	status.Message = fmt.Sprintf("Pod ephemeral local storage usage exceeds the total limit of containers %s. ",
+		pod.Spec.Containers[0].Resources.Limits.StorageEphemeral())
+	return status
+}
+
+// Writes returns a Script that evicts the pod if its disk limit is below size, and otherwise runs next.
+func Writes(size string, next Script) Script {
+	return func(pod *v1.Pod) *v1.PodStatus {
+		if pod.Spec.Containers[0].Resources.Limits.StorageEphemeral().Cmp(resource.MustParse(size)) < 0 {
+			return OutOfDisk(pod)
+		}
+		return next(pod)
+	}
+}
+
 // Creating is the status of a pod that has a node but no sandbox.
 func Creating(pod *v1.Pod) *v1.PodStatus {
 	now := metav1.Now()

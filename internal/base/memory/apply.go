@@ -6,16 +6,14 @@ import (
 	"math"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/flyte-oom/flyte-oom/idl"
 )
 
 // Change gives containers other sizes than they declare. Making it twice gives the same result as once.
 type Change struct {
 	Sizes Sizes
-	// Ceiling is in bytes. Zero is none.
-	Ceiling int64
-	// MayLower allows a size below the declared one.
+	// Ceilings with zero bytes are none.
+	Ceilings Ceilings
+	// MayLower allows less memory than is declared.
 	MayLower bool
 }
 
@@ -25,24 +23,27 @@ func (c Change) Size(id ContainerID, declared Size) Size {
 	if !found {
 		return declared
 	}
-	size := Size{Request: c.clamp(wanted.Request, declared.Request), Limit: c.clamp(wanted.Limit, declared.Limit)}
+	size := Size{
+		Request: c.clamp(id.Resource, wanted.Request, declared.Request),
+		Limit:   c.clamp(id.Resource, wanted.Limit, declared.Limit),
+	}
 	if size.Limit > 0 {
 		size.Limit = max(size.Limit, size.Request)
 	}
 	return size
 }
 
-func (c Change) clamp(wanted, declared int64) int64 {
-	if wanted <= 0 || (wanted < declared && !c.MayLower) {
+func (c Change) clamp(resource Resource, wanted, declared int64) int64 {
+	if wanted <= 0 || (wanted < declared && (!c.MayLower || resource != Memory)) {
 		return declared
 	}
-	return min(wanted, max(cmp.Or(c.Ceiling, math.MaxInt64), declared))
+	return min(wanted, max(cmp.Or(c.Ceilings.Of(resource).Bytes, math.MaxInt64), declared))
 }
 
 // Resources returns a changed copy.
 func (c Change) Resources(id ContainerID, declared v1.ResourceRequirements) v1.ResourceRequirements {
 	changed := *declared.DeepCopy()
-	Set(&changed, c.Size(id, SizeOf(changed)))
+	id.Resource.Set(&changed, c.Size(id, id.Resource.SizeIn(changed)))
 	return changed
 }
 
@@ -50,11 +51,12 @@ func (c Change) Resources(id ContainerID, declared v1.ResourceRequirements) v1.R
 func (c Change) PodSpec(group, primary string, spec *v1.PodSpec) {
 	var added Size
 	for id, container := range Containers(group, primary, spec) {
-		if _, found := c.Sizes[id]; !found {
-			continue
-		}
 		before := SizeOf(container.Resources)
-		container.Resources = c.Resources(id, container.Resources)
+		for _, resource := range Resources {
+			if _, found := c.Sizes[id.Of(resource)]; found {
+				container.Resources = c.Resources(id.Of(resource), container.Resources)
+			}
+		}
 		after := SizeOf(container.Resources)
 		added.Request = add(added.Request, Requested(after)-Requested(before))
 		added.Limit = add(added.Limit, after.Bytes()-before.Bytes())
@@ -96,17 +98,5 @@ func add(total, amount int64) int64 {
 	return total + min(max(amount, 0), math.MaxInt64-total)
 }
 
-// Set changes the request and the limit. It skips a zero, and keeps the spelling of a value that stays.
-func Set(resources *v1.ResourceRequirements, size Size) {
-	set := func(list *v1.ResourceList, bytes int64) {
-		if bytes == 0 || bytes == idl.QuantityBytes((*list)[v1.ResourceMemory]) {
-			return
-		}
-		if *list == nil {
-			*list = v1.ResourceList{}
-		}
-		(*list)[v1.ResourceMemory] = Quantity(bytes)
-	}
-	set(&resources.Requests, size.Request)
-	set(&resources.Limits, size.Limit)
-}
+// Set changes a container's memory.
+func Set(resources *v1.ResourceRequirements, size Size) { Memory.Set(resources, size) }

@@ -1,4 +1,4 @@
-// Package memory holds the sizes of containers, and their arithmetic. Package plugin exports its types.
+// Package memory holds the memory and disk sizes of containers, and their arithmetic. Package plugin exports its types.
 package memory
 
 import (
@@ -18,23 +18,26 @@ type ContainerID struct {
 	Group string
 	// Name is empty for the primary container, whose name can change with each attempt.
 	Name string
+	// Resource is empty for memory.
+	Resource Resource
+}
+
+// Of returns the ID for another resource of the same container.
+func (id ContainerID) Of(resource Resource) ContainerID {
+	id.Resource = resource
+	return id
 }
 
 // WholePod is the Name in a ContainerID for the pod's own resources.
 const WholePod = "(pod)"
 
-// Size is a container's memory in bytes. Zero means not set.
+// Size is a container's memory or disk in bytes. Zero means not set.
 type Size struct {
 	Request, Limit int64
 }
 
 // SizeOf reads the memory in resource requirements.
-func SizeOf(resources v1.ResourceRequirements) Size {
-	return Size{
-		Request: idl.QuantityBytes(resources.Requests[v1.ResourceMemory]),
-		Limit:   idl.QuantityBytes(resources.Limits[v1.ResourceMemory]),
-	}
-}
+func SizeOf(resources v1.ResourceRequirements) Size { return Memory.SizeIn(resources) }
 
 // Bytes is the limit, or the request if there is no limit.
 func (s Size) Bytes() int64 {

@@ -10,13 +10,13 @@ import (
 // Primary is the container that runs a task that is one pod.
 var Primary = ContainerID{}
 
-// Sizes is the memory of each container in a pod or a job.
+// Sizes has the memory of each container in a pod or a job, and its disk if it declares any.
 type Sizes map[ContainerID]Size
 
 // IDs lists the containers by group and name, so a group's primary container comes first.
 func (s Sizes) IDs() []ContainerID {
 	return slices.SortedFunc(maps.Keys(s), func(a, b ContainerID) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Resource, b.Resource))
 	})
 }
 
@@ -43,18 +43,32 @@ func (s Sizes) Without(id ContainerID) Sizes {
 	return changed
 }
 
-// String gives "4Gi", or "4Gi (container cache 512Mi)", or "master 1Gi, worker 4Gi".
+// Of returns a copy with the sizes of one resource.
+func (s Sizes) Of(resource Resource) Sizes {
+	kept := maps.Clone(s)
+	maps.DeleteFunc(kept, func(id ContainerID, _ Size) bool { return id.Resource != resource })
+	return kept
+}
+
+// String gives "4Gi", or "4Gi (disk 10Gi, container cache 512Mi)", or "master 1Gi, worker 4Gi".
 func (s Sizes) String() string {
 	var primaries, others []string
 	for _, id := range s.IDs() {
-		switch size := s[id]; {
-		case size.Bytes() == 0:
-		case id.Name == "":
-			primaries = append(primaries, strings.TrimSpace(id.Group+" "+size.String()))
-		case id.Name == WholePod:
-			others = append(others, strings.TrimSpace(id.Group+" whole pod "+size.String()))
+		words := id.Group
+		if id.Name == WholePod {
+			words += " whole pod"
+		} else if id.Name != "" {
+			words += " container " + id.Name
+		}
+		if id.Resource == Disk {
+			words += " disk"
+		}
+		switch words = strings.TrimSpace(words + " " + s[id].String()); {
+		case s[id].Bytes() == 0:
+		case id == ContainerID{Group: id.Group}:
+			primaries = append(primaries, words)
 		default:
-			others = append(others, strings.TrimSpace(id.Group+" container "+id.Name+" "+size.String()))
+			others = append(others, words)
 		}
 	}
 	if len(others) == 0 || len(primaries) == 0 {

@@ -30,6 +30,8 @@ type Rejection struct {
 	Message string
 	// Group is the replica group of the pod, if that belongs to a job.
 	Group string
+	// Resource is what Most is of.
+	Resource memory.Resource
 	// ForNow means a full quota that can admit the pod once others have ended.
 	ForNow bool
 	// Most is the largest size in bytes that the message allows, or zero if it names none.
@@ -67,11 +69,14 @@ func (r Rejection) Allows(size memory.Size, position, sharers int) memory.Size {
 const quantity = `(\d{1,30}(?:\.\d{1,9})?[A-Za-z]{0,2}(?:\d{1,2})?)`
 
 var (
-	maximumPattern = regexp.MustCompile(`maximum memory usage per (Container|Pod) is ` + quantity +
+	maximumPattern = regexp.MustCompile(`maximum (memory|ephemeral-storage) usage per (Container|Pod) is ` + quantity +
 		`, but (limit|request) is ` + quantity)
-	quotaPattern  = regexp.MustCompile(`exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)`)
-	amountPattern = regexp.MustCompile(`([^,=]+)=` + quantity)
+	limitRangePattern = regexp.MustCompile(`(memory|ephemeral-storage) (usage per|max limit to request ratio)`)
+	quotaPattern      = regexp.MustCompile(`exceeded quota: .*requested: (\S+), used: \S+, limited: (\S+)`)
+	amountPattern     = regexp.MustCompile(`([^,=]+)=` + quantity)
 )
+
+var resources = map[string]memory.Resource{"memory": memory.Memory, "ephemeral-storage": memory.Disk}
 
 // ReadRejection takes the message of a rejection.
 func ReadRejection(message string) Rejection {
@@ -83,15 +88,16 @@ func ReadRejection(message string) Rejection {
 	}
 	if match := maximumPattern.FindStringSubmatch(message); match != nil {
 		rejection := Rejection{
-			Kind: LimitRange, Message: message, Most: idl.MemoryBytes(match[2]), OfRequest: match[3] == "request",
+			Kind: LimitRange, Message: message, Resource: resources[match[1]], Most: idl.MemoryBytes(match[3]),
+			OfRequest: match[4] == "request",
 		}
-		if match[1] == "Pod" {
-			rejection.Asked = idl.MemoryBytes(match[4])
+		if match[2] == "Pod" {
+			rejection.Asked = idl.MemoryBytes(match[5])
 		}
 		return rejection
 	}
-	if strings.Contains(message, "memory usage per") || strings.Contains(message, "memory max limit to request ratio") {
-		return Rejection{Kind: LimitRange, Message: message}
+	if match := limitRangePattern.FindStringSubmatch(message); match != nil {
+		return Rejection{Kind: LimitRange, Message: message, Resource: resources[match[1]]}
 	}
 	return Rejection{Kind: Admission, Message: message}
 }
@@ -109,9 +115,10 @@ func readQuota(message, requested, limited string) Rejection {
 		asked, _ := resource.ParseQuantity(amount[2])
 		if most, found := hard[name]; found && asked.Cmp(most) > 0 {
 			rejection.ForNow = false
-			if rejection.Most == 0 && (name == "memory" || name == "requests.memory" || name == "limits.memory") {
+			plain, ofLimit := strings.CutPrefix(strings.TrimPrefix(name, "requests."), "limits.")
+			if sized, grows := resources[plain]; grows && rejection.Most == 0 {
 				rejection.Most, rejection.Asked = idl.QuantityBytes(most), idl.QuantityBytes(asked)
-				rejection.OfRequest = name != "limits.memory"
+				rejection.Resource, rejection.OfRequest = sized, !ofLimit
 			}
 		}
 	}

@@ -23,8 +23,8 @@ type Wait struct {
 	// Unplaceable means that its size may be why it has no node. That is not so while it is held in a
 	// queue or waits for a GPU.
 	Unplaceable bool
-	// LacksMemory means that some nodes have too little, whatever the others lack.
-	LacksMemory bool
+	// Insufficient means that some nodes have too little memory or disk, whatever the others lack.
+	Insufficient bool
 	// ForQuota means that the pod is not created until a ResourceQuota has room for it.
 	ForQuota bool
 	// Short names a group of a job whose pods do not all exist. Such a wait is Unplaceable too.
@@ -34,13 +34,16 @@ type Wait struct {
 	// Since is when it was first seen to be Unplaceable, ForQuota or TinyLimit. The pod's own timestamps will not do: the
 	// scheduler keeps those of a scheduling gate.
 	Since time.Time
-	// LacksMemorySince is the same for LacksMemory.
-	LacksMemorySince time.Time
+	// InsufficientSince is the same for Insufficient.
+	InsufficientSince time.Time
 }
 
-var deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
+var (
+	insufficientPattern   = regexp.MustCompile(`Insufficient (memory|ephemeral-storage)`)
+	deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
+)
 
-// ReadWait leaves Since and LacksMemorySince to the caller.
+// ReadWait leaves Since and InsufficientSince to the caller.
 func ReadWait(pod *v1.Pod) Wait {
 	wait := Wait{
 		Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" ||
@@ -54,10 +57,10 @@ func ReadWait(pod *v1.Pod) Wait {
 			gated = gated || condition.Reason == v1.PodReasonSchedulingGated
 		}
 	}
-	wait.LacksMemory = !wait.Placed && !gated && strings.Contains(wait.Message, "Insufficient memory")
+	wait.Insufficient = !wait.Placed && !gated && insufficientPattern.MatchString(wait.Message)
 	switch {
 	case wait.Placed || gated || deviceShortagePattern.MatchString(wait.Message):
-	case wait.LacksMemory:
+	case wait.Insufficient:
 		wait.Unplaceable = true
 	default:
 		// The scheduler names no lack of memory for a pool at zero nodes, or on Fargate. Nor does it for a pool that is out

@@ -35,6 +35,10 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		}
 		set := w.Sets[slices.IndexFunc(w.Sets, func(set PodSet) bool { return set.Name == pod.Group })]
 		part := diagnose.Diagnose(pod.Attempt, withExitCodes(known.Policy, set.ExitCodes))
+		if len(set.Parts) > 0 && len(diagnose.KillsOf(memory.Disk, part.Kills)) > 0 {
+			// The job is sized by settings of its own, which are all about memory.
+			part = diagnose.Diagnosis{Disrupted: true, Reason: "a pod ran out of disk, which this kind of job cannot grow"}
+		}
 		if set.Replaceable {
 			pod.MemberState = Replaced
 		}

@@ -29,11 +29,14 @@ func (s PodSet) Containers() iter.Seq2[memory.ContainerID, *v1.Container] {
 	return memory.Containers(s.Name, s.Primary, s.Template)
 }
 
-// Sizes returns the memory of each container, and of the whole pod if that has resources of its own.
+// Sizes returns those of each container, and the memory of the whole pod if that has resources of its own.
 func (s PodSet) Sizes() memory.Sizes {
 	sizes := memory.Sizes{}
 	for id, container := range s.Containers() {
 		sizes[id] = memory.SizeOf(container.Resources)
+		if disk := memory.Disk.SizeIn(container.Resources); disk.Bytes() > 0 {
+			sizes[id.Of(memory.Disk)] = disk
+		}
 	}
 	if s.Template.Resources != nil {
 		sizes[memory.ContainerID{Group: s.Name, Name: memory.WholePod}] = memory.SizeOf(*s.Template.Resources)
@@ -94,7 +97,7 @@ func OfPod(pod *v1.Pod, primary string) Workload {
 // Gone reports whether the workload does not exist.
 func (w Workload) Gone() bool { return len(w.Sets) == 0 }
 
-// Sizes returns the memory of each container.
+// Sizes returns those of each container.
 func (w Workload) Sizes() memory.Sizes {
 	if len(w.Sets) == 1 {
 		return w.Sets[0].Sizes()

@@ -62,6 +62,10 @@ func (p plays) breach(draw promise.Draw) string {
 	if draw.Resize && owed && (p.resizing.End != promise.Succeeded || p.both.End != promise.Succeeded) {
 		return "resizing lost a run that resize=false finishes"
 	}
+	disk := memory.Primary.Of(memory.Disk)
+	if draw.Task.Place == promise.Job {
+		disk.Group = "worker"
+	}
 	for _, result := range []promise.Result{p.off, p.learning, p.resizing, p.both} {
 		if result.Largest > max(result.Ceiling, draw.Task.Declared.Limit) {
 			return "a resize passed the ceiling"
@@ -77,10 +81,12 @@ func (p plays) breach(draw promise.Draw) string {
 		}
 		for i, pod := range result.Pods {
 			switch limit := pod.Sizes[memory.Primary].Limit; {
-			case passesTheCeiling(draw, pod.Sizes, result.Ceiling):
+			case passesTheCeiling(draw, pod.Sizes, result):
 				return "a container passed the ceiling"
 			case draw.Learn == "learn=request" && limit > 0 && limit < draw.Task.Declared.Limit:
 				return "learn=request lowered a limit"
+			case draw.Task.DiskNeed <= draw.Task.Disk.Limit && pod.Sizes[disk].Limit != draw.Task.Disk.Limit:
+				return "a disk limit that was enough has changed"
 			case pod.Bet == record.Below && i > 0:
 				return "a retry was below the declared size"
 			case i > 0 && result.Largest == 0 && result.Pods[i-1].Bet == record.Below && limit > draw.Task.Declared.Limit:
@@ -98,10 +104,12 @@ func limits(result promise.Result) (all []int64) {
 	return all
 }
 
-func passesTheCeiling(draw promise.Draw, sizes memory.Sizes, ceiling int64) bool {
+func passesTheCeiling(draw promise.Draw, sizes memory.Sizes, result promise.Result) bool {
 	for id, size := range sizes {
-		declared := draw.Task.Declared.Limit
-		if id.Name != "" || id.Group == "master" {
+		declared, ceiling := draw.Task.Declared.Limit, result.Ceiling
+		if id.Resource == memory.Disk {
+			declared, ceiling = draw.Task.Disk.Limit, result.DiskCeiling
+		} else if id.Name != "" || id.Group == "master" {
 			declared = promise.SidecarSize
 		}
 		if max(size.Request, size.Limit) > max(ceiling, declared) {
@@ -135,6 +143,8 @@ func TestNoPolicyCostsARun(t *testing.T) {
 				strings.Contains(story(played.learning), "at no cost"),
 			"a resize spares an attempt": played.resizing.End == promise.Succeeded &&
 				len(played.resizing.Pods) < len(played.off.Pods),
+			"a full disk is rescued": played.off.End == promise.Succeeded &&
+				strings.Contains(story(played.off), "Out of disk"),
 			"a request is lowered in place": played.learning.Lowered > 0,
 			"a size is refused":             strings.Contains(story(played.off), "the retry needs"),
 			"a size is taken back":          strings.Contains(story(played.learning), "has not started"),
@@ -145,7 +155,7 @@ func TestNoPolicyCostsARun(t *testing.T) {
 		}
 	}
 	t.Log(tally)
-	assert.Len(t, tally, 7)
+	assert.Len(t, tally, 8)
 	for what, count := range tally {
 		assert.Greater(t, count, int(*draws)/100, "too few draws in which %s", what)
 	}

@@ -53,6 +53,6 @@ func (a *attempt) sizeMayBeToBlame(launched workload.Launched) bool {
 	case SidecarRestart:
 		return a.world.Task.SidecarNeed > 0
 	default:
-		return a.ending.Mishap == Eviction || a.ending.Mishap == NodeKill
+		return a.ending.Mishap == Eviction || a.ending.Mishap == NodeKill || a.ending.Mishap == DiskPressure
 	}
 }

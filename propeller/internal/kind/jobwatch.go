@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -87,9 +88,9 @@ func (w *JobWatch) see(before, pod *v1.Pod) {
 	if !showsFailure(pod) {
 		return
 	}
-	killed := isKilled(pod)
+	killed := len(killsIn(pod)) > 0
 	w.past.seeFailure(job, failedPod{jobPod: jobPod{essentials(pod), group}, killed: killed})
-	if !killed || (before != nil && isKilled(before) && sameEnds(before, pod)) {
+	if !hadOOM(pod) || (before != nil && hadOOM(before) && sameEnds(before, pod)) {
 		return
 	}
 	w.past.seeLoss(job, group)
@@ -98,9 +99,19 @@ func (w *JobWatch) see(before, pod *v1.Pod) {
 	}
 }
 
-func isKilled(pod *v1.Pod) bool {
-	return showsFailure(pod) && len(diagnose.Diagnose(diagnose.Attempt{Pod: pod}, nil).Kills) > 0
+func killsIn(pod *v1.Pod) []diagnose.Kill {
+	if !showsFailure(pod) {
+		return nil
+	}
+	// Any container will do as the primary one, since only the kernel's and the kubelet's words are read.
+	attempt := diagnose.Attempt{Pod: pod}
+	if len(pod.Spec.Containers) > 0 {
+		attempt.Primary = pod.Spec.Containers[0].Name
+	}
+	return diagnose.Diagnose(attempt, nil).Kills
 }
+
+func hadOOM(pod *v1.Pod) bool { return len(diagnose.KillsOf(memory.Memory, killsIn(pod))) > 0 }
 
 // sameEnds reports whether no container has been killed between two states of a pod.
 func sameEnds(before, now *v1.Pod) bool {

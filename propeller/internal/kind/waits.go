@@ -17,8 +17,8 @@ type Waits struct {
 }
 
 type clock struct {
-	pod      types.UID
-	ofMemory bool
+	pod          types.UID
+	insufficient bool
 }
 
 // NewWaits returns one that has seen no pod.
@@ -37,7 +37,7 @@ func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Ti
 		}
 		wait := placement.ReadWait(pod.Pod)
 		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.TinyLimit != "", now)
-		wait.LacksMemorySince = w.read(clock{pod: pod.Pod.UID, ofMemory: true}, wait.LacksMemory, now)
+		wait.InsufficientSince = w.read(clock{pod: pod.Pod.UID, insufficient: true}, wait.Insufficient, now)
 		if first || furtherFromRunning(wait, furthest) {
 			furthest = wait
 		}
@@ -72,8 +72,8 @@ func furtherFromRunning(a, b placement.Wait) bool {
 	switch {
 	case a.Unplaceable || b.Unplaceable:
 		return a.Unplaceable && (!b.Unplaceable || a.Since.Before(b.Since))
-	case a.LacksMemory || b.LacksMemory:
-		return a.LacksMemory && (!b.LacksMemory || a.LacksMemorySince.Before(b.LacksMemorySince))
+	case a.Insufficient || b.Insufficient:
+		return a.Insufficient && (!b.Insufficient || a.InsufficientSince.Before(b.InsufficientSince))
 	case a.Started.IsZero() || b.Started.IsZero():
 		return a.Started.IsZero() && (!b.Started.IsZero() || !a.Placed)
 	default:

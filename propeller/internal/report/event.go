@@ -98,6 +98,9 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 		report.Reason = r.News
 		report.CeilingSource = string(r.Round.Ceiling.Source)
 	}
+	if len(r.Kills) > 0 || r.StoppedBy != "" {
+		report.Resource = string(r.Resource.Name())
+	}
 	// The events of map elements carry no times, and a pod can die before any round has seen it run.
 	if phase.IsTerminal() {
 		report.Seconds = r.secondsRun()
@@ -127,19 +130,31 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 	}
 	report.ResizedFrom = idl.FormatMemory(r.Launched.Began[memory.Primary].Limit)
 	report.Origin = string(mark.Origin)
-	for _, group := range r.Workload.Sets {
-		sizes := group.Sizes()
+	for _, set := range r.Workload.Sets {
+		sizes := set.Sizes()
 		for _, id := range sizes.IDs() {
-			if entry := r.container(id, sizes[id]); entry.Request != "" || entry.Limit != "" || entry.Evidence != "" {
-				entry.Replicas = group.Replicas
-				if id.Name == "" && len(group.Parts) > 0 {
-					entry.Parts = formatted(group.Parts)
-				}
-				report.Containers = append(report.Containers, entry)
+			if id.Resource != memory.Memory {
+				continue
 			}
+			report.Containers = r.withContainer(report.Containers, set, id, sizes)
+			report.Disk = r.withContainer(report.Disk, set, id.Of(memory.Disk), sizes)
 		}
 	}
 	return report
+}
+
+// withContainer adds a container to a list, if it has a size or was killed.
+func (r Summary) withContainer(list []idl.ContainerReport, set workload.PodSet, id memory.ContainerID,
+	sizes memory.Sizes) []idl.ContainerReport {
+	entry := r.container(id, sizes[id])
+	if entry.Request == "" && entry.Limit == "" && entry.Evidence == "" {
+		return list
+	}
+	entry.Replicas = set.Replicas
+	if id.Name == "" && id.Resource == memory.Memory && len(set.Parts) > 0 {
+		entry.Parts = formatted(set.Parts)
+	}
+	return append(list, entry)
 }
 
 func formatted(sizes map[string]int64) map[string]string {

@@ -51,11 +51,11 @@ const (
 
 // The names are fixed, since some servers refuse a pattern for a name. No label grows with the number of tasks or runs.
 var (
-	ooms       = counter("ooms_total", "Attempts that ran out of memory.", "evidence")
-	growths    = counter("growths_total", "Retries that were given more memory.")
-	stops      = counter("stops_total", "Tasks that failed for want of room to grow.", "ceiling")
-	rescued    = counter("rescued_total", "Tasks that succeeded after an OOM.")
-	bytesAdded = counter("added_bytes_total", "Memory added to retries, for one pod of each group.")
+	ooms       = counter("ooms_total", "Attempts that ran out of memory or disk.", "resource", "evidence")
+	growths    = counter("growths_total", "Retries that were given more.", "resource")
+	stops      = counter("stops_total", "Tasks that failed for want of room to grow.", "resource", "ceiling")
+	rescued    = counter("rescued_total", "Tasks that succeeded after they had run out.", "resource")
+	bytesAdded = counter("added_bytes_total", "Bytes added to retries, for one pod of each group.", "resource")
 	held       = counter("held_byte_seconds_total",
 		"The primary container's memory request times its run time, over all attempts.")
 	declared = counter("declared_byte_seconds_total",
@@ -99,14 +99,19 @@ func (m *Metrics) Start(r Summary) {
 	if _, started := m.started.LoadOrStore([5]string(m.labels(r)), true); started {
 		return
 	}
-	growths.WithLabelValues(m.labels(r)...)
-	rescued.WithLabelValues(m.labels(r)...)
-	ooms.WithLabelValues(m.labels(r, string(diagnose.OOMKilled))...)
+	for resource, evidence := range map[memory.Resource]diagnose.Evidence{
+		memory.Memory: diagnose.OOMKilled, memory.Disk: diagnose.DiskLimit,
+	} {
+		name := string(resource.Name())
+		growths.WithLabelValues(m.labels(r, name)...)
+		rescued.WithLabelValues(m.labels(r, name)...)
+		ooms.WithLabelValues(m.labels(r, name, string(evidence))...)
+		for _, by := range engine.Stops {
+			stops.WithLabelValues(m.labels(r, name, by)...)
+		}
+	}
 	for _, result := range []ResizeResult{ResizeAsked, ResizeHindered, ResizeLowered} {
 		resizes.WithLabelValues(m.labels(r, string(result))...)
-	}
-	for _, by := range engine.Stops {
-		stops.WithLabelValues(m.labels(r, by)...)
 	}
 }
 
@@ -141,24 +146,27 @@ func (m *Metrics) Count(r Summary) {
 		}
 	}
 	outcome := r.Outcome
-	if (len(outcome.Kills) == 0 && outcome.StoppedBy == "" && !outcome.Rescued) || !first(r.AttemptID()) {
+	if (len(outcome.Kills) == 0 && outcome.StoppedBy == "" && len(outcome.Rescued) == 0) || !first(r.AttemptID()) {
 		return
 	}
-	if len(outcome.Kills) > 0 {
-		add(ooms, 1, string(outcome.Kills[0].Evidence))
+	lacked := string(outcome.Resource.Name())
+	if kills := diagnose.KillsOf(outcome.Resource, outcome.Kills); len(kills) > 0 {
+		add(ooms, 1, lacked, string(kills[0].Evidence))
+	}
+	for _, resource := range outcome.Rescued {
+		add(rescued, 1, string(resource.Name()))
 	}
 	switch {
-	case outcome.Rescued:
-		add(rescued, 1)
 	case outcome.StoppedBy != "":
 		// In observe mode the task goes on, and its next attempt would count the same stop.
 		if first(r.Node.RunID()) {
-			add(stops, 1, outcome.StoppedBy)
+			add(stops, 1, lacked, outcome.StoppedBy)
 		}
 	case len(outcome.Growths) > 0:
-		add(growths, 1)
+		add(growths, 1, lacked)
 		for _, growth := range outcome.Growths {
-			add(bytesAdded, float64(max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0)))
+			added := max(growth.Next.Limit-growth.Size.Limit, growth.Next.Request-growth.Size.Request, 0)
+			add(bytesAdded, float64(added), string(growth.ID.Resource.Name()))
 		}
 	}
 }

@@ -74,6 +74,9 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 	for _, attempt := range from.Attempts {
 		report := attempt.Report
 		size := cmp.Or(executions.SizeIn(report.Containers), run.Declared)
+		if report.Resource == string(memory.Disk) {
+			report.Action, report.StoppedBy = "", "" // The figures are about memory.
+		}
 		peak := idl.MemoryBytes(report.Peak)
 		cpu := cmp.Or(idl.Millicores(report.CPURequest), declaration.CPU)
 		run.CPU = max(run.CPU, cpu, idl.Millicores(report.DeclaredCPU))

@@ -65,7 +65,11 @@ type Record struct {
 	// The checkpoint that the first attempt took over from a recovered execution.
 	Checkpoint string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// A size below the declared one at which an attempt failed with no proof of an OOM.
-	Suspect       string `protobuf:"bytes,20,opt,name=suspect,proto3" json:"suspect,omitempty"`
+	Suspect string `protobuf:"bytes,20,opt,name=suspect,proto3" json:"suspect,omitempty"`
+	// As sizes, for ephemeral-storage.
+	Disk []*ContainerSize `protobuf:"bytes,21,rep,name=disk,proto3" json:"disk,omitempty"`
+	// As died, for ephemeral-storage. It is never left out.
+	DiskDied      []*ContainerSize `protobuf:"bytes,22,rep,name=disk_died,json=diskDied,proto3" json:"disk_died,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,13 +244,29 @@ func (x *Record) GetSuspect() string {
 	return ""
 }
 
+func (x *Record) GetDisk() []*ContainerSize {
+	if x != nil {
+		return x.Disk
+	}
+	return nil
+}
+
+func (x *Record) GetDiskDied() []*ContainerSize {
+	if x != nil {
+		return x.DiskDied
+	}
+	return nil
+}
+
 // Bet is a choice of sizes that can be taken back.
 type Bet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "above", "lowered", "suspected" or "carried".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The containers that it is about.
-	Sizes         []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
+	Sizes []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
+	// The same for ephemeral-storage.
+	Disk          []*ContainerSize `protobuf:"bytes,3,rep,name=disk,proto3" json:"disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -295,7 +315,14 @@ func (x *Bet) GetSizes() []*ContainerSize {
 	return nil
 }
 
-// ContainerSize is the memory of one container.
+func (x *Bet) GetDisk() []*ContainerSize {
+	if x != nil {
+		return x.Disk
+	}
+	return nil
+}
+
+// ContainerSize is the memory or the ephemeral-storage of one container.
 type ContainerSize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Replica group of a job. Empty for a task that is one pod.
@@ -445,7 +472,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x98\x05\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x81\x06\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -470,10 +497,13 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\x13 \x01(\tR\n" +
 	"checkpoint\x12\x18\n" +
-	"\asuspect\x18\x14 \x01(\tR\asuspect\"K\n" +
+	"\asuspect\x18\x14 \x01(\tR\asuspect\x12.\n" +
+	"\x04disk\x18\x15 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04disk\x127\n" +
+	"\tdisk_died\x18\x16 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\bdiskDied\"{\n" +
 	"\x03Bet\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x120\n" +
-	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\"s\n" +
+	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\x12.\n" +
+	"\x04disk\x18\x03 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04disk\"s\n" +
 	"\rContainerSize\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
 	"\tcontainer\x18\x02 \x01(\tR\tcontainer\x12\x18\n" +
@@ -505,19 +535,22 @@ var file_flyteoom_v1_record_proto_goTypes = []any{
 	(*Kill)(nil),          // 3: flyteoom.v1.Kill
 }
 var file_flyteoom_v1_record_proto_depIdxs = []int32{
-	2, // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
-	3, // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
-	2, // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
-	2, // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
-	2, // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
-	1, // 5: flyteoom.v1.Record.bets:type_name -> flyteoom.v1.Bet
-	2, // 6: flyteoom.v1.Bet.sizes:type_name -> flyteoom.v1.ContainerSize
-	2, // 7: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
+	3,  // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
+	2,  // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
+	2,  // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
+	2,  // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
+	1,  // 5: flyteoom.v1.Record.bets:type_name -> flyteoom.v1.Bet
+	2,  // 6: flyteoom.v1.Record.disk:type_name -> flyteoom.v1.ContainerSize
+	2,  // 7: flyteoom.v1.Record.disk_died:type_name -> flyteoom.v1.ContainerSize
+	2,  // 8: flyteoom.v1.Bet.sizes:type_name -> flyteoom.v1.ContainerSize
+	2,  // 9: flyteoom.v1.Bet.disk:type_name -> flyteoom.v1.ContainerSize
+	2,  // 10: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_record_proto_init() }

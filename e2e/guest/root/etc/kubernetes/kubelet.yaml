@@ -23,5 +23,7 @@ clusterDNS: [127.0.0.1]
 # Wide enough for the kubelet to evict a slowly growing pod before the kernel kills it.
 evictionHard: {memory.available: 300Mi}
 evictionPressureTransitionPeriod: 10s
+# A full volume is then noticed in seconds, and not after a minute or two.
+volumeStatsAggPeriod: 5s
 # A collected image could not be pulled again.
 imageGCHighThresholdPercent: 100
