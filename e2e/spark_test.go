@@ -178,15 +178,16 @@ func TestSparksPartsKeepTheirSharesUpToTheCeiling(t *testing.T) {
 		"spark.memory.offHeap.enabled", "true", "spark.memory.offHeap.size", "100m")
 	task.Policy = "limit=3000Mi"
 	r := s.launchSpark(t, task)
-	for attempt := range 3 {
-		r.finish(attempt, "executor-heap", kubelet.Succeeded)
-	}
+	r.finish(0, "executor-heap", kubelet.Succeeded)
+	second := r.sparkJob(1) // Flyte deletes it after its failure.
+	r.finish(1, "executor-heap", kubelet.Succeeded)
+	r.finish(2, "executor-heap", kubelet.Succeeded)
 	assert.Contains(t, r.fails().GetMessage(), "the policy's limit of 3000Mi leaves no room")
 	assert.Equal(t, []string{"driver=1400Mi executor=1200Mi", "driver=1400Mi executor=2400Mi",
 		"driver=1400Mi executor=3000Mi"},
 		r.limits())
 
-	app, err := sparkoperator.Read(r.sparkJob(1))
+	app, err := sparkoperator.Read(second)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"1200m", "768m", ""},
 		[]string{app.Spec.Executor.Memory, app.Spec.Executor.MemoryOverhead, app.Spec.Driver.MemoryOverhead})

@@ -17,9 +17,11 @@ import (
 // OOMCode is stock Flyte's error code for an OOM, which alerts and dashboards already know.
 const OOMCode = "OOMKilled"
 
+const outOfDiskCode = "OutOfDisk"
+
 func codeFor(lacked memory.Resource) string {
 	if lacked == memory.Disk {
-		return "OutOfDisk"
+		return outOfDiskCode
 	}
 	return OOMCode
 }
