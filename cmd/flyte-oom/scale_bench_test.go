@@ -25,7 +25,7 @@ func BenchmarkLargeInput(b *testing.B) {
 			line: func(i, n int) string { return fmt.Sprintf("a,%d,%d,1000,1000,2000\n", i, 2*n-i) },
 		},
 	} {
-		for _, n := range []int{15_000, 150_000} {
+		for _, n := range []int{5_000, 50_000} {
 			text := []string{c.start}
 			for i := range n {
 				text = append(text, c.line(i, n))
