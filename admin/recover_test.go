@@ -55,7 +55,8 @@ func TestRecover(t *testing.T) {
 	assert.Regexp(t, `^[a-z][a-z0-9]{19}$`, recovery.Execution)
 	created := server.Request(recovery.Execution)
 	assert.Equal(t, map[string]string{
-		"team": "genomics", idl.PolicyKey: "factor=3,limit=8Gi",
+		"team":          "genomics",
+		idl.PolicyKey:   "factor=3,limit=8Gi",
 		idl.KilledAtKey: `{"inner":{"n0":{"":"1Gi"}},"later":{"n9":{"":"1Gi"}},"mapped":{"[1]":{"":"1Gi"}},"stuck":{"n1":{"":"4Gi"}},"train":{"n3":{"worker/":"8Gi"}}}`,
 	}, created.GetSpec().GetAnnotations().GetValues())
 	assert.Equal(t, idladmin.ExecutionMetadata_RECOVERED, created.GetSpec().GetMetadata().GetMode())

@@ -126,7 +126,8 @@ func TestEachGoSnippetIsFromAFileThatCompiles(t *testing.T) {
 	for _, page := range filesUnder(t, "..", ".md") {
 		for _, snippet := range matches("(?s)```go\n(.*?)```", read(t, page)) {
 			count++
-			assert.True(t, strings.Contains(source, squeeze(snippet)), "%s has a snippet from no file:\n%s", page, snippet)
+			found := strings.Contains(source, squeeze(snippet)) // assert.Contains would print all the source.
+			assert.True(t, found, "%s has a snippet from no file:\n%s", page, snippet)
 		}
 	}
 	assert.Positive(t, count)

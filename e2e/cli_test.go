@@ -82,6 +82,9 @@ func TestAttemptsListsElementsThatAreNodes(t *testing.T) {
 		Workflow: flow.Sequence(flow.Map(growing, 2)),
 		Script:   byNode(map[string]kubelet.Script{"n0-0-n1": kubelet.Needs("200Mi")}),
 	})
-	assert.Regexp(t, `n0\[0\] +task +1 +100Mi +declared +SUCCEEDED.*\nn0\[1\] +task +1 +100Mi +declared +OOM.*\nn0\[1\] +task +2 +200Mi +grown +SUCCEEDED`,
-		s.cli(t, "attempts", e.succeeds().name))
+	assert.Regexp(
+		t,
+		`n0\[0\] +task +1 +100Mi +declared +SUCCEEDED.*\nn0\[1\] +task +1 +100Mi +declared +OOM.*\nn0\[1\] +task +2 +200Mi +grown +SUCCEEDED`,
+		s.cli(t, "attempts", e.succeeds().name),
+	)
 }

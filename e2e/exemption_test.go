@@ -33,7 +33,10 @@ mapped = map_task(send_mail)
 	require.NoError(t, err)
 	names := strings.Fields(string(output))
 
-	s := newSite(t, `plugins: {oom: {default: retries=3, overrides: [{task: ["billing.*", "*.send_mail"], default: "retries=0,learn=off"}]}}`)
+	s := newSite(
+		t,
+		`plugins: {oom: {default: retries=3, overrides: [{task: ["billing.*", "*.send_mail"], default: "retries=0,learn=off"}]}}`,
+	)
 	for name, workflow := range map[string]flow.Workflow{
 		names[0]: flow.Task{Name: names[0]}.Workflow(), names[1]: shapes["element"](flow.Task{Name: names[1]}),
 	} {

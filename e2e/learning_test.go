@@ -193,7 +193,10 @@ func TestShardsKeepEachOthersHistoryUnderFlytesCache(t *testing.T) {
 
 	files, err := filepath.Glob(s.Path(historyDir) + "/*/*/*.json")
 	require.NoError(t, err)
-	theirs := fmt.Sprintf(`{"version":1,"observations":[{"id":"other-shard","at":%d,"outcome":"succeeded","size":104857600}]}`, time.Now().UnixMilli())
+	theirs := fmt.Sprintf(
+		`{"version":1,"observations":[{"id":"other-shard","at":%d,"outcome":"succeeded","size":104857600}]}`,
+		time.Now().UnixMilli(),
+	)
 	require.NoError(t, os.WriteFile(files[0], []byte(theirs), 0o600))
 
 	s.sizesOf(t, task, kubelet.Succeeded)

@@ -53,11 +53,15 @@ func TestOnARealNodePeaksAreWhatCannotBeReclaimed(t *testing.T) {
 		e         execution
 	}{
 		{
-			name: "page cache", mebibytes: 100, work: `held = b"x" * (100 << 20); fill("/scratch/f", 150); [sum(map(len, iter(lambda f=open("/scratch/f", "rb"): f.read(2**20), b""))) for _ in range(3)]`,
+			name:      "page cache",
+			mebibytes: 100,
+			work:      `held = b"x" * (100 << 20); fill("/scratch/f", 150); [sum(map(len, iter(lambda f=open("/scratch/f", "rb"): f.read(2**20), b""))) for _ in range(3)]`,
 		},
 		{name: "/dev/shm", mebibytes: 150, work: `fill("/dev/shm/f", 150)`},
 		{
-			name: "eight forks", mebibytes: 150, work: `held = b"x" * (150 << 20); [os.fork() or (time.sleep(40), os._exit(0)) for _ in range(8)]`,
+			name:      "eight forks",
+			mebibytes: 150,
+			work:      `held = b"x" * (150 << 20); [os.fork() or (time.sleep(40), os._exit(0)) for _ in range(8)]`,
 		},
 	}
 	began := time.Now()

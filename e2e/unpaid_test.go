@@ -77,7 +77,9 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 			reference := "file://flyte/closure-" + e.name
 			require.NoError(t, os.WriteFile(s.Path(reference), content, 0o600))
 			workflow := e.workflow()
-			workflow.WorkflowClosureReference, workflow.WorkflowSpec, workflow.SubWorkflows, workflow.Tasks = storage.DataReference(reference), nil, nil, nil
+			workflow.WorkflowClosureReference, workflow.WorkflowSpec, workflow.SubWorkflows, workflow.Tasks = storage.DataReference(
+				reference,
+			), nil, nil, nil
 			_, err = s.Flyte.FlyteworkflowV1alpha1().FlyteWorkflows(s.Namespace).Update(t.Context(), workflow,
 				metav1.UpdateOptions{})
 			require.NoError(t, err)

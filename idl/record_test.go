@@ -53,7 +53,9 @@ func TestMemoryIsWrittenExactly(t *testing.T) {
 }
 
 func FuzzParseRecord(f *testing.F) {
-	f.Add(`{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi"],"at":"1","later":1}`)
+	f.Add(
+		`{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi"],"at":"1","later":1}`,
+	)
 	for text := range badRecords {
 		f.Add(text)
 	}

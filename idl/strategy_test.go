@@ -16,7 +16,10 @@ import (
 func TestStrategyPassesThroughFlytesTypeWhole(t *testing.T) {
 	ours := &flyteoomv1.RetryStrategy{
 		Retries: 3,
-		OnOom:   parse(t, "factor=1.5,limit=8Gi,exceptions=A|B,sigkill=true,only-oom=false,delay=1s,max-delay=1m,learn=fit,enabled=true"),
+		OnOom: parse(
+			t,
+			"factor=1.5,limit=8Gi,exceptions=A|B,sigkill=true,only-oom=false,delay=1s,max-delay=1m,learn=fit,enabled=true",
+		),
 	}
 	theirs, err := idl.ToFlyte(ours)
 	require.NoError(t, err)

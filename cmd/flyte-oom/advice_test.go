@@ -75,13 +75,16 @@ func TestAdviceSaysWhereTheSizeIsDeclared(t *testing.T) {
 	p := newProject(t)
 	p.declare("align", "1Gi")
 	entries := []*core.Resources_ResourceEntry{{Name: core.Resources_MEMORY, Value: "8Gi"}}
-	p.Register("outer", &core.CompiledWorkflowClosure{SubWorkflows: []*core.CompiledWorkflow{{Template: &core.WorkflowTemplate{
-		Id: &core.Identifier{Name: "inner"},
-		Nodes: []*core.Node{{Id: "large-4Gi", Target: &core.Node_TaskNode{TaskNode: &core.TaskNode{
-			Reference: &core.TaskNode_ReferenceId{ReferenceId: &core.Identifier{Name: "align"}},
-			Overrides: &core.TaskNodeOverrides{Resources: &core.Resources{Requests: entries, Limits: entries}},
+	p.Register(
+		"outer",
+		&core.CompiledWorkflowClosure{SubWorkflows: []*core.CompiledWorkflow{{Template: &core.WorkflowTemplate{
+			Id: &core.Identifier{Name: "inner"},
+			Nodes: []*core.Node{{Id: "large-4Gi", Target: &core.Node_TaskNode{TaskNode: &core.TaskNode{
+				Reference: &core.TaskNode_ReferenceId{ReferenceId: &core.Identifier{Name: "align"}},
+				Overrides: &core.TaskNodeOverrides{Resources: &core.Resources{Requests: entries, Limits: entries}},
+			}}}},
 		}}}},
-	}}}})
+	)
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "small-100Mi", "", 1), ran("align", "large-4Gi", "", 2))
 	p.Place("a", fakeadmin.Launched{Project: "p", Domain: "d", Workflow: "outer", At: time.Now()})
 

@@ -92,7 +92,9 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 	}
 	assert.NotContains(t, cli(t, "", "check", "--policy", "limit=16Gi", "--retries", "4", "--memory", "1Gi").stdout,
 		"warning")
-	quotas := config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}, {production: [{projectQuotaMemory: {value: 1Ti}}]}]}`)
+	quotas := config(
+		`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}, {production: [{projectQuotaMemory: {value: 1Ti}}]}]}`,
+	)
 	assert.Equal(t, result{stdout: goodVerdict},
 		cli(t, "", append([]string{"check", "-d", "production"}, quotas...)...))
 }

@@ -54,7 +54,11 @@ func TestReportSaysWhatThePluginDid(t *testing.T) {
 		"The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not "+
 			"recorded. "+
 			"Learning caused 1 kill and 1 eviction.")
-	assert.Regexp(t, `^Runs rescued: 1 .*\nSaved by learning: 4.00 GiB-hours.*\nAdded for rescues: 1.00 GiB-hours.*\nWaste left`, text)
+	assert.Regexp(
+		t,
+		`^Runs rescued: 1 .*\nSaved by learning: 4.00 GiB-hours.*\nAdded for rescues: 1.00 GiB-hours.*\nWaste left`,
+		text,
+	)
 	assert.NotContains(t, text, "would have")
 }
 
@@ -88,7 +92,11 @@ func TestReportSaysWhatLearningCouldSave(t *testing.T) {
 	could := report.Total.CouldLearn
 	assert.InDelta(t, 400-*report.Total.Request, *could.RequestSaves, 1e-9)
 	assert.InDelta(t, 320, *could.RequestSaves, 15, "it holds the peak and a margin, once it has learnt")
-	assert.Regexp(t, `On the 50 runs with a peak and no learning, learn=request would have saved 3\d\d GiB-hours. learn=fit would have saved 3\d\d GiB-hours, with 0 kills`, p.report(t).stdout)
+	assert.Regexp(
+		t,
+		`On the 50 runs with a peak and no learning, learn=request would have saved 3\d\d GiB-hours. learn=fit would have saved 3\d\d GiB-hours, with 0 kills`,
+		p.report(t).stdout,
+	)
 }
 
 func TestALeakIsFlaggedAndIsNoRescue(t *testing.T) {

@@ -149,8 +149,12 @@ func TestReport(t *testing.T) {
 
 	// The trace gives replay what the report has replayed.
 	assert.InDelta(t, 100*3 / *align.Fit, replayOf(t, "--timing=recorded", trace).Efficiency, 1e-9)
-	assert.Regexp(t, `unregistered +1 +0 +\? +\? .*no size: flyteadmin does not have the task.*; no peak: Prometheus has no series.*\n`+
-		`total +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of`, p.report(t).stdout)
+	assert.Regexp(
+		t,
+		`unregistered +1 +0 +\? +\? .*no size: flyteadmin does not have the task.*; no peak: Prometheus has no series.*\n`+
+			`total +5 +2 (?s:.*)2 of 5 runs had a peak(?s:.*)too low: for 1 of`,
+		p.report(t).stdout,
+	)
 	const released = "task,runs,runs_with_peak,failed_for_memory,declared_request_bytes,declared_limit_bytes,median_peak_bytes,highest_peak_bytes," +
 		"declare_bytes,held_gib_hours,lost_gib_hours,held_with_peak_gib_hours,used_gib_hours,wasted_gib_hours,fit_gib_hours,fit_kills,"
 	assert.Regexp(t, "^"+released+".*\nalign,3,2,0,8589934592,8589934592,1610612736,2147483648,,24,0,16,3,13,",

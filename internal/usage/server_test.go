@@ -28,7 +28,12 @@ func serving(t *testing.T, top, labels string, edit func(*usage.Config)) (*usage
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.NoError(t, r.ParseForm())
 		asked = append(asked, r)
-		_, _ = fmt.Fprintf(w, `{"status":"success",%s"data":{"resultType":"vector","result":[{"metric":{%s"pod":"p","unit":"bytes"},"value":[1,"5"]}]}}`, top, labels)
+		_, _ = fmt.Fprintf(
+			w,
+			`{"status":"success",%s"data":{"resultType":"vector","result":[{"metric":{%s"pod":"p","unit":"bytes"},"value":[1,"5"]}]}}`,
+			top,
+			labels,
+		)
 	}))
 	t.Cleanup(server.Close)
 	config := usage.NewConfig()
@@ -144,7 +149,11 @@ func TestARunOfManyDaysIsAskedForInPartsAtTheUsualStep(t *testing.T) {
 	require.NoError(t, err)
 	end := int64(days + 300)
 	for _, request := range *asked {
-		window, err := strconv.ParseInt(regexp.MustCompile(`\[(\d+)000ms:10000ms\]`).FindStringSubmatch(request.Form.Get("query"))[1], 10, 64)
+		window, err := strconv.ParseInt(
+			regexp.MustCompile(`\[(\d+)000ms:10000ms\]`).FindStringSubmatch(request.Form.Get("query"))[1],
+			10,
+			64,
+		)
 		require.NoError(t, err)
 		assert.LessOrEqual(t, window/10, int64(30_000), "VictoriaMetrics refuses more steps")
 		assert.Equal(t, fmt.Sprint(end), request.Form.Get("time"))

@@ -52,7 +52,7 @@ func TestSizesAreReadAsSparkReadsThem(t *testing.T) {
 func TestASizeThatSparkRefusesIsNamed(t *testing.T) {
 	for _, size := range []string{"1.5g", "2 g", "2Gi", "2GiB", "-2g", "2e3", "99999999999999999999p"} {
 		job := jobOf(t, `spec: {sparkConf: {spark.executor.memory: "`+size+`"}}`)
-		assert.ErrorContains(t, sparkJob{}.Validate(job), `spark.executor.memory is "`+size)
+		require.ErrorContains(t, sparkJob{}.Validate(job), `spark.executor.memory is "`+size)
 	}
 	assert.ErrorContains(t, sparkJob{}.Validate(jobOf(t, `spec: {memoryOverheadFactor: NaN}`)), "must be a number")
 }
