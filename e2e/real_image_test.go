@@ -34,6 +34,7 @@ propeller:
   workflow-reeval-duration: 5s
 admin: {endpoint: "dns:///127.0.0.1:1", insecure: true}
 event: {type: log}
+tasks: {task-plugins: {enabled-plugins: [container, sidecar], default-for-task-types: {container: container, sidecar: sidecar}}}
 storage: {type: stow, container: flyte, stow: {kind: local, config: {path: /tmp}}}
 webhook: {localCert: true, certDir: /tmp/certs, serviceName: %[1]s}
 manager: {pod-template-name: shard, pod-template-namespace: %[1]s, pod-template-container-name: primary, shard: {type: Hash, shard-count: 1}}
@@ -63,7 +64,7 @@ func install(t *testing.T) installation {
 	name, create := metav1.ObjectMeta{Name: "flytepropeller"}, metav1.CreateOptions{}
 	_, err = s.Kube.CoreV1().ConfigMaps(s.Namespace).Create(ctx, &v1.ConfigMap{ObjectMeta: name, Data: map[string]string{
 		"kubeconfig": kubeconfig, "site.yaml": fmt.Sprintf(inAPod, s.Namespace),
-		"core.yaml": string(values.Configmap["core"]), "enabled_plugins.yaml": string(values.Configmap["enabled_plugins"]),
+		"core.yaml": string(values.Configmap["core"]),
 	}}, create)
 	require.NoError(t, err)
 	_, err = s.Kube.CoreV1().ServiceAccounts(s.Namespace).Create(ctx, &v1.ServiceAccount{ObjectMeta: name}, create)

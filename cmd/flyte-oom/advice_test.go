@@ -137,3 +137,9 @@ func TestTooFewPeaksGiveNoAdviceAndNoDilutedWaste(t *testing.T) {
 	withoutPrometheus := cli(t, "", p.args[:len(p.args)-2]...).stdout
 	assert.Contains(t, withoutPrometheus, "Waste left: ? ")
 }
+
+func TestASizeThatWorkedIsOneThatAPersonWouldWrite(t *testing.T) {
+	p := newProject(t)
+	p.totalOf(t, []idl.Report{ofALearner(fakeadmin.Worked("8Gi"), "8191Mi")})
+	assert.Contains(t, p.attempts(t, "e0"), `requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")`)
+}

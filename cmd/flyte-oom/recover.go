@@ -94,7 +94,7 @@ func printRecovery(out *printer, recovery admin.Recovery) {
 		out.line("The ceiling is %s (%s).", recovery.Ceiling, recovery.CeilingSource)
 	}
 	if recovery.PlatformLimit == "" {
-		out.line("max-memory and the limit in flyteadmin's own configuration apply too. Only the events show them.")
+		out.line("The operator's max-memory and flyteadmin's own limit also apply. This command cannot read them.")
 	}
 	out.warnings(recovery.Warnings)
 }

@@ -160,6 +160,10 @@ func (a *Advice) see(attempt Attempt, container idl.ContainerReport, leaked bool
 const latestRuns = 20
 
 func (a *Advice) conclude() {
+	// Learning chooses requests such as 399Mi, which nobody would declare.
+	if worked := a.Worked; worked.Limit > 0 && worked.Request != memory.Scale(a.Declared, worked.Limit).Request {
+		a.Worked.Request = min(roundUp(worked.Request), worked.Limit)
+	}
 	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool {
 		return o.Outcome == learn.Killed
 	})
