@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	metrics "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
+	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
@@ -31,7 +32,7 @@ const learnsBoth = "learn=request,learn-cpu=true"
 // metricsRig has a stand-in for the metrics API, whose answers are constructed.
 type metricsRig struct {
 	*rig
-	clock *clocktesting.FakeClock
+	clock withoutTicks
 
 	mu sync.Mutex
 	// uses has the memory of each pod that the API knows. Each uses 200m of CPU.
@@ -43,8 +44,16 @@ type metricsRig struct {
 	calls    int
 }
 
+// withoutTicks leaves all sampling to the test.
+type withoutTicks struct{ *clocktesting.FakeClock }
+
+func (withoutTicks) NewTicker(interval time.Duration) clock.Ticker {
+	return clocktesting.NewFakeClock(time.Time{}).NewTicker(interval)
+}
+
 func newMetricsRig(t testing.TB) *metricsRig {
-	r := &metricsRig{rig: oomRig(t), clock: clocktesting.NewFakeClock(time.Now()), uses: map[string]string{}}
+	r := &metricsRig{rig: oomRig(t), uses: map[string]string{}}
+	r.clock.FakeClock = clocktesting.NewFakeClock(time.Now())
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	r.plugin.(*oomPlugin).sampleFromMetricsAPI(t.Context(), follower.MetricsAPI{

@@ -196,9 +196,12 @@ func FuzzEvictionMessage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message string) {
 		attempt.Pod.Status.Message = message
 		diagnosis := Diagnose(attempt, nil)
+		if len(diagnosis.Kills) > 0 && diagnosis.Kills[0].Evidence == DiskLimit {
+			return
+		}
 		require.True(t, diagnosis.Disrupted)
 		for _, kill := range diagnosis.Kills {
-			require.Contains(t, message, "memory")
+			require.Contains(t, message, string(kill.ID.Resource.Name()))
 			require.Greater(t, kill.Usage, kill.Size.Request)
 		}
 	})
