@@ -12,7 +12,7 @@ configmap:
       oom:
         mode: enforce
         max-memory: 64Gi
-        # Every task gets three retries that only an OOM can spend, each with twice the memory.
+        # Every task gets three retries that only an OOM or a full disk can spend, each with twice the size.
         # With no default, only tasks that have a policy of their own change.
         default: retries=3
         # Name the tasks that must not run twice:

@@ -51,7 +51,7 @@ func TestRecoverStartsAboveTheOldLimit(t *testing.T) {
 			wantRow: `n1\[0\] +limited +3 +400Mi +grown +OOM`,
 		},
 		"a task with no policy": {
-			step: flow.Task{Memory: "400Mi"}.Step(), node: "n1", want: []string{"800Mi"}, wantRow: `n1 +task +1 +400Mi +- +OOM`,
+			step: flow.Task{Memory: "400Mi"}.Step(), node: "n1", want: []string{"800Mi"}, wantRow: `n1 +task +400Mi +OOM`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

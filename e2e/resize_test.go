@@ -83,7 +83,7 @@ func TestResizeInPlace(t *testing.T) {
 		r.report(r.now(), kubelet.Succeeded)
 		assert.Len(t, r.succeeds().pods(), 1)
 		assert.Equal(t, 1, strings.Count(r.reasons(), "resizing it in place to 400Mi"))
-		assert.Regexp(t, `200Mi resized to 500Mi +declared +SUCCEEDED`, s.cli(t, "attempts", r.name))
+		assert.Regexp(t, `200Mi resized to 500Mi +SUCCEEDED`, s.cli(t, "attempts", r.name))
 		assert.Regexp(t, `resizes_total\S*result="asked"\S* 2`, s.metrics(t))
 	})
 	for name, shape := range shapes {
@@ -195,28 +195,35 @@ func TestResizeSaysWhatItDoesNotDo(t *testing.T) {
 		"Prometheus does not answer")
 }
 
-func TestTheManifestLetsPropellerResize(t *testing.T) {
+func TestTheManifestLetsPropellerResizeAndReadMetrics(t *testing.T) {
 	t.Parallel()
-	content, err := os.ReadFile("../deploy/resize-permission.yaml")
+	content, err := os.ReadFile("../deploy/rbac.yaml")
 	require.NoError(t, err)
 	roleText, bindingText, _ := strings.Cut(string(content), "\n---\n")
 	role, binding := &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{}
 	require.NoError(t, yaml.UnmarshalStrict([]byte(roleText), role))
 	require.NoError(t, yaml.UnmarshalStrict([]byte(bindingText), binding))
-	mayResize := func() bool {
-		review, err := local.Kube.AuthorizationV1().SubjectAccessReviews().Create(t.Context(),
-			&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: "system:serviceaccount:flyte:flytepropeller",
-				ResourceAttributes: &authorizationv1.ResourceAttributes{
-					Namespace: "any", Verb: "patch", Resource: "pods", Subresource: "resize",
-				},
-			}}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed
+	allowed := func() (count int) {
+		for _, account := range []string{"flytepropeller", "flyte-flyte-binary"} {
+			for _, call := range []authorizationv1.ResourceAttributes{
+				{Namespace: "any", Verb: "patch", Resource: "pods", Subresource: "resize"},
+				{Verb: "list", Group: "metrics.k8s.io", Resource: "pods"},
+			} {
+				review, err := local.Kube.AuthorizationV1().SubjectAccessReviews().Create(t.Context(),
+					&authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+						User: "system:serviceaccount:flyte:" + account, ResourceAttributes: &call,
+					}}, metav1.CreateOptions{})
+				if err == nil && review.Status.Allowed {
+					count++
+				}
+			}
+		}
+		return count
 	}
-	require.False(t, mayResize())
+	require.Zero(t, allowed())
 	_, err = local.Kube.RbacV1().ClusterRoles().Create(t.Context(), role, metav1.CreateOptions{})
 	require.NoError(t, err)
 	_, err = local.Kube.RbacV1().ClusterRoleBindings().Create(t.Context(), binding, metav1.CreateOptions{})
 	require.NoError(t, err)
-	assert.Eventually(t, mayResize, patience, 50*time.Millisecond)
+	assert.Eventually(t, func() bool { return allowed() == 4 }, patience, 50*time.Millisecond)
 }
