@@ -8,9 +8,11 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
+	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
@@ -30,11 +32,10 @@ func (p inPlace) Sample(pod resize.Target) (resize.Samples, bool) {
 		Primary:  pod.Primary().Name,
 		Created:  pod.PrimaryPod().CreationTimestamp.Time,
 	}
-	launched := pod.Launched()
-	subject.Task = recaller(p).key(launched.Declared.Limit)
+	subject.Task = recaller(p).key(workload.StampOn(pod.Primary()).Declared.Limit)
 	mayGrow := p.policy.GetResize() && p.plugin.whyNoResize == ""
 	if mayGrow {
-		subject.Triggers, subject.Launched = pod.Triggers(), launched
+		subject.Triggers, subject.Launched = pod.Triggers(), ptr.To(pod.Launched())
 		subject.Started = placement.ReadWait(pod.PrimaryPod()).Started
 	}
 	samples, goesOn := p.plugin.follower.Follow(subject)

@@ -56,7 +56,7 @@ func (p *oomPlugin) sampleFromMetricsAPI(ctx context.Context, source follower.Me
 func metricsAPI(ctx context.Context) follower.MetricsAPI {
 	return follower.MetricsAPI{
 		Timeout: metricsInterval,
-		Connect: sync.OnceValues(func() (metrics.PodMetricsesGetter, error) {
+		Connect: sync.OnceValues(func() (*metrics.MetricsV1beta1Client, error) {
 			_, config, err := utils.GetKubeConfig(ctx, controllerconfig.GetConfig())
 			if err != nil {
 				return nil, err

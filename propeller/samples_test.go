@@ -58,7 +58,7 @@ func newMetricsRig(t testing.TB) *metricsRig {
 	t.Cleanup(server.Close)
 	r.plugin.(*oomPlugin).sampleFromMetricsAPI(t.Context(), follower.MetricsAPI{
 		Timeout: time.Second,
-		Connect: func() (metrics.PodMetricsesGetter, error) {
+		Connect: func() (*metrics.MetricsV1beta1Client, error) {
 			return metrics.NewForConfig(&rest.Config{Host: server.URL})
 		},
 	}, r.clock)

@@ -98,8 +98,9 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.St
 
 // afterDeletion reconstructs how a deleted pod was launched.
 func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.Status {
-	if notes := w.plugin.follower.Recall(node.PodName(w.node.Task)); len(notes.Launched.Began) > 0 {
-		seen.Launched = notes.Launched
+	if notes := w.plugin.follower.Recall(node.PodName(w.node.Task)); notes.Launched != nil &&
+		len(notes.Launched.Began) > 0 {
+		seen.Launched = *notes.Launched
 		seen.Wait.Started = notes.Started
 	} else if w.learns() {
 		seen.Declared = w.declared(ctx)

@@ -37,8 +37,8 @@ type Subject struct {
 	Task history.Key
 	// Created is the API server's date of the pod.
 	Created time.Time
-	// Launched and Started stand in for a pod that is deleted.
-	Launched workload.Launched
+	// Launched and Started stand in for a pod that is deleted. They are set only if it may grow.
+	Launched *workload.Launched
 	Started  time.Time
 }
 

@@ -2,12 +2,14 @@ package follower
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	compiler "github.com/flyteorg/flyte/flytepropeller/pkg/compiler/transformers/k8s"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metrics "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 
@@ -17,8 +19,18 @@ import (
 // MetricsAPI is the usage.Source for a site with no Prometheus. Its bytes are the working set.
 type MetricsAPI struct {
 	// Connect is called for each list, so that a propeller which needs none never connects.
-	Connect func() (metrics.PodMetricsesGetter, error)
+	Connect func() (*metrics.MetricsV1beta1Client, error)
 	Timeout time.Duration
+}
+
+// podMetrics leaves out the pods' labels, which take most of the memory of a long list.
+type podMetrics struct {
+	Metadata   struct{ Namespace, Name string }
+	Timestamp  time.Time
+	Containers []struct {
+		Name  string
+		Usage struct{ Memory, CPU resource.Quantity }
+	}
 }
 
 // Latest makes one call. Its errors are for a task's event.
@@ -34,7 +46,12 @@ func (m MetricsAPI) Latest(ctx context.Context, namespaces []string,
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
 	defer cancel()
-	list, err := client.PodMetricses(namespace).List(ctx, metav1.ListOptions{LabelSelector: compiler.ExecutionIDLabel})
+	var list struct{ Items []podMetrics }
+	body, err := client.RESTClient().Get().NamespaceIfScoped(namespace, namespace != metav1.NamespaceAll).Resource("pods").
+		Param("labelSelector", compiler.ExecutionIDLabel).SetHeader("Accept", "application/json").DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, errors.New("the cluster has no metrics API (metrics.k8s.io); install metrics-server")
@@ -46,8 +63,9 @@ func (m MetricsAPI) Latest(ctx context.Context, namespaces []string,
 	samples := make(map[usage.Container]usage.Sample, len(list.Items))
 	for _, pod := range list.Items {
 		for _, container := range pod.Containers {
-			samples[usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: container.Name}] = usage.Sample{
-				Bytes: container.Usage.Memory().Value(), CPU: container.Usage.Cpu().MilliValue(), At: pod.Timestamp.Time,
+			key := usage.Container{Namespace: pod.Metadata.Namespace, Pod: pod.Metadata.Name, Name: container.Name}
+			samples[key] = usage.Sample{
+				Bytes: container.Usage.Memory.Value(), CPU: container.Usage.CPU.MilliValue(), At: pod.Timestamp,
 			}
 		}
 	}

@@ -43,11 +43,12 @@ func (r Summary) Publish(phase core.PhaseInfo) {
 	if info == nil {
 		return
 	}
-	report := r.report(phase.Phase())
-	if r.Node.IsElement && info.CustomInfo == nil {
-		info.CustomInfo = shared(report)
-	} else {
-		info.CustomInfo = withReport(info.CustomInfo, report)
+	switch {
+	case !r.Node.IsElement || info.CustomInfo != nil:
+		info.CustomInfo = withReport(info.CustomInfo, r.report(phase.Phase()))
+	// A map's event is as large as all its elements' reports, and flyteadmin keeps the one from the launch.
+	case !r.Round.Created || phase.Phase().IsTerminal() || r.News != "":
+		info.CustomInfo = shared(r.report(phase.Phase()))
 	}
 
 	// Notes become reasons only now and then, or each event would repeat them.
