@@ -1,4 +1,4 @@
-# Gives propeller room for the plugin's caches, which hold about 65 MiB when full. Go's garbage
+# Gives propeller room for the plugin's caches, which hold up to about 110 MiB when full. Go's garbage
 # collector can double that, and the chart's plain values allow all of propeller only 200Mi.
 #
 # Leave this file out if propeller already has 512Mi or more, because it would lower that. The chart's
