@@ -39,6 +39,7 @@ func podPlugin() k8s.PluginEntry {
 
 func init() {
 	section = pluginsconfig.MustRegisterSubSectionWithUpdates("oom", &rawSection{}, takeOver)
+	stripManagedFields()
 	registry := pluginmachinery.PluginRegistry()
 	registry.RegisterCorePlugin(Wrap(podPlugin()))
 
