@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -24,7 +21,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
@@ -34,31 +30,16 @@ import (
 // rejectStatusWrites puts a proxy before the API server that fails every other write to a workflow.
 // It returns the configuration that sends propeller through it.
 func rejectStatusWrites(t *testing.T) (config string, rejected *atomic.Int32) {
-	target, err := url.Parse(local.Config.Host)
-	require.NoError(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(local.Config)
-	require.NoError(t, err)
-
 	var writes atomic.Int32
 	rejected = &atomic.Int32{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return throughAProxy(t, func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/flyteworkflows/") && writes.Add(1)%2 == 1 {
 			rejected.Add(1)
 			http.Error(w, "etcd is busy", http.StatusInternalServerError)
-			return
+			return true
 		}
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	kubeconfig := "{current-context: proxy, contexts: [{name: proxy, context: {cluster: proxy}}], clusters: [{name: " +
-		"proxy, cluster: {server: %q}}]}"
-	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, kubeconfig, server.URL), 0o600))
-	return fmt.Sprintf("propeller: {kube-config: %q}", path), rejected
+		return false
+	}), rejected
 }
 
 // breakStore swaps the metadata store for one in which each file is a directory, so that reading it

@@ -29,7 +29,10 @@ func throughAProxy(t testing.TB, intercept func(http.ResponseWriter, *http.Reque
 			proxy.ServeHTTP(w, r)
 		}
 	}))
-	t.Cleanup(server.Close)
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	const config = `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}],
   clusters: [{name: c, cluster: {server: %q}}]}`

@@ -33,10 +33,8 @@ func evictionFor(pod *v1.Pod, resource v1.ResourceName) string {
 	}
 	var said strings.Builder
 	for _, message := range messages {
-		if match := lowOnPattern.FindStringSubmatch(
-			message,
-		); match != nil &&
-			(resource == "" || match[1] == string(resource)) {
+		match := lowOnPattern.FindStringSubmatch(message)
+		if match != nil && (resource == "" || match[1] == string(resource)) {
 			said.WriteString(message + "\n")
 		}
 	}
