@@ -23,8 +23,7 @@ func (b bookkeeper) Round() engine.Round {
 		Attempt:              b.node.Attempt,
 		Created:              !b.node.Launching(),
 		Policy:               b.policy,
-		Ceiling:              b.ceiling(),
-		DiskCeiling:          memory.DiskCeiling(b.settings.MaxDisk, b.platformLimit(memory.Disk)),
+		Ceilings:             b.ceilings(),
 		UnschedulableTimeout: b.settings.UnschedulableTimeout,
 		Limits:               b.node.Limits(b.now),
 		Now:                  b.now,
@@ -39,10 +38,10 @@ func (b bookkeeper) platformLimit(resource memory.Resource) int64 {
 	return 0
 }
 
-func (b bookkeeper) ceiling() memory.Ceiling {
+func (b bookkeeper) ceilings() memory.Ceilings {
 	ceiling := memory.LowestCeiling(b.limit, b.settings.MaxMemory, b.platformLimit(memory.Memory))
 	ceiling.Layer = b.limitLayer
-	return ceiling
+	return memory.Ceilings{Memory: ceiling, Disk: memory.DiskCeiling(b.settings.MaxDisk, b.platformLimit(memory.Disk))}
 }
 
 func (b bookkeeper) Load(ctx context.Context, before uint32) (record.Record, error) {

@@ -96,7 +96,7 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 	if idl.Enabled(c.policy) {
 		task = plugin.WithOnOOMConf(task, plugin.OnOOMConf{
 			Factor:             idl.Factor(c.policy),
-			Limit:              memory.Quantity(bookkeeper(c).ceiling().Bytes),
+			Limit:              memory.Quantity(bookkeeper(c).ceilings().Memory.Bytes),
 			Exceptions:         slices.Clone(c.policy.GetExceptions().GetNames()),
 			OOMCount:           plan.OOMs,
 			Sizes:              plan.Change.Sizes.Of(memory.Memory),

@@ -51,10 +51,9 @@ type Round struct {
 	// Attempt counts from zero.
 	Attempt uint32
 	// Created means that an earlier round has created the attempt's workload.
-	Created bool
-	Policy  *idl.Policy
-	// Ceiling is for memory.
-	Ceiling, DiskCeiling memory.Ceiling
+	Created  bool
+	Policy   *idl.Policy
+	Ceilings memory.Ceilings
 	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
 	UnschedulableTimeout time.Duration
 	Limits               NodeLimits
@@ -66,12 +65,8 @@ type Round struct {
 	observing bool
 }
 
-func (r Round) ceilings() memory.Ceilings {
-	return memory.Ceilings{Memory: r.Ceiling, Disk: r.DiskCeiling}
-}
-
 func (r Round) stepper(resource memory.Resource) memory.Stepper {
-	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.ceilings().Of(resource)}
+	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.Ceilings.Of(resource)}
 }
 
 // Past is what other executions know about a task.

@@ -64,11 +64,11 @@ func withUncertainKernelKills(f Failure) Failure {
 // growthOptions finds the next sizes. After a learnt or a carried size, the primary container goes on with the sizes
 // that growth from the declared size reaches, so it gets all that it would have had with learn=off.
 func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
-	bet, declared, ceilings := f.Launched.Bet, f.Launched.Declared, f.ceilings()
+	bet, declared, ceilings := f.Launched.Bet, f.Launched.Declared, f.Ceilings
 	if bet.Learnt() && slices.ContainsFunc(kills, diagnose.Kill.Conclusive) {
 		kills = slices.DeleteFunc(slices.Clone(kills), func(kill diagnose.Kill) bool { return !kill.Conclusive() })
 		// An allocation that fits the declared size is no bug.
-		ceilings.Memory.Bytes = max(f.Ceiling.Bytes, declared.Limit)
+		ceilings.Memory.Bytes = max(f.Ceilings.Memory.Bytes, declared.Limit)
 	}
 	learntLimit := record.Record{Bets: f.Record.Only(record.Above).Bets}.Sizes()[memory.Primary].Limit
 	return grow.Weigh(kills, ceilings, func(kill diagnose.Kill) (memory.Size, bool) {
@@ -103,5 +103,5 @@ func reachedCeilingEarly(f Failure) bool {
 	for range min(earlier, grow.MostSteps) {
 		limit = f.stepper(memory.Memory).Step(limit)
 	}
-	return limit < f.Ceiling.Bytes
+	return limit < f.Ceilings.Memory.Bytes
 }

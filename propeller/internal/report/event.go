@@ -97,7 +97,7 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 	}
 	if r.Action != "" {
 		report.Reason = r.News
-		report.CeilingSource = string(r.Round.Ceiling.Source)
+		report.CeilingSource = string(r.Round.Ceilings.Memory.Source)
 	}
 	if len(r.Kills) > 0 || r.StoppedBy != "" {
 		report.Resource = string(r.Resource.Name())
@@ -118,7 +118,7 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 		}
 	}
 	if idl.Enabled(r.Round.Policy) {
-		report.Ceiling = idl.FormatMemory(r.Round.Ceiling.Bytes)
+		report.Ceiling = idl.FormatMemory(r.Round.Ceilings.Memory.Bytes)
 	}
 	if r.Object == nil {
 		return report

@@ -158,7 +158,9 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	latest := stored.Entries[len(stored.Entries)-1]
 	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
 	start := engine.Start{
-		Round:    engine.Round{Policy: policy, Ceiling: applied.Ceiling(policy, 0), Limits: engine.NoLimits},
+		Round: engine.Round{
+			Policy: policy, Ceilings: memory.Ceilings{Memory: applied.Ceiling(policy, 0)}, Limits: engine.NoLimits,
+		},
 		Declared: memory.Sizes{memory.Primary: {Request: stored.Declared, Limit: stored.Declared}},
 	}
 	switch {

@@ -104,7 +104,7 @@ func slowdown(took, baseline []float64) float64 {
 func (e *execution) start(runs []int) {
 	ceiling := memory.LowestCeiling(0, 0, e.scheduler.Memory)
 	for _, run := range runs {
-		e.submit(run, engine.Round{Policy: e.policy, Ceiling: ceiling, Limits: engine.NoLimits})
+		e.submit(run, engine.Round{Policy: e.policy, Ceilings: memory.Ceilings{Memory: ceiling}, Limits: engine.NoLimits})
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]

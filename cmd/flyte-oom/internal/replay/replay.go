@@ -163,7 +163,9 @@ func (t *tally) add(other tally) {
 func (t *tally) play(run Run, declared memory.Size, policy *idl.Policy,
 	history *learn.History) (attempts []learn.Observation) {
 	start := engine.Start{
-		Round:    engine.Round{Policy: policy, Ceiling: memory.LowestCeiling(0, 0, 0), Limits: engine.NoLimits},
+		Round: engine.Round{
+			Policy: policy, Ceilings: memory.Ceilings{Memory: memory.LowestCeiling(0, 0, 0)}, Limits: engine.NoLimits,
+		},
 		Declared: memory.Sizes{memory.Primary: declared}, Past: engine.Past{History: history},
 	}
 	for t.runs++; ; start.Attempt++ {
