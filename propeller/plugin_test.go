@@ -184,6 +184,20 @@ func TestAnElementWaitsAtLaunchWhileTheStoreIsDown(t *testing.T) {
 	assert.Equal(t, "200Mi", reportIn(r.round(task)).Memory)
 }
 
+func TestAnElementReportsOnlyAtItsLaunchAndItsEnd(t *testing.T) {
+	r := oomRig(t)
+	reported := func(element bool) (sizes []string) {
+		task := r.task("factor=2", element)
+		sizes = append(sizes, reportIn(r.round(task)).Memory)
+		r.setPod(task, v1.PodRunning, running)
+		sizes = append(sizes, reportIn(r.round(task)).Memory)
+		r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
+		return append(sizes, reportIn(r.round(task)).Memory)
+	}
+	assert.Equal(t, []string{"100Mi", "100Mi", "100Mi"}, reported(false))
+	assert.Equal(t, []string{"100Mi", "", "100Mi"}, reported(true))
+}
+
 func TestTextFromATaskNeverBreaksAnEvent(t *testing.T) {
 	r := oomRig(t)
 	task := r.task("factor=2", false)
