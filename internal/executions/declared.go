@@ -33,6 +33,8 @@ type Declaration struct {
 	NoRetries bool
 	// overridden has the values that the node sets.
 	overridden memory.Size
+	// ignoresResources means that the task's plugin reads neither its resources nor a node's override of them.
+	ignoresResources bool
 }
 
 type resources struct {
@@ -98,7 +100,7 @@ func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run 
 	}
 	node, isKnown := parent.nodes[nodeKey{run.SpecNode, run.Task.GetName()}]
 	own.NoRetries = own.NoRetries && (node.NoRetries || !isKnown)
-	if own.unknown == sparkIgnoresResources {
+	if own.ignoresResources {
 		return own, nil
 	}
 	own.CPU = cmp.Or(node.CPU, own.CPU)
@@ -124,8 +126,6 @@ func (d *Declarations) workflowOf(ctx context.Context, registered *core.Identifi
 	return ptr.Deref(found, workflow{}), err
 }
 
-const sparkIgnoresResources = "Spark takes its memory from spark_conf, which only the plugin's events show"
-
 func declaredIn(template *core.TaskTemplate) Declaration {
 	declared := Declaration{
 		resources: resourcesIn(template.GetContainer().GetResources()),
@@ -136,7 +136,8 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 		declared.unknown = "the task has no container"
 	}
 	if template.GetType() == "spark" {
-		return Declaration{unknown: sparkIgnoresResources, NoRetries: declared.NoRetries}
+		const why = "Spark takes its memory from spark_conf, which only the plugin's events show"
+		return Declaration{unknown: why, ignoresResources: true, NoRetries: declared.NoRetries}
 	}
 	var spec v1.PodSpec
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
