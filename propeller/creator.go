@@ -8,6 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -72,10 +73,14 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
 	plan := planFor(declared.Sizes())
 	asDeclared := object
 	sized := declared
-	// The wrapped plugin may size its own pod, or derive something from the size.
-	if plan.Changed() || plan.OOMs > 0 {
-		object, sized, err = c.buildWith(ctx, task, plan)
-		if err != nil {
+	switch {
+	case !plan.Changed() && plan.OOMs == 0:
+	case c.plugin.stock.Wrapped == pod.DefaultPodPlugin:
+		// It reads no OnOOMConf, so a second build would give the same pod.
+		object, sized = c.draft(object.DeepCopyObject().(client.Object))
+	default:
+		// The wrapped plugin may size its own pod, or derive something from the size.
+		if object, sized, err = c.buildWith(ctx, task, plan); err != nil {
 			return stock.Built{}, err
 		}
 	}
@@ -113,11 +118,11 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 
 // protectFromKarpenter keeps it from draining a node that lowered requests make look idle. A value from the pod's
 // template or from Flyte's default annotations stays.
-func protectFromKarpenter(pod client.Object) {
+func protectFromKarpenter(object client.Object) {
 	const key = "karpenter.sh/do-not-disrupt"
-	pod.SetAnnotations(utils.UnionMaps(map[string]string{
+	object.SetAnnotations(utils.UnionMaps(map[string]string{
 		key: cmp.Or(k8sconfig.GetK8sPluginConfig().DefaultAnnotations[key], "true"),
-	}, pod.GetAnnotations()))
+	}, object.GetAnnotations()))
 }
 
 // asksForLog reports whether a policy names evidence that only a log shows. The end of a log can hold secrets, and

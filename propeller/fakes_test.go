@@ -144,11 +144,12 @@ type fakeTask struct {
 	newState []byte
 
 	reader    fakeReader
+	inputs    fakeInputs
 	nodeState fakeNodeState
 }
 
 func (t *fakeTask) TaskReader() core.TaskReader                       { return &t.reader }
-func (t *fakeTask) InputReader() io.InputReader                       { return fakeInputs{} }
+func (t *fakeTask) InputReader() io.InputReader                       { return &t.inputs }
 func (t *fakeTask) OutputWriter() io.OutputWriter                     { return t.writer }
 func (t *fakeTask) DataStore() *storage.DataStore                     { return t.store }
 func (t *fakeTask) PluginStateReader() core.PluginStateReader         { return t }
@@ -201,11 +202,12 @@ type fakeReader struct {
 
 func (r fakeReader) Read(context.Context) (*idlcore.TaskTemplate, error) { return r.task.template, nil }
 
-type fakeInputs struct{}
+type fakeInputs struct{ reads int }
 
-func (fakeInputs) GetInputPrefixPath() storage.DataReference { return "mem://store/in" }
-func (fakeInputs) GetInputPath() storage.DataReference       { return "mem://store/in/inputs.pb" }
-func (fakeInputs) Get(context.Context) (*idlcore.LiteralMap, error) {
+func (*fakeInputs) GetInputPrefixPath() storage.DataReference { return "mem://store/in" }
+func (*fakeInputs) GetInputPath() storage.DataReference       { return "mem://store/in/inputs.pb" }
+func (i *fakeInputs) Get(context.Context) (*idlcore.LiteralMap, error) {
+	i.reads++
 	return &idlcore.LiteralMap{}, nil
 }
 

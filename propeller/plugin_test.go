@@ -65,6 +65,22 @@ func TestAFirstAttemptWithNoOOMMakesNoExtraCall(t *testing.T) {
 	}
 }
 
+func TestAGrownPodIsBuiltOnce(t *testing.T) {
+	// Each build reads the task's inputs.
+	retry := func(r *rig) (memory string, inputReads int) {
+		task := r.killed(r.task("factor=2", false))
+		task.inputs.reads = 0
+		r.round(task)
+		limit := r.container(task).Resources.Limits[v1.ResourceMemory]
+		return limit.String(), task.inputs.reads
+	}
+	_, stockReads := retry(stockRig(t))
+	require.NotZero(t, stockReads)
+	memory, reads := retry(oomRig(t))
+	assert.Equal(t, "200Mi", memory)
+	assert.Equal(t, stockReads, reads)
+}
+
 func TestARepeatedRoundCountsOnce(t *testing.T) {
 	for _, element := range []bool{false, true} {
 		r := oomRig(t)
