@@ -54,17 +54,18 @@ func BenchmarkRetryLatency(b *testing.B) {
 	b.ReportMetric(spread.Median(latencies["oom-pod"])/spread.Median(latencies["container"]), "ratio")
 }
 
-var mostPairs = flag.Int("pairs", 25, "the most pairs of runs in BenchmarkLoad")
+var mostPairs = flag.Int("pairs", 24, "the most pairs of runs in BenchmarkLoad")
 
 // BenchmarkLoad gives each run a new propeller. The same pods die under both plugins.
 func BenchmarkLoad(b *testing.B) {
-	// A small map is over in seconds and varies most, so it gets the most pairs.
+	// The plugins take turns to go first, so the numbers of pairs are even. A small map is over in seconds and varies
+	// most, so it gets the most.
 	for _, c := range []struct {
 		shape       string
 		size, pairs int
 	}{
-		{shape: "workflows", size: 200, pairs: 9}, {shape: "workflows", size: 2000, pairs: 3},
-		{shape: "elements", size: 200, pairs: 25}, {shape: "elements", size: 2000, pairs: 3},
+		{shape: "workflows", size: 200, pairs: 10}, {shape: "workflows", size: 2000, pairs: 6},
+		{shape: "elements", size: 200, pairs: 24}, {shape: "elements", size: 2000, pairs: 6},
 	} {
 		b.Run(fmt.Sprintf("%d-%s", c.size, c.shape), func(b *testing.B) {
 			samples := map[string][]float64{}
