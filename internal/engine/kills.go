@@ -100,6 +100,9 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 func reachedCeilingEarly(f Failure) bool {
 	limit := f.Launched.Declared.Limit
 	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeRetry, f.Attempt)
+	if f.Launched.Bet == record.Above {
+		earlier = 0 // It still has its learnt size, so the OOMs were other containers'.
+	}
 	for range min(earlier, grow.MostSteps) {
 		limit = f.stepper(memory.Memory).Step(limit)
 	}
