@@ -98,13 +98,10 @@ func growthOptions(f Failure, kills []diagnose.Kill) grow.Options {
 // reachedCeilingEarly reports whether the task could still grow if it had started as declared. An uncertain kill
 // would then get a retry, so it gets one here too. That retry requests its whole limit, which rules out the node.
 func reachedCeilingEarly(f Failure) bool {
-	limit := f.Launched.Declared.Limit
 	earlier := int(f.Launched.OOMs) - f.Record.Ledger.Count(record.FreeRetry, f.Attempt)
 	if f.Launched.Bet == record.Above {
 		earlier = 0 // It still has its learnt size, so the OOMs were other containers'.
 	}
-	for range min(earlier, grow.MostSteps) {
-		limit = f.stepper(memory.Memory).Step(limit)
-	}
-	return limit < f.Ceilings.Memory.Bytes
+	reached := f.stepper(memory.Memory).Steps(f.Launched.Declared.Limit, min(earlier, grow.MostSteps))
+	return reached < f.Ceilings.Memory.Bytes
 }

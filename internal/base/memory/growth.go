@@ -18,10 +18,18 @@ type Stepper struct {
 }
 
 // Step returns bytes × factor within the ceiling. It lowers nothing that is above the ceiling already.
-func (l Stepper) Step(bytes int64) int64 { return l.Raise(bytes, MultiplyBytes(bytes, l.Factor)) }
+func (s Stepper) Step(bytes int64) int64 { return s.Raise(bytes, MultiplyBytes(bytes, s.Factor)) }
+
+// Steps returns the size after so many steps.
+func (s Stepper) Steps(bytes int64, count int) int64 {
+	for ; count > 0 && bytes < s.Ceiling.Bytes; count-- {
+		bytes = s.Step(bytes)
+	}
+	return bytes
+}
 
 // Raise lifts bytes towards wanted, as far as the ceiling allows.
-func (l Stepper) Raise(bytes, wanted int64) int64 { return max(bytes, min(wanted, l.Ceiling.Bytes)) }
+func (s Stepper) Raise(bytes, wanted int64) int64 { return max(bytes, min(wanted, s.Ceiling.Bytes)) }
 
 // WholeMi rounds bytes up.
 func WholeMi(bytes int64) int64 { return MultiplyBytes(bytes, 1) }

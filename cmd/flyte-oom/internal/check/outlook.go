@@ -47,9 +47,5 @@ func (r *Result) outlook(subject Subject, mode settings.Mode, policy *idl.Policy
 }
 
 func reachedAfter(retries int, bytes int64, policy *idl.Policy, ceiling memory.Ceiling) int64 {
-	stepper := memory.Stepper{Factor: idl.Factor(policy), Ceiling: ceiling}
-	for ; retries > 0 && bytes < ceiling.Bytes; retries-- {
-		bytes = stepper.Step(bytes)
-	}
-	return bytes
+	return memory.Stepper{Factor: idl.Factor(policy), Ceiling: ceiling}.Steps(bytes, retries)
 }
