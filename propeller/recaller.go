@@ -84,8 +84,10 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 	known := r.history(declared)
 	run := learning.Run{ID: summary.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
 	run.Input, _ = r.input(ctx)
-	if summary.Success != nil && summary.Success.EarlierLesson() != nil {
-		known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *summary.Success.EarlierLesson())
+	if summary.Success != nil {
+		if earlier := summary.Success.EarlierLesson(); earlier != nil {
+			known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *earlier)
+		}
 	}
 	if summary.Lesson != nil {
 		known.Remember(run, *summary.Lesson)

@@ -88,9 +88,9 @@ func (w *JobWatch) see(before, pod *v1.Pod) {
 	if !showsFailure(pod) {
 		return
 	}
-	killed := len(killsIn(pod)) > 0
-	w.past.seeFailure(job, failedPod{jobPod: jobPod{essentials(pod), group}, killed: killed})
-	if !hadOOM(pod) || (before != nil && hadOOM(before) && sameEnds(before, pod)) {
+	kills := killsIn(pod)
+	w.past.seeFailure(job, failedPod{jobPod: jobPod{essentials(pod), group}, killed: len(kills) > 0})
+	if !hasOOM(kills) || (before != nil && hasOOM(killsIn(before)) && sameEnds(before, pod)) {
 		return
 	}
 	w.past.seeLoss(job, group)
@@ -111,7 +111,7 @@ func killsIn(pod *v1.Pod) []diagnose.Kill {
 	return diagnose.Diagnose(attempt, nil).Kills
 }
 
-func hadOOM(pod *v1.Pod) bool { return len(diagnose.KillsOf(memory.Memory, killsIn(pod))) > 0 }
+func hasOOM(kills []diagnose.Kill) bool { return len(diagnose.KillsOf(memory.Memory, kills)) > 0 }
 
 // sameEnds reports whether no container has been killed between two states of a pod.
 func sameEnds(before, now *v1.Pod) bool {
