@@ -105,15 +105,21 @@ func unlucky(pod *v1.Pod) bool {
 	return task[len(task)-1]%2 == 1
 }
 
-func runLoad(b *testing.B, shape string, size int, ours bool) cost {
+// siteForOneRun leaves its end to the caller, since its objects must be gone before the next run.
+func siteForOneRun(b *testing.B) (ctx context.Context, s *cluster.Site, end func()) {
 	ctx, cancel := context.WithTimeout(b.Context(), 30*time.Minute)
-	defer cancel()
+	b.Cleanup(cancel)
 	s, err := local.NewSite(ctx)
 	require.NoError(b, err)
-	defer func() {
+	return ctx, s, func() {
 		s.Stop()
 		require.NoError(b, s.Clear(ctx))
-	}()
+	}
+}
+
+func runLoad(b *testing.B, shape string, size int, ours bool) cost {
+	ctx, s, end := siteForOneRun(b)
+	defer end()
 	plugins := stockOnly
 	if ours {
 		plugins = "{}"
@@ -140,9 +146,9 @@ func runLoad(b *testing.B, shape string, size int, ours bool) cost {
 	}
 	var pods []kubelet.Sighting
 	for _, name := range names {
-		end, err := s.Wait(ctx, name)
+		ended, err := s.Wait(ctx, name)
 		require.NoError(b, err)
-		require.Nil(b, end.GetError())
+		require.Nil(b, ended.GetError())
 		pods = append(pods, s.Node.Pods(name)...)
 	}
 	spent := costOf(b, s.Propeller.PID(), time.Since(start))

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -38,14 +37,8 @@ func BenchmarkSampling(b *testing.B) {
 
 func keepRunning(b *testing.B, config string) (spent cost, callsPerInterval float64) {
 	const pods, intervals, interval = 2000, 4, 10 * time.Second
-	ctx, cancel := context.WithTimeout(b.Context(), 30*time.Minute)
-	defer cancel()
-	s, err := local.NewSite(ctx)
-	require.NoError(b, err)
-	defer func() {
-		s.Stop()
-		require.NoError(b, s.Clear(ctx))
-	}()
+	ctx, s, end := siteForOneRun(b)
+	defer end()
 	var calls atomic.Int32
 	proxy := throughAProxy(b, func(w http.ResponseWriter, r *http.Request) bool {
 		if !strings.HasPrefix(r.URL.Path, "/apis/metrics.k8s.io/") {
