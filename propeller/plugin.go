@@ -109,8 +109,7 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 		p.metrics.Fault(report.UnsupportedFlyte)
 		p.warnUnsupported.Do(func() {
 			logger.Errorf(ctx, "flyte-oom: OOM POLICIES HAVE NO EFFECT in plugin %s: the task context %T lacks the node's "+
-				"status. "+
-				"Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
+				"status. Build propeller with the Flyte version that flyte-oom names in its go.mod.", p.id, task)
 		})
 		return nil
 	}

@@ -41,10 +41,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 				runs[0].Task,
 				strconv.Itoa(int(attempt.Number) + 1),
 				memoryLabel(runs[0], attempt),
-				diskLabel(
-					runs[0],
-					attempt,
-				),
+				diskLabel(runs[0], attempt),
 				attempt.Origin,
 				outcomeLabel(attempt),
 				durationLabel(attempt),

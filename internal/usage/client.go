@@ -9,8 +9,7 @@ import (
 
 // FellBack is for a caller that has met a Peak from the fallback.
 const FellBack = "Prometheus lacks container_memory_total_active_file_bytes, so peaks come from " +
-	"container_memory_rss, " +
-	"which misses /dev/shm; have it scrape that metric too"
+	"container_memory_rss, which misses /dev/shm; have it scrape that metric too"
 
 // ErrNoSeries is for a caller that has asked about containers which Prometheus must have seen.
 var ErrNoSeries = errors.New("no series in Prometheus matches our pods; check that it scrapes the kubelets' " +

@@ -149,7 +149,7 @@ func (p *past) of(object metav1.Object) (failed []failedPod, losses map[string]i
 	return failed, maps.Clone(job.losses)
 }
 
-// hasStarted reports whether a group startedNow now, or ever did.
+// hasStarted reports whether a group has started, now or earlier.
 func (p *past) hasStarted(object metav1.Object, group string, startedNow bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

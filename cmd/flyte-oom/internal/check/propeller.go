@@ -172,8 +172,8 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 			continue // A pattern names no task to look up. Give one with --task.
 		}
 		settings := parsed.For(scope.Project, scope.Domain)
-		if ceiling := settings.Ceiling(settings.Default,
-			subject.PlatformLimit); idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
+		ceiling := settings.Ceiling(settings.Default, subject.PlatformLimit)
+		if idl.MemoryBytes(settings.Default.GetLimit()) > ceiling.Bytes {
 			result.warn("in %s, growth stops at %s, below limit=%s", strings.Trim(scope.Project+"/"+scope.Domain, "/"), ceiling,
 				settings.Default.GetLimit())
 		}
