@@ -2,13 +2,17 @@ TOOLS := $(CURDIR)/.tools
 PYTHON := $(TOOLS)/python/bin
 LINT := $(TOOLS)/lint/bin
 # The last release: what the protos are compared with, and what the upgrade starts from.
-RELEASED := ce0d3aa
+RELEASED := be1c4e8
 RELEASED_TREE := .tools/released/$(RELEASED)
 
 # A test holds the Python package to the same version.
 export VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/base/version/version.go)
-# The image for the flyte-binary chart is built on this one. It may also be an archive, as docker-archive:FILE.
-export BASE ?= cr.flyte.org/flyteorg/flyte-binary-release:v1.16.8
+# An image is Flyte's own for the chart, plus one layer. BASE names another copy of it, or docker-archive:FILE.
+CHART ?= flyte-core
+FLYTE_REGISTRY ?= cr.flyte.org/flyteorg
+name-flyte-core := flytepropeller
+name-flyte-binary := flyte-binary
+DIST := dist
 
 export AWS_EC2_METADATA_DISABLED := true
 
@@ -16,7 +20,7 @@ export AWS_EC2_METADATA_DISABLED := true
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build propeller image image-core image-binary release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
+.PHONY: build propeller image image-core image-binary image-propeller push release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
 
 build: propeller
 	go build -o bin/ ./cmd/flyte-oom
@@ -26,14 +30,28 @@ propeller:
 
 image: image-core image-binary
 
-image-core image-binary: image-%: .tools/release/installed
-	scripts/build-image $* dist
+# add-layer takes a chart.
+add-layer = GOARCH= GOOS= go run -C scripts/image . -chart $(1) -arch $$(go env GOARCH) -version $(VERSION) \
+	-base $(or $(BASE:docker-archive:%=docker-archive:$(abspath $(BASE:docker-archive:%=%))),$(FLYTE_REGISTRY)/$(name-$(1))-release:v1.16.8) \
+	-propeller $(CURDIR)/bin/linux/flytepropeller
+
+image-propeller:
+	CGO_ENABLED=0 GOOS=linux go build -C cmd/flytepropeller -trimpath -ldflags "-s -w" -o $(CURDIR)/bin/linux/ .
+
+image-core image-binary: image-%: image-propeller
+	mkdir -p $(DIST)
+	$(call add-layer,flyte-$*) -image $(name-flyte-$*)-oom:$(VERSION) -archive $(abspath $(DIST))/$(name-flyte-$*)-oom.tar
+
+push:
+	$(if $(findstring :,$(notdir $(IMAGE))),,$(error Set IMAGE to a repository and a tag, as in make push IMAGE=registry.example.com/flyte-oom:$(VERSION)))
+	$(if $(name-$(CHART)),,$(error CHART must be flyte-core or flyte-binary))
+	$(MAKE) image-propeller
+	$(call add-layer,$(CHART)) -image $(IMAGE)
 
 # goreleaser empties dist, so the images and the wheel wait elsewhere for their checksums.
 release: .tools/release/installed
 	rm -rf .tools/staged
-	scripts/build-image core .tools/staged
-	scripts/build-image binary .tools/staged
+	$(MAKE) image DIST=.tools/staged
 	scripts/build-wheel .tools/staged
 	.tools/release/bin/goreleaser release --snapshot --clean --timeout 90m --parallelism 1
 	mv .tools/staged/* dist/
@@ -51,6 +69,7 @@ test: test-go test-python test-e2e
 test-go:
 	go test $$(go list ./... | grep -v '/e2e$$')
 	go test -C cmd/flytepropeller .
+	go test -C scripts/image .
 
 # The packages with goroutines. The race detector needs a build of its own, so CI leaves this out.
 test-race:
@@ -65,12 +84,13 @@ test-e2e: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed
 
 # The end-to-end harness against a real kubelet and kernel, in a QEMU guest. It is too slow for CI.
 test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest/disk \
-		.tools/metrics-server/installed image-core
+		.tools/metrics-server/installed
+	$(MAKE) image-core BASE=docker-archive:.tools/node/guest/base.tar
 	go test -count=1 -timeout 60m -tags node -run '^TestOnARealNode' -v ./e2e
 
 # Starts workflows under the last release's propeller, and finishes them under this one.
 test-upgrade: $(KUBERNETES) $(PROMETHEUS) $(RELEASED_TREE)/go.mod
-	go build -C $(RELEASED_TREE) -buildvcs=false -o $(CURDIR)/bin/flytepropeller-released ./cmd/flytepropeller
+	go build -C $(RELEASED_TREE)/cmd/flytepropeller -buildvcs=false -o $(CURDIR)/bin/flytepropeller-released .
 	go test -count=1 -tags upgrade -run '^TestUpgrade' -v ./e2e
 
 lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
@@ -84,6 +104,7 @@ lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 	$(LINT)/golangci-lint run ./...
 	cd cmd/flytepropeller && $(LINT)/golangci-lint run ./...
 	cd cmd/flytepropeller/sparkoperator && $(LINT)/golangci-lint run ./...
+	cd scripts/image && $(LINT)/golangci-lint run ./...
 	cd e2e/trainingoperator && $(LINT)/golangci-lint run ./...
 	cd e2e/kuberay && $(LINT)/golangci-lint run ./...
 	$(PYTHON)/ruff check python examples

@@ -1,5 +1,5 @@
 # Lets propeller resize pods and read their use from the metrics API, for the policy keys learn and resize.
-# The flyte-binary chart needs this. The flyte-core chart needs it only if you have narrowed its rbacRules.
+# flyte-oom values adds these rules on flyte-binary. Apply this file only if you have narrowed or replaced a chart's role.
 #
 # The subjects are the two charts' service accounts in a release named flyte. Change them if yours differ.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -135,7 +135,7 @@ func TestEachGoSnippetIsFromAFileThatCompiles(t *testing.T) {
 
 func TestThereIsOneVersion(t *testing.T) {
 	assert.Equal(t, []string{version.Number}, matches(`(?m)^version = "(.*)"`, read(t, "../python/pyproject.toml")))
-	assert.Equal(t, version.Number, matches(`(?m)^## (.*)`, read(t, "../CHANGELOG.md"))[0])
+	assert.Equal(t, version.Number, matches(`(?m)^## (\d.*)`, read(t, "../CHANGELOG.md"))[0])
 	for _, file := range append(filesUnder(t, "..", ".md"), filesUnder(t, "../deploy", ".yaml")...) {
 		for _, named := range matches(`(?:tag: |oom:|flyte_oom-|flyte-oom )"?(0\.\d+\.\d+)`, read(t, file)) {
 			assert.Equal(t, version.Number, named, file)

@@ -110,6 +110,15 @@ func TestFlytekitTasksGrow(t *testing.T) {
 		assert.Contains(t, e.reasons(), "OOMKilled at 300Mi; retrying with 600Mi")
 		assert.Contains(t, e.reasons(), "Out-of-memory exception at 300Mi; retrying with 600Mi")
 	})
+	t.Run("whatever its type", func(t *testing.T) {
+		workflow := workflows["growing.custom"]
+		require.True(t, slices.ContainsFunc(workflow.Tasks, func(task *core.TaskTemplate) bool {
+			return task.GetType() == "in-house"
+		}))
+		e := s.launch(t, cluster.Run{Workflow: workflow, Inputs: literals(map[string]any{"mebibytes": 300})})
+		assert.Equal(t, map[string]any{"o0": int64(300)}, e.outputs())
+		assert.Equal(t, grown, e.sizes())
+	})
 	t.Run("in the large elements of a map", func(t *testing.T) {
 		e := s.launch(t, cluster.Run{
 			Workflow: workflows["growing.mapped"], Inputs: literals(map[string]any{"sizes": []any{10, 300, 20}}),

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -80,10 +81,27 @@ func TestAReloadOnAStandbyChangesNothing(t *testing.T) {
 		require.NoError(t, s.Rewrite(0, fmt.Sprint(plugins, "# ", reload)))
 		s.await(t, "the reload", func() bool { return strings.Count(s.Propeller.Log(), "Refreshed config") > before })
 	}
-	require.NotContains(t, s.Propeller.Log(), "mode enforce", "a standby has loaded no plugin")
+	require.NotContains(t, s.Propeller.Log(), "Loading Plugin", "a standby has loaded no plugin")
 	require.NoError(t, leases.Delete(t.Context(), "leader", metav1.DeleteOptions{}))
 	e := s.launch(t, cluster.Run{Workflow: flow.Task{Policy: "retries=1"}.Workflow(), Script: kubelet.Needs("200Mi")})
 	assert.Equal(t, []string{"100Mi", "200Mi"}, e.succeeds().sizes())
+	assert.Contains(t, s.Propeller.Log(), "Loading Plugin")
+}
+
+func TestAMapIsWideRightAfterAReload(t *testing.T) {
+	t.Parallel()
+	const config = "propeller: {node-config: {max-node-retries-system-failures: 3}}\nlogger: {level: 4}\n"
+	s := newSite(t, config)
+	for reload := range 4 {
+		before := strings.Count(s.Propeller.Log(), "Refreshed config")
+		require.NoError(t, s.Rewrite(0, fmt.Sprint(config, "# ", reload)))
+		s.await(t, "the reload", func() bool { return strings.Count(s.Propeller.Log(), "Refreshed config") > before })
+		e := s.launch(t, cluster.Run{
+			Workflow: shapes["element"](flow.Task{Policy: "retries=9,factor=1.1"}), Script: kubelet.OOMKilled,
+		})
+		e.fails()
+		assert.Len(t, e.pods(), 10)
+	}
 }
 
 // standInFlyte outlives a SIGTERM, as Flyte's single binary does.
@@ -107,6 +125,7 @@ func TestTheEntryPointEndsAllItsChildren(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, fmt.Sprintf(chartPlugins, ""))
 			s.Propeller.Kill()
+			s.launch(t, cluster.Run{Workflow: flow.Task{}.Workflow(), Script: kubelet.Succeeded})
 			flyte := filepath.Join(t.TempDir(), "flyte")
 			require.NoError(t, os.WriteFile(flyte, []byte(standInFlyte), 0o700))
 			entry := exec.Command(s.Binary("flytepropeller"), "start", "--config", s.ConfigFiles())
@@ -138,6 +157,19 @@ func TestTheEntryPointEndsAllItsChildren(t *testing.T) {
 	}
 }
 
+func TestTheEntryPointIsFlytesOwnWherePropellerIsDisabled(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(dir+"/flyte", []byte("#!/bin/sh\necho \"flyte $*\"; exit 7\n"), 0o700))
+	require.NoError(t, os.WriteFile(dir+"/0.yaml", []byte("flyte: {propeller: {disabled: true}}"), 0o600))
+	require.NoError(t, os.WriteFile(dir+"/1.yaml", []byte("propeller: {kube-config: /dev/null}"), 0o600))
+	entry := exec.Command(local.Binary("flytepropeller"), "start", "--config", dir+"/*.yaml")
+	entry.Env = []string{"PATH=" + dir, "AWS_EC2_METADATA_DISABLED=true"}
+	output, _ := entry.Output()
+	assert.Equal(t, 7, entry.ProcessState.ExitCode())
+	assert.Equal(t, "flyte start --config "+dir+"/*.yaml\n", string(output))
+}
+
 // assertServesMetricsOf answers in the place of the stand-in, on the port that its environment names.
 func assertServesMetricsOf(t *testing.T, s site, env string) {
 	_, rest, _ := strings.Cut(env, "PROPELLER.PROF_PORT=")
@@ -148,8 +180,11 @@ func assertServesMetricsOf(t *testing.T, s site, env string) {
 		})}
 	go func() { _ = server.ListenAndServe() }()
 	defer func() { _ = server.Close() }()
-	require.Eventually(t, func() bool { return strings.Contains(s.metrics(t), "\nflyte:admin:calls 7\n") }, patience,
-		50*time.Millisecond)
+	singleBinaryLabels := regexp.MustCompile(`flyte:propeller:.*app_name=.*runtime_version=`)
+	require.Eventually(t, func() bool {
+		page := s.metrics(t)
+		return strings.Contains(page, "\nflyte:admin:calls 7\n") && singleBinaryLabels.MatchString(page)
+	}, patience, 50*time.Millisecond)
 	assert.NotRegexp(t, `go_goroutines 0\n|flyte_oom_unused`, s.metrics(t))
 }
 

@@ -4,7 +4,6 @@ package e2e_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -18,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
@@ -37,10 +35,10 @@ event: {type: log}
 tasks: {task-plugins: {enabled-plugins: [container, sidecar], default-for-task-types: {container: container, sidecar: sidecar}}}
 storage: {type: stow, container: flyte, stow: {kind: local, config: {path: /tmp}}}
 webhook: {localCert: true, certDir: /tmp/certs, serviceName: %[1]s}
-manager: {pod-template-name: shard, pod-template-namespace: %[1]s, pod-template-container-name: primary, shard: {type: Hash, shard-count: 1}}
+plugins: {oom: {default: retries=3, max-memory: 64Gi}}
 `
 
-// installation is our image in the guest, with the settings from deploy/values.yaml.
+// installation is our image in the guest, on a stand-in for Flyte's.
 type installation struct {
 	realSite
 	image string
@@ -54,17 +52,12 @@ func install(t *testing.T) installation {
 	defer cancel()
 	require.NoError(t, guest.Import(ctx, "../dist/flytepropeller-oom.tar"), "make test-node builds the image")
 
-	content, err := os.ReadFile("../deploy/values.yaml")
-	require.NoError(t, err)
-	var values struct{ Configmap map[string]json.RawMessage }
-	require.NoError(t, yaml.Unmarshal(content, &values))
 	kubeconfig, err := guest.Kubeconfig("/var/run/account/token")
 	require.NoError(t, err)
 
 	name, create := metav1.ObjectMeta{Name: "flytepropeller"}, metav1.CreateOptions{}
 	_, err = s.Kube.CoreV1().ConfigMaps(s.Namespace).Create(ctx, &v1.ConfigMap{ObjectMeta: name, Data: map[string]string{
 		"kubeconfig": kubeconfig, "site.yaml": fmt.Sprintf(inAPod, s.Namespace),
-		"core.yaml": string(values.Configmap["core"]),
 	}}, create)
 	require.NoError(t, err)
 	_, err = s.Kube.CoreV1().ServiceAccounts(s.Namespace).Create(ctx, &v1.ServiceAccount{ObjectMeta: name}, create)
@@ -173,17 +166,11 @@ func TestOnARealNodeTheImageRuns(t *testing.T) {
 		webhooks := s.Kube.AdmissionregistrationV1().MutatingWebhookConfigurations()
 		s.until(t, "webhook", func() bool { return webhooks.Delete(t.Context(), s.Namespace, metav1.DeleteOptions{}) == nil })
 	})
-	t.Run("the manager creates a shard", func(t *testing.T) {
-		shard := only(shell("primary", "", "true"))
-		shard.NodeSelector = map[string]string{"never": "runs"}
-		_, err := s.Kube.CoreV1().PodTemplates(s.Namespace).Create(t.Context(), &v1.PodTemplate{
-			ObjectMeta: metav1.ObjectMeta{Name: "shard"}, Template: v1.PodTemplateSpec{Spec: shard},
-		}, metav1.CreateOptions{})
-		require.NoError(t, err)
-		s.start(t, "manager", "flytepropeller-manager")
-		s.until(t, "manager", func() bool {
-			_, err := s.Kube.CoreV1().Pods(s.Namespace).Get(t.Context(), "flytepropeller-0", metav1.GetOptions{})
-			return err == nil
+	t.Run("the base's programs are there, as admin.command needs", func(t *testing.T) {
+		s.start(t, "shell", "sh -c pause")
+		s.until(t, "shell", func() bool {
+			pod, err := s.Kube.CoreV1().Pods(s.Namespace).Get(t.Context(), "shell", metav1.GetOptions{})
+			return err == nil && pod.Status.Phase == v1.PodRunning
 		})
 	})
 }

@@ -101,15 +101,6 @@ func TestStockBehaviour(t *testing.T) {
 	})
 }
 
-func TestUnknownTaskTypesRunAsStockPods(t *testing.T) {
-	t.Parallel()
-	for plugin, config := range map[string]string{"container": bothPlugins, "oom-pod": "{}"} {
-		e := newSite(t, config).launch(t,
-			cluster.Run{Workflow: flow.Task{Type: "home-made"}.Workflow(), Script: kubelet.Succeeded}).succeeds()
-		assert.Equal(t, plugin, e.events(core.TaskExecution_SUCCEEDED)[0].GetMetadata().GetPluginIdentifier())
-	}
-}
-
 var evicted = kubelet.Evicted("307200Ki")
 
 func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {

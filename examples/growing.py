@@ -1,7 +1,18 @@
 """Tasks that start too small and are retried with more memory."""
 
-from flyte_oom import OnOOM, RetryStrategy, current_attempt, dynamic, map_task, override, task
-from flytekit import Resources, workflow
+from functools import partial
+
+from flyte_oom import (
+    OnOOM,
+    RetryStrategy,
+    current_attempt,
+    dynamic,
+    map_task,
+    override,
+    task,
+    with_retry_strategy,
+)
+from flytekit import PythonFunctionTask, Resources, workflow
 
 from ballast import MEBIBYTE, hold
 
@@ -34,6 +45,19 @@ def index(mebibytes: int) -> int:
 def load_each(sizes: list[int]) -> list[int]:
     """Its strategy covers this body; each load has its own."""
     return [load(mebibytes=size) for size in sizes]
+
+
+@with_retry_strategy(DOUBLE)
+@partial(PythonFunctionTask, None, task_type="in-house", requests=SMALL, limits=SMALL)
+def query(mebibytes: int) -> int:
+    """Stands in for the work of a plugin with a task type of its own, such as duckdb."""
+    return hold(mebibytes)
+
+
+@workflow
+def custom(mebibytes: int = 300) -> int:
+    """A task of any type grows, if Flyte runs it as a pod."""
+    return query(mebibytes=mebibytes)
 
 
 @workflow

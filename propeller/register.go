@@ -1,16 +1,22 @@
 package propeller
 
 import (
+	"context"
+	"log"
+	"sync"
+
 	pluginsconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/config"
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
 	"github.com/flyteorg/flyte/flytestdlib/config"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/version"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/internal/takeover"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 // rawSection stays untyped because Flyte's loader drops unknown keys and bad values in silence.
@@ -22,7 +28,10 @@ type rawSection struct {
 	readings int
 }
 
-var section config.Section
+var (
+	section   config.Section
+	announced sync.Once
+)
 
 func loadConfig() (*settings.Config, error) {
 	return settings.Parse(section.GetConfig().(*rawSection).Values)
@@ -37,15 +46,44 @@ func podPlugin() k8s.PluginEntry {
 	}
 }
 
-func init() {
-	section = pluginsconfig.MustRegisterSubSectionWithUpdates("oom", &rawSection{}, takeOver)
-	stripManagedFields()
-	registry := pluginmachinery.PluginRegistry()
-	registry.RegisterCorePlugin(Wrap(podPlugin()))
+// oomPod loads once, although it may be registered twice.
+var oomPod = loadingOnce(Wrap(podPlugin()))
 
-	// The first default plugin to load gets the unknown task types, and core plugins load first. This
-	// stock twin loads after "container", so it gets them only where oom-pod has replaced that.
-	twin := podPlugin()
-	twin.RegisteredTaskTypes, twin.IsDefault = []core.TaskType{takeover.Pod + "-fallback"}, true
-	registry.RegisterK8sPlugin(twin)
+func loadingOnce(entry core.PluginEntry) core.PluginEntry {
+	var loaded core.Plugin
+	load := entry.LoadPlugin
+	entry.LoadPlugin = func(ctx context.Context, setup core.SetupContext) (_ core.Plugin, err error) {
+		if loaded == nil {
+			loaded, err = load(ctx, setup)
+		}
+		return loaded, err
+	}
+	return entry
+}
+
+func init() {
+	section = pluginsconfig.MustRegisterSubSectionWithUpdates("oom", &rawSection{}, onReading)
+	stripManagedFields()
+	registerWrapper(oomPod)
+}
+
+// onReading runs each time that Flyte has read its configuration files.
+func onReading(_ context.Context, current config.Config) {
+	next := *current.(*rawSection)
+	next.readings++
+	announced.Do(announce)
+	takeOver()
+	node.KeepMapCountersWide()
+	// Flyte calls this function only if the section has changed. SetConfig fails only for a value that is no pointer.
+	_ = section.SetConfig(&next)
+}
+
+// announce does not go through Flyte's logger, whose usual level would hide it. Bad settings end propeller later.
+func announce() {
+	if cfg, err := loadConfig(); err == nil {
+		applied := cfg.For("", "")
+		log.Printf("flyte-oom %s: mode %s, default policy %q, ceiling %s, %d overrides",
+			version.Number, applied.Mode, idl.FormatPolicy(applied.Default),
+			idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
+	}
 }

@@ -3,8 +3,7 @@ package propeller
 import (
 	"context"
 	"fmt"
-	"log"
-	"sync"
+	"slices"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -17,11 +16,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/memory"
-	"github.com/flyte-oom/flyte-oom/internal/base/version"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
-	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/internal/takeover"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
@@ -53,11 +49,10 @@ func WrapJob(entry k8s.PluginEntry, jobs JobKind) core.PluginEntry {
 // RegisterJob wraps the stock plugin of an ID, and registers the result under "oom-" and that ID. Call it from
 // the init function of a package that imports the stock plugin's.
 func RegisterJob(stockID string, jobs JobKind) {
-	registry := pluginmachinery.PluginRegistry()
-	for _, entry := range registry.GetK8sPlugins() {
+	for _, entry := range pluginmachinery.PluginRegistry().GetK8sPlugins() {
 		if entry.ID == stockID {
-			entry.ID = takeover.Prefix + stockID
-			registry.RegisterCorePlugin(WrapJob(entry, jobs))
+			entry.ID, entry.RegisteredTaskTypes = takeover.Prefix+stockID, slices.Clone(entry.RegisteredTaskTypes)
+			registerWrapper(WrapJob(entry, jobs))
 		}
 	}
 }
@@ -80,7 +75,6 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	if err != nil {
 		return nil, fmt.Errorf("bad flyte-oom configuration: %w", err)
 	}
-	announce.Do(func() { log.Print(announcement(cfg)) })
 	if _, isPod := entry.ResourceToWatch.(*v1.Pod); !isPod && jobs == nil {
 		return nil, fmt.Errorf("plugin %s watches %T and not pods: use WrapJob", entry.ID, entry.ResourceToWatch)
 	}
@@ -99,7 +93,7 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	if err != nil {
 		return nil, err
 	}
-	node.WidenMapCounters(ctx)
+	node.WidenMapCounters()
 	if jobs == nil {
 		p.kind = kind.Pods{}
 		p.floors = floors.New(kube.GetClient(), clock)
@@ -123,16 +117,6 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	p.kind = adapted(jobs, watch)
 	p.whyNoResize = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
-}
-
-var announce sync.Once
-
-// announcement does not go through Flyte's logger, whose usual level would hide it.
-func announcement(cfg *settings.Config) string {
-	applied := cfg.For("", "")
-	return fmt.Sprintf("flyte-oom %s: mode %s, default policy %q, ceiling %s, %d overrides",
-		version.Number, applied.Mode, idl.FormatPolicy(applied.Default),
-		idl.FormatMemory(applied.Ceiling(applied.Default, 0).Bytes), len(cfg.Scopes())-1)
 }
 
 func kubeClient(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry) (core.KubeClient, error) {

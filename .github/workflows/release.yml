@@ -26,8 +26,6 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - name: Install buildah
-        run: sudo apt-get update && sudo apt-get install --yes buildah
       - run: make release
       - uses: actions/upload-artifact@v5
         with:

@@ -20,9 +20,10 @@ plugins:
 `
 
 const goodVerdict = `valid: factor=2; ceiling 64Gi
-Covered task types: container, python-task, raw-container, sidecar.
+Covered task types: container, python-task, raw-container, sidecar, and any other that Flyte runs as a pod.
 A task that declares 1Gi and retries=0 can reach 1Gi, where its retries end.
 No task grows past the operator's max-memory of 64Gi.
+Nothing is learnt, so every run starts as declared.
 `
 
 func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
@@ -35,7 +36,9 @@ func TestCheckReadsFilesHoweverTheyWereSaved(t *testing.T) {
 		"oom-pod", "OOM-Pod").Replace(goodConfig)
 	configMap := "kind: ConfigMap\ndata:\n  core.yaml: |\n    " + strings.ReplaceAll(goodConfig, "\n", "\n    ")
 	for _, form := range append(asPeopleSaveIt(t, goodConfig), shouted, configMap,
-		"kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig) {
+		"kind: ConfigMap\ndata: {a.yaml: 'server: {}'}\n---\n"+configMap, "---\nlogger: {}\n---\n"+goodConfig,
+		// This is constructed after the output of helm upgrade --dry-run.
+		"Release \"flyte\" has been upgraded.\nNAME: flyte\nHOOKS:\nMANIFEST:\n---\n"+configMap+"\nNOTES:\nsee: it: run") {
 		assert.Equal(t, result{stdout: goodVerdict},
 			cli(t, "", "check", "--propeller-config", file(t, form)))
 	}
@@ -47,9 +50,14 @@ func TestCheckFindsWhatMakesPropellerExit(t *testing.T) {
 			"{default-for-task-types: {sidecar: sidecar}}}",
 		"the plugins container, oom-pod all take python-task tasks": "tasks: {task-plugins: " +
 			"{enabled-plugins: [oom-pod, container, k8s-array]}}",
-		"all take spark tasks":                      "tasks: {task-plugins: {enabled-plugins: []}}",
-		"plugins.oom.max-memory: not a":             "plugins: {oom: {max-memory: 16GB}}",
-		"plugins.oom must be a mapping":             "plugins: {oom: factor=2}",
+		"all take spark tasks":              "tasks: {task-plugins: {enabled-plugins: []}}",
+		"plugins.oom.max-memory: not a":     "plugins: {oom: {max-memory: 16GB}}",
+		"plugins.oom must be a mapping":     "plugins: {oom: factor=2}",
+		"ignores oom; indent":               "oom: {default: retries=3}",
+		"ignores plugins.k8s.oom; indent":   "plugins: {k8s: {oom: {mode: observe}}}",
+		"so that it is plugins.oom.default": "plugins: {oom: null, default: retries=3}",
+		"in the ConfigMap admin, which propeller does not read": "{kind: ConfigMap, metadata: {name: flyte-propeller-config}}\n" +
+			"---\n{kind: ConfigMap, metadata: {name: admin}, data: {a.yaml: 'plugins: {oom: {mode: observe}}'}}",
 		"these are Helm values":                     "configmap: {}",
 		"not a propeller configuration in YAML":     "plugins:\n\toom: {}",
 		`mapping key "plugins" already defined at `: "plugins: {}\nplugins: {}",
@@ -79,6 +87,9 @@ func TestCheckWarnsOfAUselessPolicy(t *testing.T) {
 		`has no plugin "flink"`: config("tasks: {task-plugins: {enabled-plugins: " +
 			"[oom-pod, k8s-array, flink]}}"),
 		"projectQuotaMemory for the domain staging is 3000Mi": config(`cluster_resources: {customData: [{staging: [{projectQuotaMemory: {value: 3000Mi}}]}]}`),
+		"c:v1.15.3 is older than Flyte 1.16":                  config("plugins: {k8s: {co-pilot: {image: 'c:v1.15.3'}}}"),
+		"the tag of a:latest is no version": config("{kind: Deployment, spec: {template: {spec: {containers: " +
+			"[{name: flyteadmin, image: 'a:latest'}]}}}}"),
 		"the ResourceQuota a/b is 2Gi": config("logger: {}\n---\n{kind: List, items: [{kind: " +
 			"ResourceQuota, metadata: {namespace: a, name: b}, spec: {hard: {limits.memory: 2Gi}}}]}"),
 	} {
@@ -147,7 +158,8 @@ data:
 `, container, image, files)
 	}
 	const ours, covered = "registry.example.com/oom:1",
-		"Covered task types: container, python-task, raw-container, ray, sidecar.\n"
+		"Covered task types: container, python-task, raw-container, ray, sidecar, and any other that Flyte runs as a pod.\n"
+	const learns = "Memory requests follow what runs use, as the metrics API measures it.\n"
 	for name, c := range map[string]struct{ manifest, warning, ending string }{
 		"flyte-core": {
 			manifest: manifest("flytepropeller", ours, "task_resources: {limits: {memory: 32Gi}}"),
@@ -164,7 +176,7 @@ data:
 		},
 		"flyte-binary with flyteadmin's default limit": {
 			manifest: manifest("flyte", ours, "flyte: {propeller: {disabled: false}}"),
-			warning:  "apply deploy/rbac.yaml",
+			warning:  "flyte-oom values adds the rules",
 			ending:   "can reach 1Gi, where it has no more room.\nNo task grows past the platform's memory limit of 1Gi.\n",
 		},
 		"Flyte's own image": {
@@ -175,6 +187,22 @@ data:
 		answer := cli(t, c.manifest, "check", "--propeller-config", "-")
 		assert.Zero(t, answer.code, name, answer.stderr)
 		assert.Contains(t, answer.stdout, c.warning, name)
-		assert.True(t, strings.HasSuffix(answer.stdout, c.ending), "%s:\n%s", name, answer.stdout)
+		assert.Contains(t, answer.stdout, c.ending, name)
+		assert.Equal(t, name != "Flyte's own image", strings.HasSuffix(answer.stdout, learns), name)
 	}
+}
+
+func TestCheckPromisesNoGrowthWhereThereIsNone(t *testing.T) {
+	for why, override := range map[string]string{
+		"the plugin is no task type's default": "tasks: {task-plugins: {enabled-plugins: [k8s-array, echo], " +
+			"default-for-task-types: {container: echo}}}",
+		"plugins.oom.mode is disabled":     "plugins: {oom: {mode: disabled}}",
+		"flyte.propeller.disabled is true": "flyte: {propeller: {disabled: true}}",
+	} {
+		answer := cli(t, "", "check", "--propeller-config", file(t, goodConfig), file(t, override))
+		assert.Contains(t, answer.stdout, "No task will grow, since "+why)
+		assert.NotRegexp(t, "can reach|Covered", answer.stdout)
+	}
+	assert.Contains(t, cli(t, "tasks: {task-plugins: {enabled-plugins: [container]}}", "check", "--propeller-config",
+		"-").stdout, "found no plugins.oom")
 }

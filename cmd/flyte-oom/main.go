@@ -1,5 +1,5 @@
-// Command flyte-oom reports wasted memory, explains, checks and replays OOM policies, and shows and recovers
-// executions.
+// Command flyte-oom reports wasted memory, explains, checks and replays OOM policies, shows and recovers
+// executions, and writes the Helm values that install the plugin.
 package main
 
 import (
@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	root.PersistentFlags().VarP(&out.format, "output", "o", "output format: text or json; for report also csv or html")
 	root.AddCommand(reportCommand(out), historyCommand(out), explainCommand(out), checkCommand(out), replayCommand(out),
-		attemptsCommand(out), recoverCommand(out))
+		attemptsCommand(out), recoverCommand(out), valuesCommand(out))
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -19,9 +19,7 @@ func TestCheckKnowsEachPlugin(t *testing.T) {
 	taskTypes := map[string][]string{}
 	add := func(id string, types []string) {
 		all := slices.Sorted(slices.Values(append(taskTypes[id], types...)))
-		taskTypes[id] = slices.DeleteFunc(slices.Compact(all), func(name string) bool {
-			return strings.HasSuffix(name, "-fallback")
-		})
+		taskTypes[id] = slices.Compact(all)
 	}
 	for _, entry := range pluginmachinery.PluginRegistry().GetCorePlugins() {
 		add(entry.ID, entry.RegisteredTaskTypes)

@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flyteorg/flyte/flytestdlib/config"
+	"github.com/flyteorg/flyte/flytestdlib/config/viper"
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -21,11 +24,45 @@ const killAfter = 5 * time.Second
 // unusedNamespace has no workflows, so a propeller that is limited to it does nothing.
 const unusedNamespace = "flyte-oom-unused"
 
+// singleBinaryMetricKeys are the labels of each metric in Flyte's single binary, whatever propeller.metrics-keys says.
+const singleBinaryMetricKeys = "app_name,project,domain,wf,node,task,tasktype,runtime_type,runtime_version,failure_type"
+
+// becomeFlyte replaces this process with Flyte's single binary. It returns only if that fails.
+func becomeFlyte(args []string) error {
+	path, err := exec.LookPath("flyte")
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(path, append([]string{"flyte"}, args...), os.Environ())
+}
+
+// propellerIsDisabled reads flyte.propeller.disabled from where "flyte start" does. That reports any mistake there.
+func propellerIsDisabled(args []string) bool {
+	flags := pflag.NewFlagSet("start", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	files := flags.String("config", "", "")
+	flags.Bool("flyte.propeller.disabled", false, "")
+	_ = flags.Parse(args)
+
+	type components struct{ Propeller struct{ Disabled bool } }
+	root := config.NewRootSection()
+	section := root.MustRegisterSection("flyte", &components{})
+	accessor := viper.NewAccessor(config.Options{
+		SearchPaths: []string{*files, ".", "/etc/flyte/config"}, RootSection: root,
+	})
+	accessor.InitializePflags(flags)
+	return accessor.UpdateConfig(context.Background()) == nil && section.GetConfig().(*components).Propeller.Disabled
+}
+
 // start runs "flyte start" and our propeller with the same arguments, and returns the exit code.
 //
 // Flyte's own propeller is left idle and not disabled, because disabling it also stops the webhook for secrets and
 // the server for flyteadmin's metrics.
 func start(args []string) int {
+	if propellerIsDisabled(args) {
+		log.Print("flyte-oom: ", becomeFlyte(append([]string{"start"}, args...)))
+		return 1
+	}
 	self, selfErr := os.Executable()
 	port, portErr := freePort()
 	if err := errors.Join(selfErr, portErr); err != nil {
@@ -42,7 +79,8 @@ func start(args []string) int {
 			fmt.Sprint("PROPELLER.PROF_PORT=", port))
 	})
 	children.Go(func() error {
-		return run(ctx, self, args, fmt.Sprintf("%s=http://127.0.0.1:%d/metrics", envFlyteMetrics, port))
+		return run(ctx, self, args, "PROPELLER.METRICS_KEYS="+singleBinaryMetricKeys,
+			fmt.Sprintf("%s=http://127.0.0.1:%d/metrics", envFlyteMetrics, port))
 	})
 	err := children.Wait()
 	if stopped.Err() != nil {

@@ -2,6 +2,7 @@
 package takeover
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +25,17 @@ type Lists struct {
 	Defaults map[string]string
 }
 
+// NamesOurs reports whether a site has listed a wrapper itself.
+func (l Lists) NamesOurs() bool {
+	return slices.ContainsFunc(slices.AppendSeq(slices.Clone(l.Enabled), maps.Values(l.Defaults)), IsOurs)
+}
+
+// Enables reports whether propeller loads a plugin.
+func (l Lists) Enables(id string) bool { return len(l.Enabled) == 0 || slices.Contains(l.Enabled, id) }
+
+// IsConnector reports whether a plugin registers itself only once propeller runs.
+func IsConnector(id string) bool { return id == "connector-service" || id == "agent-service" }
+
 // Clean writes a name as Flyte compares it.
 func Clean(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
@@ -44,16 +56,15 @@ func (r Registry) Wrapper(id string) string {
 // Handlers returns the enabled plugins that take a task type.
 func (r Registry) Handlers(lists Lists, taskType string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(id string) bool {
-		return !slices.Contains(r[id], taskType) || (len(lists.Enabled) > 0 && !slices.Contains(lists.Enabled, id))
+		return !slices.Contains(r[id], taskType) || !lists.Enables(id)
 	})
 }
 
-// PluginFor returns the plugin to which propeller gives a task type. It is empty if there is none, or no clear one.
+// PluginFor returns the plugin to which propeller gives a task type. Propeller passes over a default that does not
+// take the type. The result is empty if there is no plugin, or no clear one.
 func (r Registry) PluginFor(lists Lists, taskType string) string {
-	handlers, chosen := r.Handlers(lists, taskType), lists.Defaults[taskType]
-	switch {
-	// Connectors register themselves only once propeller runs, so the registry may lack the chosen plugin.
-	case slices.Contains(handlers, chosen) || (chosen != "" && r[chosen] == nil):
+	switch handlers, chosen := r.Handlers(lists, taskType), lists.Defaults[taskType]; {
+	case slices.Contains(handlers, chosen):
 		return chosen
 	case len(handlers) == 1:
 		return handlers[0]
@@ -62,32 +73,55 @@ func (r Registry) PluginFor(lists Lists, taskType string) string {
 	}
 }
 
-// Apply returns lists under which each task type of a wrapped plugin goes to its wrapper. Flyte's plugins stay enabled,
-// so that a plugin override can still name them. Lists that name one of ours are returned as they are.
-func (r Registry) Apply(lists Lists) Lists {
-	if slices.ContainsFunc(slices.AppendSeq(slices.Clone(lists.Enabled), maps.Values(lists.Defaults)), IsOurs) {
-		return lists
+// Candidates returns the plugins among which a site's lists choose. Ours are among them only if the lists name one.
+func (r Registry) Candidates(given Lists) Registry {
+	if given.NamesOurs() {
+		return r
 	}
 	stock := maps.Clone(r)
 	maps.DeleteFunc(stock, func(id string, _ []string) bool { return IsOurs(id) })
-	applied := Lists{Enabled: slices.Clone(lists.Enabled), Defaults: map[string]string{}}
-	maps.Copy(applied.Defaults, lists.Defaults)
+	return stock
+}
+
+// Resolve returns the plugin that gets a task type under a site's lists, once ours have taken over.
+func (r Registry) Resolve(given Lists, taskType string) string {
+	plugin := r.Candidates(given).PluginFor(given, taskType)
+	if given.NamesOurs() {
+		return plugin
+	}
+	return cmp.Or(r.Wrapper(plugin), plugin)
+}
+
+// TypesOf returns the task types that a plugin gets under a site's lists.
+func (r Registry) TypesOf(given Lists, id string) []string {
+	return slices.DeleteFunc(slices.Clone(r[id]), func(taskType string) bool { return r.Resolve(given, taskType) != id })
+}
+
+// Apply returns lists under which each task type of a wrapped plugin goes to its wrapper. Flyte's plugins stay enabled,
+// so that a plugin override can still name them. Lists that name one of ours are returned as they are.
+//
+// A wrapper must give up, when it loads, each type that Resolve then gives to another plugin.
+func (r Registry) Apply(given Lists) Lists {
+	if given.NamesOurs() {
+		return given
+	}
+	applied := Lists{Enabled: slices.Clone(given.Enabled), Defaults: map[string]string{}}
+	maps.Copy(applied.Defaults, given.Defaults)
 	for _, wrapper := range slices.Sorted(maps.Keys(r)) {
-		wraps := func(taskType string) bool { return r.Wrapper(stock.PluginFor(lists, taskType)) == wrapper }
-		isEnabled := IsOurs(wrapper) && len(lists.Enabled) == 0
-		if !isEnabled && !slices.ContainsFunc(r[wrapper], wraps) {
+		if !IsOurs(wrapper) {
 			continue
 		}
-		if !isEnabled {
+		taskTypes := r.TypesOf(given, wrapper)
+		if len(taskTypes) > 0 && len(given.Enabled) > 0 {
 			applied.Enabled = append(applied.Enabled, wrapper)
 		}
-		// Two enabled plugins now take each of these types, so propeller needs a default for each.
-		for _, taskType := range r[wrapper] {
-			if wraps(taskType) {
-				applied.Defaults[taskType] = wrapper
-			} else if other := stock.PluginFor(lists, taskType); other != "" {
-				applied.Defaults[taskType] = other
+		for _, taskType := range taskTypes {
+			// A connector has not yet said whether it serves the type, so its default stays beside ours. Propeller trims
+			// the keys.
+			if IsConnector(given.Defaults[taskType]) {
+				taskType += " "
 			}
+			applied.Defaults[taskType] = wrapper
 		}
 	}
 	return applied

@@ -26,15 +26,20 @@ func TestApply(t *testing.T) {
 			given: takeover.Lists{Enabled: []string{"spark", "databricks"}, Defaults: defaults{"spark": "databricks"}},
 			want:  takeover.Lists{Enabled: []string{"spark", "databricks"}, Defaults: defaults{"spark": "databricks"}},
 		},
-		"a type that goes to a connector": {
-			given: takeover.Lists{Enabled: []string{"spark", "connector"}, Defaults: defaults{"spark": "connector"}},
-			want:  takeover.Lists{Enabled: []string{"spark", "connector"}, Defaults: defaults{"spark": "connector"}},
+		"a default that names a connector": {
+			given: takeover.Lists{Enabled: []string{"spark", "agent-service"}, Defaults: defaults{"spark": "agent-service"}},
+			want: takeover.Lists{
+				Enabled:  []string{"spark", "agent-service", "oom-spark"},
+				Defaults: defaults{"spark": "agent-service", "spark ": "oom-spark"},
+			},
+		},
+		"a default that Flyte passes over": {
+			given: takeover.Lists{Enabled: []string{"spark", "missing"}, Defaults: defaults{"spark": "missing"}},
+			want:  takeover.Lists{Enabled: []string{"spark", "missing", "oom-spark"}, Defaults: defaults{"spark": "oom-spark"}},
 		},
 		"a plugin of the site's own beside a wrapped one": {
 			given: takeover.Lists{Enabled: []string{"own", "sidecar"}},
-			want: takeover.Lists{
-				Enabled: []string{"own", "sidecar", "oom-pod"}, Defaults: defaults{"container": "own", "sidecar": "oom-pod"},
-			},
+			want:  takeover.Lists{Enabled: []string{"own", "sidecar", "oom-pod"}, Defaults: defaults{"sidecar": "oom-pod"}},
 		},
 		"a list that names one of ours": {
 			given: takeover.Lists{Enabled: []string{"oom-pod", "spark"}},

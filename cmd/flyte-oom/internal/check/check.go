@@ -87,10 +87,12 @@ func Check(subject Subject) Result {
 	}
 	if propeller := subject.Propeller; propeller != nil {
 		if (policy.GetResize() || engine.LearnsRequest(policy)) && propeller.isSingleBinary() && !propeller.mayResize {
-			result.warn("the flyte-binary chart does not let propeller resize pods or read their use; apply deploy/rbac.yaml")
+			result.warn(
+				"the flyte-binary chart does not let propeller resize pods or read their use; flyte-oom values adds the rules",
+			)
 		}
 		tightest := propeller.checkQuotas(&result, subject.Scope, ceiling)
-		result.Outlook = result.outlook(subject, applied.Mode, policy, ceiling, tightest)
+		result.Outlook = result.outlook(subject, operator, policy, ceiling, tightest)
 	}
 	return result
 }

@@ -2,14 +2,13 @@ package check
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 )
 
-// leastPropellerMemory leaves room for the plugin's caches.
-const leastPropellerMemory = 512 * idl.Mi
+// LeastPropellerMemory leaves room for the plugin's caches.
+const LeastPropellerMemory = 512 * idl.Mi
 
 // container runs propeller, alone or in Flyte's single binary.
 type container struct {
@@ -17,14 +16,18 @@ type container struct {
 	limit int64
 }
 
-// containersIn reads a Deployment of either chart.
-func containersIn(deployment map[string]any) (found []container) {
+// addContainers reads a Deployment of either chart.
+func (p *PropellerConfig) addContainers(deployment map[string]any) {
 	for _, spec := range mappings(lookUp(deployment, "spec", "template", "spec", "containers")) {
-		if slices.Contains([]string{"flytepropeller", "flytepropeller-manager", "flyte"}, fmt.Sprint(spec["name"])) {
-			found = append(found, container{fmt.Sprint(spec["image"]), memoryAt(spec, "resources", "limits", "memory")})
+		switch image := fmt.Sprint(spec["image"]); spec["name"] {
+		case "flytepropeller", "flyte":
+			p.containers = append(p.containers, container{image, memoryAt(spec, "resources", "limits", "memory")})
+		case "flytepropeller-manager": // Its own memory is not that of the shards.
+			p.containers = append(p.containers, container{image: image})
+		case "flyteadmin":
+			p.flyteImages = append(p.flyteImages, image)
 		}
 	}
-	return found
 }
 
 func (p *PropellerConfig) isSingleBinary() bool { return p.Get("flyte", "propeller") != nil }
@@ -40,13 +43,19 @@ func (p *PropellerConfig) stockImage() string {
 }
 
 func (p *PropellerConfig) checkContainers(result *Result) {
+	copilot, _ := p.Get("plugins", "k8s", "co-pilot", "image").(string)
+	for _, image := range append(p.flyteImages, copilot) {
+		if problem, _ := FlyteVersion(image); image != "" && problem != "" {
+			result.warn("%s", problem)
+		}
+	}
 	for _, c := range p.containers {
 		if !strings.Contains(c.image, "/") {
 			result.warn("the image %s names no registry; set its repository to the place to which you pushed it", c.image)
 		}
-		if c.limit > 0 && c.limit < leastPropellerMemory {
-			result.warn("propeller's own memory limit is %s, and with the plugin it needs %s; see deploy/values-memory.yaml",
-				idl.FormatMemory(c.limit), idl.FormatMemory(leastPropellerMemory))
+		if c.limit > 0 && c.limit < LeastPropellerMemory {
+			result.warn("propeller's own memory limit is %s, and with the plugin it needs %s; flyte-oom values raises it",
+				idl.FormatMemory(c.limit), idl.FormatMemory(LeastPropellerMemory))
 		}
 	}
 }

@@ -15,17 +15,16 @@ import (
 //go:embed plugins.yaml
 var registryFile []byte
 
-var registry = func() (parsed takeover.Registry) {
+// Plugins are those of our image, without the connectors.
+var Plugins = func() (parsed takeover.Registry) {
 	_ = yaml.Unmarshal(registryFile, &parsed) // A test has written it.
 	return parsed
 }()
 
-// otherPlugins register themselves only once propeller runs.
-var otherPlugins = []string{"agent-service", "connector-service"}
-
-func listsIn(section any) takeover.Lists {
+// ListsOf reads the values of enabled-plugins and default-for-task-types.
+func ListsOf(enabledPlugins, defaultForTaskTypes any) takeover.Lists {
 	lists := takeover.Lists{Defaults: map[string]string{}}
-	switch enabled := lookUp(section, "enabled-plugins").(type) {
+	switch enabled := enabledPlugins.(type) {
 	case []any:
 		for _, item := range enabled {
 			lists.Enabled = append(lists.Enabled, takeover.Clean(fmt.Sprint(item)))
@@ -35,7 +34,7 @@ func listsIn(section any) takeover.Lists {
 			lists.Enabled = append(lists.Enabled, takeover.Clean(item))
 		}
 	}
-	defaults, _ := lookUp(section, "default-for-task-types").(map[string]any)
+	defaults, _ := defaultForTaskTypes.(map[string]any)
 	for taskType, plugin := range defaults {
 		if plugin != nil {
 			lists.Defaults[taskType] = takeover.Clean(fmt.Sprint(plugin))
@@ -46,19 +45,19 @@ func listsIn(section any) takeover.Lists {
 
 // checkPlugins repeats the checks with which propeller's task handler refuses to start, on the lists that it will have.
 func checkPlugins(result *Result, given takeover.Lists) {
-	lists := registry.Apply(given)
+	lists := Plugins.Apply(given)
 	if len(lists.Enabled) == 0 {
 		result.warn("enabled-plugins is empty, which enables every plugin; list those that you use")
 	}
 	for _, taskType := range slices.Sorted(maps.Keys(lists.Defaults)) {
-		if plugin := lists.Defaults[taskType]; len(lists.Enabled) > 0 && !slices.Contains(lists.Enabled, plugin) {
+		if plugin := lists.Defaults[taskType]; !lists.Enables(plugin) {
 			result.fail("default-for-task-types.%s names %q, which is not in enabled-plugins, so propeller exits; enable it "+
 				"or change the default", taskType, plugin)
 		}
 	}
 	for _, plugin := range lists.Enabled {
 		switch {
-		case registry[plugin] != nil || slices.Contains(otherPlugins, plugin):
+		case Plugins[plugin] != nil || takeover.IsConnector(plugin):
 		case takeover.IsOurs(plugin):
 			result.warn("flyte-oom has no plugin %q; list Flyte's own plugins, which it takes over by itself", plugin)
 		default:
@@ -66,15 +65,16 @@ func checkPlugins(result *Result, given takeover.Lists) {
 				"that imports it", plugin)
 		}
 	}
-	taskTypes := slices.Concat(slices.Collect(maps.Values(registry))...)
+	taskTypes := slices.Concat(slices.Collect(maps.Values(Plugins))...)
 	for _, taskType := range slices.Compact(slices.Sorted(slices.Values(taskTypes))) {
-		switch plugin, rivals := registry.PluginFor(lists, taskType), registry.Handlers(lists, taskType); {
+		switch plugin, rivals := Plugins.Resolve(given, taskType), Plugins.Candidates(given).Handlers(given, taskType); {
+		case takeover.IsConnector(given.Defaults[taskType]): // Only the connector knows whether it serves the type.
 		case plugin == "" && len(rivals) > 1:
 			result.fail("the plugins %s all take %s tasks, so propeller exits; name one in default-for-task-types.%s",
 				strings.Join(rivals, ", "), taskType, taskType)
 		case takeover.IsOurs(plugin):
 			result.TaskTypes = append(result.TaskTypes, taskType)
-		case registry.Wrapper(plugin) != "":
+		case Plugins.Wrapper(plugin) != "":
 			result.warn("%s tasks go to Flyte's plugin %s, so they do not grow; to cover all types, list Flyte's plugins "+
 				"and none that begins with oom-", taskType, plugin)
 		}

@@ -32,12 +32,21 @@ type PropellerConfig struct {
 	mayResize bool
 	// templates has those from which flyteadmin makes each project's objects, by their file names.
 	templates map[string]string
+	// hasSection says of each ConfigMap, by its name, whether plugins.oom is in it.
+	hasSection map[string]bool
+	// flyteImages are flyteadmin's, where that has a Deployment of its own.
+	flyteImages []string
 }
 
 // Add merges the documents of a YAML file over the ones before. A ConfigMap or a Secret counts as the files in it,
 // and of other Kubernetes objects only a few facts are noted, so all of a chart's manifest will do.
 func (p *PropellerConfig) Add(content []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(input.Text(content)))
+	content = input.Text(content)
+	// Helm's dry run prints the manifest among other text.
+	if _, manifest, found := bytes.Cut(content, []byte("\nMANIFEST:\n")); found {
+		content, _, _ = bytes.Cut(manifest, []byte("\nNOTES:\n"))
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	for {
 		var values map[string]any
 		err := decoder.Decode(&values)
@@ -64,6 +73,12 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 		}
 		p.values = merge(p.values, values)
 	case "ConfigMap":
+		var alone PropellerConfig
+		_ = alone.addFiles(values["data"], plainFile) // The next call has the same error.
+		if p.hasSection == nil {
+			p.hasSection = map[string]bool{}
+		}
+		p.hasSection[fmt.Sprint(lookUp(values, "metadata", "name"))] = alone.Get("plugins", "oom") != nil
 		return p.addFiles(values["data"], plainFile)
 	case "Secret":
 		return cmp.Or(p.addFiles(values["data"], base64.StdEncoding.DecodeString),
@@ -71,7 +86,7 @@ func (p *PropellerConfig) addDocument(values map[string]any) error {
 	case "ResourceQuota":
 		p.quotas = append(p.quotas, quotasIn(values)...)
 	case "Deployment":
-		p.containers = append(p.containers, containersIn(values)...)
+		p.addContainers(values)
 	case "ClusterRole":
 		p.mayResize = p.mayResize || strings.Contains(fmt.Sprint(values["rules"]), "pods/resize")
 	case "List":
@@ -143,8 +158,12 @@ func (p *PropellerConfig) check(result *Result, subject *Subject) *settings.Conf
 		result.warn("found no tasks.task-plugins, so the plugin lists are not checked; give all of propeller's " +
 			"configuration files")
 	default:
-		checkPlugins(result, listsIn(plugins))
+		checkPlugins(result, ListsOf(lookUp(plugins, "enabled-plugins"), lookUp(plugins, "default-for-task-types")))
 	}
+	if section == nil && plugins != nil {
+		result.warn("found no plugins.oom, so there is no default policy; if your values have one, check its indentation")
+	}
+	p.checkPlacement(result)
 	p.checkTemplates(result)
 	p.checkContainers(result)
 	// The single binary keeps flyteadmin's limits in the same files.

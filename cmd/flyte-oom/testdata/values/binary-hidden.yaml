@@ -1,0 +1,1 @@
+configuration: {inlineSecretRef: mine}
