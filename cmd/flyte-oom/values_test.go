@@ -124,10 +124,11 @@ func TestValuesGiveTheRulesOfTheRBACFile(t *testing.T) {
 
 func TestValuesRefuseAnOldFlyteAndOtherInput(t *testing.T) {
 	for old, chart := range map[string]string{
-		"flyteadmin: {image: {tag: v1.15.3}}":                                      "core",
-		"configmap: {copilot: {plugins: {k8s: {co-pilot: {image: 'c:v0.0.33'}}}}}": "core",
-		"deployment: {image: {tag: v1.14.1}}":                                      "binary",
-		"configuration: {co-pilot: {image: {tag: 1.9.0}}}":                         "binary",
+		"flyteadmin: {image: {tag: v1.15.3}}":                                                             "core",
+		"configmap: {copilot: {plugins: {k8s: {co-pilot: {image: 'c:v0.0.33'}}}}}":                        "core",
+		"deployment: {image: {tag: v1.14.1}}":                                                             "binary",
+		"deployment: {image: {tag: v1.15.3}}\nconfiguration: {inline: {plugins: {oom: {mode: observe}}}}": "binary",
+		"configuration: {co-pilot: {image: {tag: 1.9.0}}}":                                                "binary",
 	} {
 		answer := valuesFor(t, mergedOver(siteValues(t, chart), parseValues(t, old)))
 		answer.isRefusal(t, "upgrade Flyte first")

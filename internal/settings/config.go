@@ -63,6 +63,9 @@ type scope struct {
 	changes []func(*Settings)
 }
 
+// DefaultMaxMemory applies where max-memory is not set.
+const DefaultMaxMemory = 128 << 30
+
 const defaultHistoryTTL = 30 * 24 * time.Hour
 
 // For returns the settings for a project and domain. An entry for both wins over one for the
@@ -75,7 +78,7 @@ func (c *Config) For(project, domain string) Settings {
 // rank, the last wins.
 func (c *Config) At(where Scope) Settings {
 	settings := Settings{
-		Mode: Enforce, MaxMemory: 128 << 30, MaxDisk: 128 << 30, AllowUserPolicy: true,
+		Mode: Enforce, MaxMemory: DefaultMaxMemory, MaxDisk: 128 << 30, AllowUserPolicy: true,
 		UnschedulableTimeout: 30 * time.Minute,
 	}
 	var candidates []int

@@ -35,7 +35,7 @@ func (p *PropellerConfig) isSingleBinary() bool { return p.Get("flyte", "propell
 // stockImage returns the image if propeller runs Flyte's own.
 func (p *PropellerConfig) stockImage() string {
 	for _, c := range p.containers {
-		if strings.Contains(c.image, "flyteorg/flyte") {
+		if IsFlytesImage(c.image) {
 			return c.image
 		}
 	}

@@ -19,3 +19,6 @@ func FlyteVersion(image string) (problem string, tooOld bool) {
 		return "", false
 	}
 }
+
+// IsFlytesImage goes by the image's name, which a mirror may have changed.
+func IsFlytesImage(image string) bool { return strings.Contains(image, "flyteorg/flyte") }

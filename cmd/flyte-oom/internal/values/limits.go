@@ -1,6 +1,7 @@
 package values
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -11,7 +12,10 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
+	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
+
+const taskLimit = "task_resources.limits.memory"
 
 // flytesTaskLimit is flyteadmin's own, where none is set.
 const flytesTaskLimit = 1 << 30
@@ -35,20 +39,28 @@ func (s *site) raise(where path, ifUnset, least int64) {
 	}
 }
 
-func (s *site) raiseLimits(maxMemory int64) {
-	_, section := s.setting(s.propellerFiles, s.oomFile, "plugins.oom")
+// setMaxMemory leaves a higher ceiling: the site's own, or the default if its tasks can already grow past maxMemory.
+func (s *site) setMaxMemory(section path, maxMemory int64, isNew bool) {
 	own, where := s.find(section.to("max-memory"))
-	switch bytes, _ := idl.ParseMemory(fmt.Sprint(own)); {
-	case bytes > maxMemory:
-		s.warn("%s stays at %v, since this command lowers nothing; to lower it, change your values", where, own)
-	case bytes < maxMemory:
+	bytes, _ := idl.ParseMemory(fmt.Sprint(own))
+	limit, _ := s.setting(s.adminFiles, s.limitsFile, taskLimit)
+	if own == nil && !isNew && limit != nil && cmp.Or(idl.MemoryBytes(fmt.Sprint(limit)), math.MaxInt64) > maxMemory {
+		bytes = settings.DefaultMaxMemory
+	}
+	if bytes > maxMemory {
+		s.warn("%s stays at %s, since this command lowers nothing; to lower it, change your values", where,
+			idl.FormatMemory(bytes))
+	} else if bytes < maxMemory {
 		s.set(where, idl.FormatMemory(maxMemory))
 	}
+}
+
+func (s *site) raiseLimits(maxMemory int64) {
 	if s.get("flyteadmin.enabled") == false {
 		s.warn("this release has no flyteadmin, so run this command on the release that has, to raise its limits")
 		return
 	}
-	_, limit := s.setting(s.adminFiles, s.limitsFile, "task_resources.limits.memory")
+	_, limit := s.setting(s.adminFiles, s.limitsFile, taskLimit)
 	s.raise(limit, flytesTaskLimit, maxMemory)
 
 	names := s.memoryQuotaNames(quotaFor(maxMemory))

@@ -65,13 +65,16 @@ func For(content []byte, image Image, maxMemory int64) (Result, error) {
 			return s.Result, nil
 		}
 	}
-	if section, where := s.setting(s.propellerFiles, s.oomFile, "plugins.oom"); isEmpty(section) {
+	section, where := s.setting(s.propellerFiles, s.oomFile, "plugins.oom")
+	isNew := isEmpty(section)
+	if isNew {
 		s.set(where.to("default"), defaultPolicy)
 	}
 	s.restoreFlytesPlugins()
 	s.addRules()
 	s.raise(pathOf(s.resources+".limits.memory"), 0, check.LeastPropellerMemory)
 	if maxMemory > 0 {
+		s.setMaxMemory(where, maxMemory, isNew)
 		s.raiseLimits(maxMemory)
 	}
 	s.checkCPUQuotas()
@@ -153,7 +156,8 @@ func (s *site) checkVersion(ours Image) error {
 	copilot, _ := s.setting(s.propellerFiles, s.oomFile, "plugins.k8s.co-pilot.image")
 	images := []string{fmt.Sprint(cmp.Or[any](copilot, imageAt("configuration.co-pilot.image")))}
 	section, _ := s.setting(s.propellerFiles, s.oomFile, "plugins.oom")
-	isOurs := s.adminImage == s.image && (section != nil || repository(s.image) == ours.Repository)
+	isOurs := s.adminImage == s.image && (repository(s.image) == ours.Repository ||
+		(section != nil && !check.IsFlytesImage(repository(s.image))))
 	if !isOurs && s.get("flyteadmin.enabled") != false {
 		images = append(images, imageAt(s.adminImage))
 	}
