@@ -92,10 +92,11 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Tasks failed because they had no room to grow.
+          summary: Tasks need more and have no room to grow.
           description: >-
             In the last 30 minutes, tasks in {{ $labels.project }}/{{ $labels.domain }} ran out of
-            {{ $labels.resource }} and stopped at the ceiling "{{ $labels.ceiling }}".
+            {{ $labels.resource }} and stopped growing at the ceiling "{{ $labels.ceiling }}".
+            They fail unless one of Flyte's own retries succeeds.
           runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#tasks-stop-at-a-ceiling
 
       # Set the threshold to suit your workload. Each element of a map task counts.
