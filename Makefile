@@ -107,8 +107,8 @@ lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod
 	cd scripts/image && $(LINT)/golangci-lint run ./...
 	cd e2e/trainingoperator && $(LINT)/golangci-lint run ./...
 	cd e2e/kuberay && $(LINT)/golangci-lint run ./...
-	$(PYTHON)/ruff check python examples
-	$(PYTHON)/ruff format --check python examples
+	$(PYTHON)/ruff check python examples e2e/testdata
+	$(PYTHON)/ruff format --check python examples e2e/testdata
 	$(PYTHON)/mypy --config-file python/pyproject.toml python/src
 
 generate: .tools/lint/installed

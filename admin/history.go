@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
@@ -72,7 +72,7 @@ type Attempt struct {
 	// Ceiling is empty if the attempt had no policy, or its policy was switched off.
 	Ceiling string `json:"ceiling,omitempty"`
 
-	ceiling memory.Ceiling
+	ceiling sizing.Ceiling
 	// switchedOff and observed say why the plugin saw the attempt and did not act on it.
 	switchedOff, observed bool
 	// atDiskCeiling means that the disk had no room to grow.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -96,7 +96,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 			continue
 		}
 		remedy := ceiling.Remedy()
-		if ceiling.Source == memory.PolicyCeiling {
+		if ceiling.Source == sizing.PolicyCeiling {
 			remedy = "give a policy with a higher limit"
 		}
 		r.warn("%s was killed at %s, and the ceiling of %s leaves no room above that; %s", run.Task, idl.FormatMemory(size),
@@ -107,12 +107,12 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 
 // ceilingFor takes the ceiling in the attempt's event, unless the recovery or flyteadmin's API gives a newer value for
 // it.
-func (r *Recovery) ceilingFor(attempt Attempt) memory.Ceiling {
-	met := map[memory.CeilingSource]int64{cmp.Or(attempt.ceiling.Source, memory.PolicyCeiling): attempt.ceiling.Bytes}
-	return memory.LowestCeiling(
-		cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[memory.PolicyCeiling]),
-		met[memory.OperatorCeiling],
-		cmp.Or(r.platformLimit, met[memory.PlatformCeiling]),
+func (r *Recovery) ceilingFor(attempt Attempt) sizing.Ceiling {
+	met := map[sizing.CeilingSource]int64{cmp.Or(attempt.ceiling.Source, sizing.PolicyCeiling): attempt.ceiling.Bytes}
+	return sizing.LowestCeiling(
+		cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[sizing.PolicyCeiling]),
+		met[sizing.OperatorCeiling],
+		cmp.Or(r.platformLimit, met[sizing.PlatformCeiling]),
 	)
 }
 

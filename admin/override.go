@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Override is an execution's policy layer and how far it can take a task.
@@ -90,7 +90,7 @@ func annotationsOf(request *idladmin.ExecutionCreateRequest, settings inherited)
 func describeOverride(policy *idl.Policy, platformLimit int64) Override {
 	override := Override{Policy: executionLayer(policy), PlatformLimit: idl.FormatMemory(platformLimit)}
 	limit := idl.MemoryBytes(policy.GetLimit())
-	ceiling := memory.LowestCeiling(limit, 0, platformLimit)
+	ceiling := sizing.LowestCeiling(limit, 0, platformLimit)
 	if ceiling.Source != "" {
 		override.Ceiling, override.CeilingSource = idl.FormatMemory(ceiling.Bytes), string(ceiling.Source)
 	}

@@ -61,7 +61,7 @@ func TestAFullDiskGrows(t *testing.T) {
 		},
 		"up to the platform's limit": {
 			script: kubelet.OutOfDisk, platformDisk: "3Gi", fails: "the platform's ephemeral-storage limit of 3Gi",
-			want: []string{"100Mi+1Gi", "100Mi+2Gi", "100Mi+3Gi"},
+			want: []string{"100Mi+1Gi", "100Mi+2Gi", "100Mi+3Gi", "100Mi+3Gi"},
 		},
 	} {
 		for shape, workflow := range shapes {
@@ -139,7 +139,7 @@ func TestTheClusterBoundsTheDisk(t *testing.T) {
 		bound func(*testing.T, site)
 		says  string
 	}{
-		"a LimitRange": {says: "a LimitRange refuses that size", bound: func(t *testing.T, s site) {
+		"a LimitRange": {says: "raise the LimitRange", bound: func(t *testing.T, s site) {
 			_, err := s.Kube.CoreV1().LimitRanges(s.Namespace).Create(t.Context(), &v1.LimitRange{
 				ObjectMeta: metav1.ObjectMeta{Name: "disk"},
 				Spec:       v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{{Type: v1.LimitTypeContainer, Max: most}}},
@@ -147,7 +147,7 @@ func TestTheClusterBoundsTheDisk(t *testing.T) {
 			require.NoError(t, err)
 			s.awaitRefusal(t)
 		}},
-		"a quota": {says: "a ResourceQuota can never hold that size", bound: func(t *testing.T, s site) {
+		"a quota": {says: "raise the ResourceQuota", bound: func(t *testing.T, s site) {
 			s.limitPodsTo(t, v1.ResourceLimitsEphemeralStorage, "3Gi")
 		}},
 	} {
@@ -155,9 +155,10 @@ func TestTheClusterBoundsTheDisk(t *testing.T) {
 			s := newSite(t)
 			c.bound(t, s)
 			e := s.launch(t, cluster.Run{Workflow: writing.Workflow(), Script: kubelet.OutOfDisk})
-			assert.Contains(t, e.fails().GetMessage(), "Out of disk; the retry needs 100Mi (disk 6Gi), but "+c.says)
+			assert.Contains(t, e.fails().GetMessage(), "did not run 100Mi (disk 6Gi), so it grows no further")
+			assert.Contains(t, e.fails().GetMessage(), c.says)
 			assert.Equal(t, "OutOfDisk", e.fails().GetCode())
-			assert.Equal(t, []string{"100Mi+1Gi", "100Mi+2Gi", "100Mi+3Gi"}, e.disks())
+			assert.Equal(t, []string{"100Mi+1Gi", "100Mi+2Gi", "100Mi+3Gi", "100Mi+3Gi"}, e.disks())
 		})
 	}
 	t.Run("nodes that are too small", func(t *testing.T) {
@@ -167,8 +168,12 @@ func TestTheClusterBoundsTheDisk(t *testing.T) {
 			return status
 		}
 		s := newSite(t, impatient)
-		e := s.launch(t, cluster.Run{Workflow: writing.Workflow(), Script: inTurn(kubelet.OutOfDisk, noNode)})
-		assert.Regexp(t, "no node could hold that size.*Insufficient ephemeral-storage", e.fails().GetMessage())
+		e := s.launch(
+			t,
+			cluster.Run{Workflow: writing.Workflow(), Script: inTurn(kubelet.OutOfDisk, noNode, kubelet.OutOfDisk)},
+		)
+		assert.Contains(t, e.fails().GetMessage(), "ask an operator to add larger nodes")
+		assert.Regexp(t, "no node could hold that size.*Insufficient ephemeral-storage", e.reasons())
 		assert.Equal(t, "OutOfDisk", e.fails().GetCode())
 	})
 }

@@ -37,12 +37,20 @@ func pythonEnv(t *testing.T) []string {
 	}
 }
 
-// packageExamples runs pyflyte package, and returns the workflows by name.
 func packageExamples(t *testing.T, module string) map[string]flow.Workflow {
+	return packageIn(t, "../examples", module, "")
+}
+
+// packageIn runs pyflyte package, and returns the workflows by name. With a codePath, it packages as for a fast
+// registration, and writes the archive of the code there.
+func packageIn(t *testing.T, dir, module, codePath string) map[string]flow.Workflow {
 	archive := filepath.Join(t.TempDir(), "package.tgz")
 	pyflyte := exec.Command("env", "pyflyte", "--pkgs", module, "package", "--image", "example/task:1",
 		"--output", archive)
-	pyflyte.Dir, pyflyte.Env = "../examples", append(pythonEnv(t), "HOME="+t.TempDir())
+	if codePath != "" {
+		pyflyte.Args = append(pyflyte.Args, "--copy", "all")
+	}
+	pyflyte.Dir, pyflyte.Env = dir, append(pythonEnv(t), "HOME="+t.TempDir())
 	output, err := pyflyte.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
@@ -63,6 +71,8 @@ func packageExamples(t *testing.T, module string) map[string]flow.Workflow {
 		require.NoError(t, err)
 		// The suffix is the number of the resource type.
 		switch task, workflow := (&admin.TaskSpec{}), (&admin.WorkflowSpec{}); {
+		case strings.HasSuffix(header.Name, ".tar.gz"):
+			require.NoError(t, os.WriteFile(codePath, content, 0o600))
 		case strings.HasSuffix(header.Name, "_1.pb"):
 			require.NoError(t, proto.Unmarshal(content, task))
 			require.NoError(t, oomadmin.Validate(&admin.TaskCreateRequest{Spec: task}))

@@ -226,7 +226,9 @@ func TestAGrownJobMeetsWalls(t *testing.T) {
 		t.Run(wall, func(t *testing.T) {
 			s := trainingSite(t, oomJobPlugins)
 			c.build(t, s)
-			e := s.launch(t, cluster.Run{Workflow: kind.task(t, "factor=4", "NEVER").Workflow(), Script: runsUntil(9)})
+			task := kind.task(t, "factor=4,retries=3", "NEVER")
+			task.Retries = 0
+			e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: runsUntil(9)})
 			for attempt, size := range c.tried {
 				worker := e.member(attempt, "worker")
 				assert.Equal(t, size, limit(worker.Spec.Containers[0]))

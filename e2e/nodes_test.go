@@ -169,7 +169,7 @@ func TestOnlyTheContainerThatDiedGrows(t *testing.T) {
 		t.Run("and no pod is left when the sidecar of "+name+" lives on", func(t *testing.T) {
 			e := s.launch(t, cluster.Run{Workflow: workflow, Script: sidecarLivesOn})
 			assert.Contains(t, e.fails().GetMessage(), "the policy's limit of 200Mi")
-			require.Len(t, e.pods(), 2)
+			require.Len(t, e.pods(), 4)
 			assert.Equal(t, map[string]string{"cache": "64Mi", "primary": "200Mi"}, limits(e.pod(1)))
 			for _, pod := range e.pods() {
 				_, err := s.Kube.CoreV1().Pods(s.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})

@@ -22,9 +22,9 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 )
 
-func TestAWallFailsTheTaskAtOnce(t *testing.T) {
+func TestAWallEndsATaskWithNoRetriesOfItsOwn(t *testing.T) {
 	t.Parallel()
-	task := flow.Task{Retries: 8, Policy: "factor=4"}
+	task := flow.Task{Policy: "factor=4,retries=8"}
 	for wall, c := range map[string]struct {
 		build  func(*testing.T, site)
 		script kubelet.Script

@@ -17,7 +17,8 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/testaid/promise"
 )
@@ -93,12 +94,12 @@ func (s site) admit(t *testing.T, admission promise.Admission) {
 func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool) {
 	for _, pod := range played.Pods {
 		var request int64
-		for _, size := range pod.Sizes.Of(memory.Memory) {
+		for _, size := range pod.Sizes.Of(sizing.Memory) {
 			request += size.Request
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
 			waits = true
-		} else if pod.Larger() {
+		} else if engine.Larger(pod) {
 			startsTimed = true
 		}
 	}
@@ -145,7 +146,7 @@ func (s site) play(t *testing.T, name string, draw promise.Draw, want promise.Re
 	}
 }
 
-func inBytes(sizes memory.Sizes) (all []int64) {
+func inBytes(sizes sizing.Sizes) (all []int64) {
 	for _, id := range sizes.IDs() {
 		all = append(all, sizes[id].Request, sizes[id].Limit)
 	}

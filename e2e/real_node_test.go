@@ -145,7 +145,7 @@ func TestOnARealNodeWhatDiedGrows(t *testing.T) {
 		greedy.Resources.Limits = memoryOf("4Gi").Limits
 		e := s.run(t, podTask(t, "", only(greedy))).succeeds()
 		// The kubelet's sample of its use may be some seconds old.
-		used := regexp.MustCompile(`Evicted for using (\S+)`).FindStringSubmatch(e.reasons())
+		used := regexp.MustCompile(`Evicted while using (\S+)`).FindStringSubmatch(e.reasons())
 		require.NotNil(t, used, e.reasons())
 		assert.Greater(t, idl.MemoryBytes(used[1]), 500*idl.Mi)
 		assert.InDelta(t, idl.MemoryBytes(used[1]), idl.MemoryBytes(request(e.pod(1))), float64(idl.Mi))

@@ -103,10 +103,13 @@ func TestStockBehaviour(t *testing.T) {
 
 var evicted = kubelet.Evicted("307200Ki")
 
+func sigkilled(pod *v1.Pod) *v1.PodStatus {
+	return kubelet.Ended(pod, pod.Spec.Containers[0].Name, 137, "Error")
+}
+
 func TestAPolicyLosesNoRunThatStockFinishes(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	sigkilled := func(pod *v1.Pod) *v1.PodStatus { return kubelet.Ended(pod, pod.Spec.Containers[0].Name, 137, "Error") }
 	for name, c := range map[string]struct {
 		task   flow.Task
 		script kubelet.Script

@@ -102,6 +102,13 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	s := idleSite(t)
 	prometheus := usePrometheus(s.prometheus(t).URL)
 	s.PropellerBinary = "flytepropeller-released"
+	s.restart(t, stockOnly)
+	// Its counter has 3 bits, which hold its four attempts and three system retries, and one attempt more.
+	narrow := s.launch(t, cluster.Run{
+		Workflow: shapes["element"](flow.Task{Name: "narrow", Retries: 3, Policy: "retries=3"}),
+		Script:   inTurn(kubelet.Running, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled),
+	})
+	narrow.pod(0)
 	s.restart(t, prometheus)
 
 	started := map[string]running{}
@@ -117,12 +124,6 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			started[c.task.Name] = running{s.launch(t, cluster.Run{Workflow: workflow(c.task), Script: script})}
 		}
 	}
-	// Its counter has 3 bits, which hold its four attempts and three system retries, and one attempt more.
-	narrow := s.launch(t, cluster.Run{
-		Workflow: shapes["element"](flow.Task{Name: "narrow", Retries: 3, Policy: "retries=3"}),
-		Script:   inTurn(kubelet.Running, kubelet.Preempted, kubelet.Preempted, kubelet.Preempted, kubelet.OOMKilled),
-	})
-	narrow.pod(0)
 	each := func(do func(name string, c cut, r running)) {
 		for name, c := range cuts() {
 			for shape := range shapes {
@@ -165,9 +166,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	}
 }
 
-func TestUpgradeCanBeRolledBackAfterADiskHasGrown(t *testing.T) {
+func TestUpgradeCanBeRolledBackWithItsGrownSizes(t *testing.T) {
 	s := newSite(t)
-	started := map[string]execution{}
+	started, ahead := map[string]execution{}, map[string]execution{}
 	for shape, workflow := range shapes {
 		started[shape] = s.launch(t, cluster.Run{
 			Workflow: workflow(
@@ -175,13 +176,22 @@ func TestUpgradeCanBeRolledBackAfterADiskHasGrown(t *testing.T) {
 			),
 			Script: inTurn(kubelet.OOMKilled, kubelet.OutOfDisk, kubelet.Pending, kubelet.Succeeded),
 		})
+		name := "ahead-" + shape
+		s.writeHistory(t, name, 100*idl.Mi, learn.Observation{Outcome: learn.Succeeded, Size: 300 * idl.Mi})
+		ahead[shape] = s.launch(t, cluster.Run{
+			Workflow: workflow(flow.Task{Name: name, Policy: "retries=3,learn=raise,sigkill=true"}),
+			Script:   inTurn(sigkilled, kubelet.Pending, kubelet.Succeeded),
+		})
+		ahead[shape].pod(1)
 		started[shape].pod(2)
 	}
 	s.PropellerBinary = "flytepropeller-released"
 	s.restart(t)
 	for shape, e := range started {
 		e.report(e.pod(2), kubelet.OOMKilled)
-		assert.Equal(t, []string{"100Mi+1Gi", "200Mi+1Gi", "200Mi+2Gi", "400Mi+1Gi"}, e.succeeds().disks(), shape)
+		assert.Equal(t, []string{"100Mi+1Gi", "200Mi+1Gi", "200Mi+2Gi", "400Mi+2Gi"}, e.succeeds().disks(), shape)
 		assert.NotContains(t, e.reasons(), "unreadable")
+		ahead[shape].report(ahead[shape].pod(1), kubelet.Preempted)
+		assert.Equal(t, []string{"300Mi", "400Mi", "400Mi"}, ahead[shape].succeeds().sizes(), shape)
 	}
 }

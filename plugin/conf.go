@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // OnOOMConf is a task's merged policy and what its earlier attempts have shown.
@@ -32,15 +32,15 @@ type OnOOMConf struct {
 // ContainerID names a container across attempts, by its fields Group and Name. Group is the replica group
 // in a job, such as "worker". Name is empty for the primary container, whose name can change with each
 // attempt. So the zero value is the primary container of a task that is one pod.
-type ContainerID = memory.ContainerID
+type ContainerID = sizing.ContainerID
 
 // WholePod is the Name in a ContainerID for the pod's own resources. They grow when a container with no
 // limit of its own runs out of memory. No container can have this name.
-const WholePod = memory.WholePod
+const WholePod = sizing.WholePod
 
 // Size is a container's memory in bytes, in the fields Request and Limit. Zero means not set. Its method
 // Bytes gives the limit, or the request if there is no limit, and String writes that as a quantity.
-type Size = memory.Size
+type Size = sizing.Size
 
 // SizeOf reads the memory in resource requirements.
-func SizeOf(resources v1.ResourceRequirements) Size { return memory.SizeOf(resources) }
+func SizeOf(resources v1.ResourceRequirements) Size { return sizing.SizeOf(resources) }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -31,17 +31,17 @@ func (b bookkeeper) Round() engine.Round {
 	}
 }
 
-func (b bookkeeper) platformLimit(resource memory.Resource) int64 {
+func (b bookkeeper) platformLimit(resource sizing.Resource) int64 {
 	if resources := b.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
 		return resource.SizeIn(*resources).Limit
 	}
 	return 0
 }
 
-func (b bookkeeper) ceilings() memory.Ceilings {
-	ceiling := memory.LowestCeiling(b.limit, b.settings.MaxMemory, b.platformLimit(memory.Memory))
+func (b bookkeeper) ceilings() sizing.Ceilings {
+	ceiling := sizing.LowestCeiling(b.limit, b.settings.MaxMemory, b.platformLimit(sizing.Memory))
 	ceiling.Layer = b.limitLayer
-	return memory.Ceilings{Memory: ceiling, Disk: memory.DiskCeiling(b.settings.MaxDisk, b.platformLimit(memory.Disk))}
+	return sizing.Ceilings{Memory: ceiling, Disk: sizing.DiskCeiling(b.settings.MaxDisk, b.platformLimit(sizing.Disk))}
 }
 
 func (b bookkeeper) Load(ctx context.Context, before uint32) (record.Record, error) {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
@@ -62,7 +62,7 @@ func (c creator) Create(ctx context.Context, order engine.Order) (engine.Creatio
 }
 
 func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
-	planFor func(memory.Sizes) engine.Plan) (stock.Built, error) {
+	planFor func(sizing.Sizes) engine.Plan) (stock.Built, error) {
 	object, declared, err := c.buildWith(ctx, task, engine.Plan{})
 	if err != nil {
 		return stock.Built{}, err
@@ -84,7 +84,7 @@ func (c creator) build(ctx context.Context, task core.TaskExecutionContext,
 			return stock.Built{}, err
 		}
 	}
-	sized.Apply(plan.Change, plan.Stamp, asksForLog(c.policy))
+	sized.Apply(plan.Change, plan.Launched, asksForLog(c.policy))
 	if plan.MayLower() {
 		workload.SetCPURequest(sized.Primary(), plan.CPU)
 		protectFromKarpenter(object)
@@ -101,10 +101,10 @@ func (c creator) buildWith(ctx context.Context, task core.TaskExecutionContext, 
 	if idl.Enabled(c.policy) {
 		task = plugin.WithOnOOMConf(task, plugin.OnOOMConf{
 			Factor:             idl.Factor(c.policy),
-			Limit:              memory.Quantity(bookkeeper(c).ceilings().Memory.Bytes),
+			Limit:              sizing.Quantity(bookkeeper(c).ceilings().Memory.Bytes),
 			Exceptions:         slices.Clone(c.policy.GetExceptions().GetNames()),
 			OOMCount:           plan.OOMs,
-			Sizes:              plan.Change.Sizes.Of(memory.Memory),
+			Sizes:              plan.Change.Sizes.Of(sizing.Memory),
 			AllowBelowDeclared: plan.Change.MayLower,
 		})
 	}

@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/stock"
 )
@@ -28,9 +28,10 @@ func afterExit(ctx context.Context, r *round, seen engine.Status) (engine.Status
 	}
 	outputs := &stock.Outputs{OutputReader: reader, Judge: errorFileJudge(r, seen)}
 
-	// Some tasks need to know now how they ended. An element must be able to wait for its store, and a task that
-	// learns or has had another size must note its success. After an error of the store, Flyte asks again.
-	successMatters := seen.Launched.OOMs > 0 || seen.Launched.Chosen() || r.learns()
+	// Some tasks need to know now how they ended. An element must be able to wait for its store, a task that
+	// learns or has had another size must note its success, and an evicted one may have left no outputs. After an error of the store, Flyte asks again.
+	successMatters := seen.Launched.OOMs > 0 || seen.Launched.Chosen() || r.learns() ||
+		diagnose.Disrupted(r.workload.PrimaryPod())
 	if successMatters && succeeded(ctx, r, outputs, seen.Launched) {
 		seen.State = engine.Succeeded
 	} else if successMatters || r.node.IsElement {
@@ -47,7 +48,7 @@ func succeeded(ctx context.Context, r *round, outputs *stock.Outputs, launched w
 		return false
 	}
 	complete, err := outputs.Complete(ctx, r.node.Task, r.template)
-	if !complete && err == nil && launched.Bet == record.Below {
+	if !complete && err == nil && (engine.ExcusesAll(launched) || diagnose.Disrupted(r.workload.PrimaryPod())) {
 		outputs.FailForMissingOutputs()
 	}
 	return complete

@@ -6,14 +6,13 @@ import (
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
-	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
@@ -41,16 +40,12 @@ type oomPlugin struct {
 	inputs    *inputs.Meter
 	floors    *floors.Floors
 	patcher   *patcher.Patcher
-	requests  report.Requests
+	attempts  *attempts.Store
 	// sampler is nil with no Prometheus, and follower for jobs.
 	sampler  *sampler.Sampler
 	follower *follower.Follower
 	// whyNoResize is empty if a pod can grow in place.
 	whyNoResize string
-	waits       kind.Waits
-	lateStarts  node.LateStarts
-	wouldStarts *lru.Cache[types.NamespacedName, memory.Size]
-	losses      report.Losses
 	metrics     *report.Metrics
 	alarms      workqueue.TypedDelayingInterface[types.NamespacedName]
 
@@ -87,6 +82,7 @@ func (p *oomPlugin) Handle(ctx context.Context,
 // Flyte does that for an ordinary node, but forgets an element's request for clean-up.
 func (p *oomPlugin) Finalize(ctx context.Context, task core.TaskExecutionContext) error {
 	p.follower.Forget(node.PodName(task))
+	defer p.attemptOf(task).Clear()
 	object, err := p.stock.FinalizeAndSee(ctx, task)
 	if current, _ := node.Of(task); err != nil || !current.IsElement {
 		return err
@@ -121,11 +117,17 @@ func (p *oomPlugin) begin(ctx context.Context, task core.TaskExecutionContext) *
 	if rules.stock() {
 		return nil
 	}
-	r := &round{plugin: p, rules: rules, node: current, template: template, now: p.clock.Now()}
+	r := &round{plugin: p, rules: rules, node: current, attempt: p.attemptOf(task), template: template, now: p.clock.Now()}
 	if r.enforces() {
-		p.lateStarts.Correct(current, r.now)
+		current.CorrectLateStart(r.attempt, r.now)
 	}
 	return r
+}
+
+func (p *oomPlugin) attemptOf(task core.TaskExecutionContext) attempts.Attempt {
+	return p.attempts.Of(attempts.Key{
+		Workflow: task.TaskExecutionMetadata().GetOwnerReference().UID, Pod: node.PodName(task).Name,
+	})
 }
 
 // findPod returns the attempt's pod from propeller's cache, or nil.

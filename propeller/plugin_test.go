@@ -96,7 +96,7 @@ func TestARepeatedRoundCountsOnce(t *testing.T) {
 			r.retry(task)
 		}
 		assert.Equal(t, element, r.files.Calls.Load() > 1+2, "a node needs the store only to look for checkpoints")
-		assert.Equal(t, core.PhasePermanentFailure, last.Phase())
+		assert.Equal(t, core.PhaseRetryableFailure, last.Phase())
 		assert.Contains(t, last.Err().GetMessage(), "(tried 100Mi, 200Mi, 400Mi)")
 		assert.Equal(t, 3, r.counted("ooms_total", "oom-killed"))
 		assert.Equal(t, 2, r.counted("growths_total", "enforce"))

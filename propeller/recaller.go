@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
@@ -24,7 +24,7 @@ import (
 // recaller connects a round to other executions of its task.
 type recaller struct{ *round }
 
-func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past {
+func (r recaller) Recall(ctx context.Context, declared sizing.Sizes) engine.Past {
 	recovered, note := r.recovered()
 	past := engine.Past{Recovered: recovered, Notes: []string{note}}
 	if r.policy.GetResize() && r.plugin.whyNoResize != "" {
@@ -33,7 +33,7 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 	if r.policy.GetLearnCpu() && !engine.LearnsRequest(r.policy) {
 		past.Notes = append(past.Notes, "learn-cpu has no effect without learn=request")
 	}
-	switch limit := declared[memory.Primary].Limit; {
+	switch limit := declared[sizing.Primary].Limit; {
 	case !learn.Enabled(r.policy):
 		if len(r.policy.GetScalesWith().GetValues()) > 0 {
 			past.Notes = append(past.Notes, "scales-with has no effect without learn=request, raise or fit")
@@ -48,7 +48,7 @@ func (r recaller) Recall(ctx context.Context, declared memory.Sizes) engine.Past
 		if r.node.Launching() || r.workload.Gone() {
 			past.History = ptr.To(r.history(limit).Recall(ctx, input))
 		} else {
-			past.History = ptr.To(r.history(limit).Glance(input))
+			past.History = ptr.To(r.history(limit).Cached(input))
 		}
 		past.Notes = append(past.Notes, unknown)
 		if engine.LearnsRequest(r.policy) {

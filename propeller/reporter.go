@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 )
 
@@ -35,9 +35,9 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 	}
 	summary.WouldStart = r.wouldStart(result)
 	if result.Launched.MayLower() {
-		summary.MeanRequests = r.plugin.requests.Mean(r.workload.PrimaryPod(), r.workload.Primary())
+		summary.MeanRequests = report.MeanRequests(r.attempt.Get().Requests, r.workload.PrimaryPod(), r.workload.Primary())
 	}
-	meanwhile := inPlace(r).news(summary) + r.plugin.losses.News(summary)
+	meanwhile := inPlace(r).news(summary) + report.NewsOfLosses(r.attempt, summary)
 	summary.News = strings.Join(withoutEmpty([]string{result.Started, meanwhile, result.Reason}), ". ")
 	recaller(r).teach(ctx, summary)
 
@@ -56,16 +56,14 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 }
 
 // wouldStart repeats what the launch has said, since flyteadmin keeps only the last report of a map's element.
-func (r reporter) wouldStart(result engine.Result) memory.Size {
+func (r reporter) wouldStart(result engine.Result) sizing.Size {
 	if !r.observes() || !r.node.IsElement {
 		return result.WouldStart
 	}
-	pod := node.PodName(r.node.Task)
 	if !result.Round.Created {
-		r.plugin.wouldStarts.Add(pod, result.WouldStart)
+		r.attempt.Update(func(state *attempts.State) { state.WouldStart = result.WouldStart })
 	}
-	size, _ := r.plugin.wouldStarts.Get(pod)
-	return size
+	return r.attempt.Get().WouldStart
 }
 
 func (r reporter) notesAfter(ctx context.Context, result engine.Result) []string {

@@ -1,18 +1,20 @@
 package propeller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/patcher"
@@ -33,25 +35,33 @@ func (p inPlace) Sample(pod resize.Target) (resize.Samples, bool) {
 		Created:  pod.PrimaryPod().CreationTimestamp.Time,
 	}
 	subject.Task = recaller(p).key(workload.StampOn(pod.Primary()).Declared.Limit)
-	mayGrow := p.policy.GetResize() && p.plugin.whyNoResize == ""
+	mayGrow := p.policy.GetResize() && p.plugin.whyNoResize == "" && !p.attempt.Get().GaveUp
 	if mayGrow {
-		subject.Triggers, subject.Launched = pod.Triggers(), ptr.To(pod.Launched())
-		subject.Started = placement.ReadWait(pod.PrimaryPod()).Started
+		subject.Triggers = pod.Triggers()
 	}
-	samples, goesOn := p.plugin.follower.Follow(subject)
-	return samples, mayGrow && goesOn
+	if launched := pod.Launched(); len(launched.Began) > 0 {
+		p.attempt.Update(func(state *attempts.State) {
+			state.Resized, state.RunsSince = &launched, placement.ReadWait(pod.PrimaryPod()).Started
+		})
+	}
+	return p.plugin.follower.Follow(subject), mayGrow
 }
 
 func (p inPlace) Resize(step resize.Step) resize.Step {
 	// An answer wakes the workflow. If that round asked again, a rejection would repeat without pause.
-	if earlier, answered := p.plugin.follower.TakeAnswer(node.PodName(p.node.Task)); answered {
-		return earlier
+	known := p.attempt.Get()
+	if known.Answer != nil {
+		p.attempt.Update(func(state *attempts.State) { state.Answer = nil })
+		return *known.Answer
 	}
 	if len(step.Sizes) == 0 {
 		return step
 	}
 	done := p.afterGrowing(step)
 	if step.Lowers {
+		if known.Unlowerable || known.LoweredAt == p.workload.PrimaryPod().ResourceVersion {
+			return resize.Step{}
+		}
 		done = p.afterLowering()
 	}
 	p.plugin.patcher.Add(patcher.Patch{Pod: p.workload.PrimaryPod(), Step: step, Done: done})
@@ -61,7 +71,7 @@ func (p inPlace) Resize(step resize.Step) resize.Step {
 // afterGrowing keeps the API server's answer for the next round to tell. It runs after this round has ended, so it
 // must not use the task's context.
 func (p inPlace) afterGrowing(step resize.Step) func(error) {
-	plugin, name := p.plugin, node.PodName(p.node.Task)
+	plugin, attempt, name := p.plugin, p.attempt, node.PodName(p.node.Task)
 	workflow := p.node.Task.TaskExecutionMetadata().GetOwnerID()
 	return func(err error) {
 		switch {
@@ -75,7 +85,10 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 			logger.Warnf(context.Background(), "flyte-oom: cannot resize %s: %v", name, err)
 			step = resize.Step{Obstacle: rejection(err), GivesUp: isPermanent(err)}
 		}
-		plugin.follower.Answer(name, step)
+		attempt.Update(func(state *attempts.State) {
+			state.Answer, state.Obstacle = &step, cmp.Or(step.Obstacle, state.Obstacle)
+			state.GaveUp = state.GaveUp || step.GivesUp
+		})
 		if err == nil || patcher.IsAnswer(err) {
 			plugin.alarms.Add(workflow)
 		}
@@ -84,40 +97,45 @@ func (p inPlace) afterGrowing(step resize.Step) func(error) {
 
 // afterLowering counts a lower request. After a failed call, a later round asks again.
 func (p inPlace) afterLowering() func(error) {
-	plugin, pod := p.plugin, p.workload.PrimaryPod()
+	plugin, attempt, pod := p.plugin, p.attempt, p.workload.PrimaryPod()
 	before := report.RequestsOf(p.workload.Primary())
 	lowered := plugin.metrics.Resizes(report.Summary{Mode: p.settings.Mode, Scope: p.scope, Node: p.node},
 		report.ResizeLowered)
 	return func(err error) {
-		if err == nil {
-			lowered.Inc()
-			plugin.requests.Lowered(pod.UID, before, plugin.clock.Now())
-		} else if !apierrors.IsConflict(err) {
-			logger.Warnf(context.Background(), "flyte-oom: %s keeps its request: %v", pod.Name, err)
-		}
+		attempt.Update(func(state *attempts.State) {
+			switch {
+			case err == nil:
+				lowered.Inc()
+				past := attempts.PastRequests{Requests: before, Until: plugin.clock.Now()}
+				state.Requests, state.LoweredAt = append(slices.Clip(state.Requests), past), pod.ResourceVersion
+			case apierrors.IsConflict(err):
+				state.LoweredAt = pod.ResourceVersion
+			default:
+				logger.Warnf(context.Background(), "flyte-oom: %s keeps its request: %v", pod.Name, err)
+				state.Unlowerable = patcher.IsAnswer(err)
+			}
+		})
 	}
 }
 
 // news returns what the user has not been told yet, if anything.
-func (p inPlace) news(summary report.Summary) string {
+func (p inPlace) news(summary report.Summary) (news string) {
 	step := summary.Resize
 	if step.Reason == "" && step.Obstacle == "" {
 		return ""
 	}
-	name := node.PodName(p.node.Task)
-	if step.Obstacle != "" {
-		p.plugin.follower.Obstruct(name, step.Obstacle, step.GivesUp)
-	}
-	switch {
-	case p.plugin.follower.Tell(name, step.Reason):
-		p.plugin.metrics.Resizes(summary, report.ResizeAsked).Inc()
-		return step.Reason
-	case p.plugin.follower.Tell(name, step.Obstacle):
-		p.plugin.metrics.Resizes(summary, report.ResizeHindered).Inc()
-		return step.Obstacle + ". The pod runs on"
-	default:
-		return ""
-	}
+	p.attempt.Update(func(state *attempts.State) {
+		state.Obstacle, state.GaveUp = cmp.Or(step.Obstacle, state.Obstacle), state.GaveUp || step.GivesUp
+		switch {
+		case step.Reason != "" && !slices.Contains(state.Told, step.Reason):
+			p.plugin.metrics.Resizes(summary, report.ResizeAsked).Inc()
+			state.Told, news = append(slices.Clip(state.Told), step.Reason), step.Reason
+		case step.Obstacle != "" && !slices.Contains(state.Told, step.Obstacle):
+			p.plugin.metrics.Resizes(summary, report.ResizeHindered).Inc()
+			state.Told, news = append(slices.Clip(state.Told), step.Obstacle), step.Obstacle+". The pod runs on"
+		}
+	})
+	return news
 }
 
 // isPermanent tells a cluster or a pod that cannot do it from a quota or a role, which may change.

@@ -118,10 +118,7 @@ func TestAResizeThatCanNeverWorkIsAskedForOnce(t *testing.T) {
 		r := newResizingRig(t, 1)
 		r.kube.resizes.err = err
 		assert.Contains(t, r.interval()[0].Reason, want)
-		_, asksAgain := r.plugin.(*oomPlugin).follower.Follow(follower.Subject{
-			Name: types.NamespacedName{Namespace: "namespace", Name: r.running[0].name},
-		})
-		assert.False(t, asksAgain, want)
+		assert.True(t, r.plugin.(*oomPlugin).attemptOf(r.running[0]).Get().GaveUp, want)
 	}
 }
 
@@ -184,4 +181,13 @@ func BenchmarkResize(b *testing.B) {
 	require.Equal(b, b.N, r.kube.resizes.calls, "only one pod is near its limit")
 	b.ReportMetric(float64(r.queries.Load())/float64(b.N), "queries/op")
 	b.ReportMetric(float64(r.kube.resizes.calls)/float64(b.N), "patches/op")
+}
+
+func TestFinalizeClearsAnAttemptsState(t *testing.T) {
+	r := newResizingRig(t, 1)
+	r.interval()
+	states := r.plugin.(*oomPlugin).attempts
+	require.Equal(t, 1, states.Len())
+	require.NoError(t, r.plugin.Finalize(r.ctx, r.running[0]))
+	assert.Zero(t, states.Len())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
@@ -34,6 +35,7 @@ type round struct {
 	*rules
 	plugin   *oomPlugin
 	node     node.Node
+	attempt  attempts.Attempt
 	template *idlcore.TaskTemplate
 	now      time.Time
 

@@ -9,7 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -36,11 +36,11 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 	phase := result.Transition.Info()
 	seen := engine.Status{Workload: w.workload, Launched: w.workload.Launched()}
 	if result.Object != nil {
-		seen.Wait = w.plugin.waits.Of(result.Object.GetUID(), w.workload, !phase.Phase().IsTerminal(), w.now)
+		seen.Wait = kind.WaitOf(w.attempt, result.Object.GetUID(), w.workload, !phase.Phase().IsTerminal(), w.now)
 	}
 	if phase.Phase().IsTerminal() && w.policy.GetResize() {
 		// Flyte passes on no event of a map element that keeps running, so the last event carries the obstacle.
-		w.remarks = append(w.remarks, w.plugin.follower.Recall(node.PodName(w.node.Task)).Obstacle)
+		w.remarks = append(w.remarks, w.attempt.Get().Obstacle)
 	}
 	switch {
 	case !idl.Enabled(w.policy):
@@ -98,10 +98,8 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.St
 
 // afterDeletion reconstructs how a deleted pod was launched.
 func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.Status {
-	if notes := w.plugin.follower.Recall(node.PodName(w.node.Task)); notes.Launched != nil &&
-		len(notes.Launched.Began) > 0 {
-		seen.Launched = *notes.Launched
-		seen.Wait.Started = notes.Started
+	if state := w.attempt.Get(); state.Resized != nil {
+		seen.Launched, seen.Wait.Started = *state.Resized, state.RunsSince
 	} else if w.learns() {
 		seen.Declared = w.declared(ctx)
 	}
@@ -109,7 +107,7 @@ func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.S
 }
 
 // declared returns nil if the workload cannot be built.
-func (w watcher) declared(ctx context.Context) memory.Sizes {
+func (w watcher) declared(ctx context.Context) sizing.Sizes {
 	built, err := w.plugin.stock.Wrapped.BuildResource(ctx, w.node.Task)
 	if err != nil {
 		return nil

@@ -10,15 +10,14 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
-	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/takeover"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/floors"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/inputs"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
@@ -84,11 +83,9 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	}
 	p := &oomPlugin{
 		id: entry.ID, kube: kube, clock: clock, policies: newPolicies(cfg), records: records.NewKeeper(),
-		waits: kind.NewWaits(), inputs: inputs.NewMeter(),
-		lateStarts: node.NewLateStarts(), losses: report.NewLosses(), requests: report.NewRequests(),
+		attempts: attempts.NewStore(), inputs: inputs.NewMeter(),
 		metrics: report.NewMetrics(entry.ID), alarms: startAlarms(ctx, setup.EnqueueOwner(), clock),
 	}
-	p.wouldStarts, _ = lru.New[types.NamespacedName, memory.Size](1 << 14) // It fails only for a size below one.
 	p.stock, err = stock.Load(ctx, setup, entry, kube)
 	if err != nil {
 		return nil, err

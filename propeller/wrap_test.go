@@ -96,7 +96,7 @@ func TestAPluginThatSizesItsOwnPodLosesNothing(t *testing.T) {
 			errors.New("maximum memory usage per Container is 100Mi, but limit is 200Mi"))
 	}
 	phase := r.round(walled)
-	assert.Equal(t, core.PhasePermanentFailure, phase.Phase())
+	assert.Equal(t, core.PhaseRetryableFailure, phase.Phase())
 	assert.Contains(t, phase.Err().GetMessage(), "a LimitRange refuses that size")
 }
 

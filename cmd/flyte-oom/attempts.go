@@ -10,7 +10,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/idl"
-	sizes "github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -77,7 +77,7 @@ func addSampledPeaks(ctx context.Context, client *usage.Client, scope executions
 	warnings, err = executions.Sample(ctx, client, slices.Collect(maps.Keys(attempts)), func(int) {})
 	for pod, attempt := range attempts {
 		if pod.Peak > 0 {
-			attempt.Peak, attempt.PeakSampled = idl.FormatMemory(sizes.WholeMi(pod.Peak)), true
+			attempt.Peak, attempt.PeakSampled = idl.FormatMemory(sizing.WholeMi(pod.Peak)), true
 			attempt.CPUUsed = cmp.Or(attempt.CPUUsed, idl.FormatCPU(pod.MeanCPU))
 		}
 	}

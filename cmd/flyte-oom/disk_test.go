@@ -39,8 +39,24 @@ func TestExplainSaysWhatAFullDiskNeeds(t *testing.T) {
 			from: "disk-only-the-sidecar-has-a-limit", action: "grow",
 			disk: []map[string]string{{"name": "main", "limit": "10Gi"}},
 		},
+		"a sidecar's limit that is at the ceiling": {
+			from: "disk-container-limit", flags: []string{"--max-disk", "100Gi"}, action: "grow",
+			edits: []string{
+				`Container shipper exceeded its local ephemeral storage limit \"20Mi\"`,
+				"Pod ephemeral local storage usage exceeds the total limit of containers 110Gi", `"20Mi"`, `"100Gi"`,
+			},
+			disk: []map[string]string{{"name": "main", "request": "20Gi", "limit": "100Gi"}},
+		},
+		"an init container's limit, which is the pod's": {
+			from: "disk-pod-total", action: "grow",
+			edits: []string{
+				"containers 256Mi", "containers 500Mi", `"restartPolicy"`,
+				`"initContainers":[{"name":"fetch","resources":{"limits":{"ephemeral-storage":"500Mi"}}}],"restartPolicy"`,
+			},
+			disk: []map[string]string{{"name": "main", "request": "512Mi", "limit": "1000Mi"}},
+		},
 		"a large use on a full node": {
-			from: "disk-node-low-heavy-user", action: "grow", says: "Evicted for using 7200Mi of disk",
+			from: "disk-node-low-heavy-user", action: "grow", says: "Evicted while using 7200Mi of disk",
 			disk: []map[string]string{{"name": "main", "request": "7200Mi"}},
 		},
 		"a step that the ceiling cuts": {
@@ -57,6 +73,9 @@ func TestExplainSaysWhatAFullDiskNeeds(t *testing.T) {
 		},
 		"a volume's sizeLimit": {
 			from: "disk-emptydir-size-limit", action: "keep", says: "volume scratch passed its sizeLimit of 1Gi",
+		},
+		"process IDs": {
+			from: "disk-node-low-on-inodes", edits: []string{"inodes", "pids"}, action: "keep", says: "short of process IDs",
 		},
 		"inodes":        {from: "disk-node-low-on-inodes", action: "keep", says: "write fewer files"},
 		"shared memory": {from: "disk-enospc-shared-memory", action: "keep", says: "no space is left in /dev/shm"},

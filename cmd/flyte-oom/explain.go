@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/explain"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
-	sizes "github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
@@ -52,9 +52,9 @@ func explainCommand(out *printer) *cobra.Command {
 				return err
 			}
 		}
-		explanation := explain.Explain(pod, taskError, policy, sizes.Ceilings{
+		explanation := explain.Explain(pod, taskError, policy, sizing.Ceilings{
 			Memory: settings.Settings{MaxMemory: int64(maxMemory)}.Ceiling(policy, int64(platformLimit)),
-			Disk:   sizes.DiskCeiling(int64(maxDisk), 0),
+			Disk:   sizing.DiskCeiling(int64(maxDisk), 0),
 		})
 		out.result(explanation, func() { printExplanation(out, explanation) })
 		return nil

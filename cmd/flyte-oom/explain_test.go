@@ -39,7 +39,7 @@ func loadCases(t *testing.T, name string) (cases []failureCase) {
 func TestEveryCaseGetsItsAnswer(t *testing.T) {
 	for _, c := range slices.Concat(loadCases(t, "pods.yaml"), loadCases(t, "exceptions.yaml"),
 		loadCases(t, "programs.yaml"), loadCases(t, "recorded.yaml"), loadCases(t, "runtimes.yaml"),
-		loadCases(t, "words.yaml"), loadCases(t, "disk.yaml")) {
+		loadCases(t, "words.yaml"), loadCases(t, "disk.yaml"), loadCases(t, "caps.yaml")) {
 		t.Run(c.Name, func(t *testing.T) {
 			errorFlags := [][]string{nil}
 			if c.Error != nil {
@@ -164,5 +164,9 @@ status: {phase: Failed, containerStatuses: [{name: main, state: {terminated: %s}
 func TestExplainStatesWhatItAssumes(t *testing.T) {
 	assert.Contains(t, cli(t, killedPod, "explain", "--pod", "-", "--policy", "factor=2").stdout,
 		"This assumes that no ceiling is lower")
-	assert.Regexp(t, `^stop: .*\n$`, cli(t, killedPod, "explain", "--pod", "-", "--policy", "limit=1Gi").stdout)
+	assert.Regexp(
+		t,
+		`^stop: .*\nThis assumes that the task has no retries`,
+		cli(t, killedPod, "explain", "--pod", "-", "--policy", "limit=1Gi").stdout,
+	)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/idl"
-	sizes "github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // printSizes ends the output of attempts with a line to paste into each task.
@@ -44,7 +44,7 @@ func printSizes(out *printer, history admin.History) {
 
 func runToAdviseOn(run admin.TaskRun) advice.Run {
 	converted := advice.Run{
-		Override: run.Override, Declared: sizes.Size{
+		Override: run.Override, Declared: sizing.Size{
 			Request: idl.MemoryBytes(run.DeclaredRequest), Limit: idl.MemoryBytes(run.DeclaredLimit),
 		},
 	}
@@ -61,7 +61,7 @@ func runToAdviseOn(run admin.TaskRun) advice.Run {
 func adviceLine(task string, given advice.Advice) string {
 	size := cmp.Or(given.Size, given.Worked)
 	if given.Size.Bytes() == 0 && given.Leak != "" {
-		size = sizes.Size{}
+		size = sizing.Size{}
 	}
 	remarks := []string{given.Leak, given.Grounds}
 	if given.Grounds != "" && given.Worked.Limit > size.Limit && size.Limit > 0 {

@@ -20,7 +20,7 @@ func checkpointFor(ctx context.Context, host Host, round Round) *string {
 	for attempt, folder := range slices.Backward(host.Checkpoints(ctx)) {
 		// If the store cannot be listed, skip the attempts that stock Flyte would not have made.
 		holds, unknown := host.Holds(ctx, folder)
-		if holds || (unknown != nil && ledger.Payers[uint32(attempt)] < record.FreeRetry) {
+		if holds || (unknown != nil && ledger.Retries[uint32(attempt)] < record.FreeRetry) {
 			return &folder
 		}
 	}

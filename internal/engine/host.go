@@ -9,7 +9,7 @@ import (
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
@@ -25,7 +25,7 @@ type Host interface {
 	Load(ctx context.Context, before uint32) (record.Record, error)
 	Save(ctx context.Context, left record.Record) error
 	// Recall returns what other executions know about a task that declares these sizes.
-	Recall(ctx context.Context, declared memory.Sizes) Past
+	Recall(ctx context.Context, declared sizing.Sizes) Past
 
 	// Checkpoints lists the folder of each earlier attempt, oldest first.
 	Checkpoints(ctx context.Context) []string
@@ -53,7 +53,7 @@ type Round struct {
 	// Created means that an earlier round has created the attempt's workload.
 	Created  bool
 	Policy   *idl.Policy
-	Ceilings memory.Ceilings
+	Ceilings sizing.Ceilings
 	// UnschedulableTimeout is how long a grown pod may wait for a node. Zero is for ever.
 	UnschedulableTimeout time.Duration
 	Limits               NodeLimits
@@ -65,8 +65,8 @@ type Round struct {
 	observing bool
 }
 
-func (r Round) stepper(resource memory.Resource) memory.Stepper {
-	return memory.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.Ceilings.Of(resource)}
+func (r Round) stepper(resource sizing.Resource) sizing.Stepper {
+	return sizing.Stepper{Factor: idl.Factor(r.Policy), Ceiling: r.Ceilings.Of(resource)}
 }
 
 // Past is what other executions know about a task.
@@ -88,7 +88,7 @@ type Past struct {
 
 // Order is what to create.
 type Order struct {
-	Plan func(declared memory.Sizes) Plan
+	Plan func(declared sizing.Sizes) Plan
 	// Checkpoint replaces the folder that the attempt resumes from, unless it is nil. Empty is none.
 	Checkpoint *string
 	// Attempts is how many the node has, including those that the plugin has added.
@@ -99,7 +99,7 @@ type Order struct {
 type Creation struct {
 	// Created is false if the cluster has no room yet, or if the host has failed the attempt by itself.
 	Created  bool
-	Declared memory.Sizes
+	Declared sizing.Sizes
 	// Rejection is set if the API server did not admit a size that the plugin chose, and would admit the declared one.
 	Rejection *placement.Rejection
 	// Waiting says why there is no room yet, if it is not for a Rejection.
@@ -136,7 +136,7 @@ type Status struct {
 	// WorkingSet and MeanCPU are what the metrics API has shown of a pod that has succeeded, or zero.
 	WorkingSet, MeanCPU int64
 	// Declared is set for a task that learns, if its workload has gone with its stamp.
-	Declared memory.Sizes
+	Declared sizing.Sizes
 }
 
 // Result is all that a round has decided.
@@ -159,7 +159,7 @@ type Result struct {
 	// Losing describes the kills in a job that keeps running.
 	Losing string
 	// WouldStart is the size that observe mode has not given the attempt.
-	WouldStart memory.Size
+	WouldStart sizing.Size
 	// Resize has the reason or the obstacle to report about growth in place.
 	Resize resize.Step
 	// Success lets the host add a peak to the lesson later.

@@ -69,8 +69,9 @@ const (
 	mostStoredNoStarts    = 32
 )
 
-// mayBet reports whether the node has enough spare attempts for the policy's retries and for every lost bet.
-func (r Round) mayBet() bool {
+// canGoBack reports whether the node has enough spare attempts for the policy's retries, and for each size that the
+// plugin may have to take back.
+func (r Round) canGoBack() bool {
 	return r.Limits.Spare >= int(r.Policy.GetRetries())+mostStoredFreeRetries+mostStoredNoStarts
 }
 
@@ -109,5 +110,5 @@ func attemptsLeftAt(r Round, attempt uint32) attemptsLeft {
 	return left
 }
 
-// mayRunAgain reports whether the task's author or the policy allows another run of it.
-func (l attemptsLeft) mayRunAgain() bool { return l.ownRetries > 0 || l.oomRetries > 0 }
+// mayRunTwice reports whether the task's author or the policy allows another run of it.
+func (r Round) mayRunTwice() bool { return r.Limits.Attempts > 1 || r.Policy.GetRetries() > 0 }

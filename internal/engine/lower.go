@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
@@ -29,8 +29,8 @@ func (s Start) Lowering() (l Lowering) {
 	if s.History == nil || !LearnsRequest(s.Policy) || s.Floor.Fixed != "" || s.lacksInput() {
 		return l
 	}
-	declared := s.Declared[memory.Primary]
-	l.memory = learn.For(s.Policy, declared.Limit, *s.History).Request(memory.Requested(declared))
+	declared := s.Declared[sizing.Primary]
+	l.memory = learn.For(s.Policy, declared.Limit, *s.History).Request(sizing.Requested(declared))
 	if LearnsCPU(s.Policy) {
 		l.cpu = s.History.CPURequest(s.DeclaredCPU)
 	}
@@ -83,7 +83,7 @@ func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used
 	if !launched.MayLower() || len(launched.Began) > 0 || pod.Changes() >= len(loweringSteps) {
 		return resize.Step{}
 	}
-	start := recall(ctx, host, round, memory.Sizes{memory.Primary: launched.Declared})
+	start := recall(ctx, host, round, sizing.Sizes{sizing.Primary: launched.Declared})
 	if start.History == nil {
 		return resize.Step{}
 	}
@@ -93,7 +93,7 @@ func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used
 		Stamp: launched.Stamp,
 		Has:   Requests{Memory: size.Request, CPU: launched.CPU},
 		Least: Requests{
-			Memory: max(memory.WholeMi(cmp.Or(used, start.History.Running)), start.Floor.RequestFor(size.Limit)),
+			Memory: max(sizing.WholeMi(cmp.Or(used, start.History.Running)), start.Floor.RequestFor(size.Limit)),
 			CPU:    start.LeastCPU,
 		},
 		Changes: pod.Changes(),

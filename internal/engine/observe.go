@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
@@ -51,7 +51,7 @@ func (o observer) Observe(ctx context.Context) (Status, error) {
 	seen.Launched.Resizable = true
 	seen.Launched.Lowerable, seen.Launched.DeclaredCPU = false, 0
 	if !seen.Launched.Chosen() && learn.Enabled(o.Round().Policy) {
-		seen.Launched.Declared = seen.Launched.Sizes[memory.Primary]
+		seen.Launched.Declared = seen.Launched.Sizes[sizing.Primary]
 	}
 	return seen, err
 }
@@ -66,7 +66,7 @@ func (observer) Resize(step resize.Step) resize.Step {
 func (o observer) Report(ctx context.Context, result Result) {
 	if result.Started != "" {
 		result.Started = ifEnforced + result.Started
-		result.WouldStart = result.Launched.Sizes[memory.Primary]
+		result.WouldStart = result.Launched.Sizes[sizing.Primary]
 	}
 	if result.Action == "" {
 		result.Reason = ""

@@ -6,7 +6,7 @@ import (
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
@@ -19,18 +19,12 @@ const OOMCode = "OOMKilled"
 
 const outOfDiskCode = "OutOfDisk"
 
-func codeFor(lacked memory.Resource) string {
-	if lacked == memory.Disk {
+func codeFor(lacked sizing.Resource) string {
+	if lacked == sizing.Disk {
 		return outOfDiskCode
 	}
 	return OOMCode
 }
-
-// The codes of an attempt that did not start at a size that the plugin chose, and is retried at another.
-const (
-	learntSizeCode  = "LearntSizeUnschedulable"
-	guessedSizeCode = "GuessedSizeUnschedulable"
-)
 
 const (
 	byRetries = "retries"
@@ -39,7 +33,7 @@ const (
 
 // Stops has each value of Outcome.StoppedBy.
 var Stops = []string{
-	string(memory.PolicyCeiling), string(memory.OperatorCeiling), string(memory.PlatformCeiling),
+	string(sizing.PolicyCeiling), string(sizing.OperatorCeiling), string(sizing.PlatformCeiling),
 	string(placement.LimitRange), string(placement.Quota), string(placement.Admission), string(placement.Unschedulable),
 	byRetries, bySandbox,
 }
@@ -62,12 +56,14 @@ type Outcome struct {
 	Cause   string
 	Kills   []diagnose.Kill
 	Growths []grow.Growth
-	// StoppedBy names what kept the task from growing, if that ends it.
+	// StoppedBy names what kept the task from growing.
 	StoppedBy string
+	// Free means that the plugin adds a retry, since a learnt size or a head start may have caused the failure.
+	Free bool
 	// Resource is what ran out, if there are Kills or the task is stopped.
-	Resource memory.Resource
+	Resource sizing.Resource
 	// Rescued has what had run out before the task succeeded.
-	Rescued []memory.Resource
+	Rescued []sizing.Resource
 	// Record is what the next attempt needs to know. It is nil if nothing has changed.
 	Record *record.Record
 	// Lesson is what later runs should know, or nil.

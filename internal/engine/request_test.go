@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
@@ -48,7 +48,7 @@ func TestLearningTheRequest(t *testing.T) {
 		"with no peaks, after a kill": {history: killedWithNoPeak, want: "learnt lowered 1Gi/4Gi"},
 		"the same for one that may run once": {history: killedWithNoPeak, edit: func(s *Start) {
 			s.Limits.Attempts = 1
-		}, want: "learnt above 1Gi/4Gi"},
+		}, want: "learnt above 4Gi/4Gi"},
 		"working sets": {history: workingSets, want: "learnt lowered 361Mi/1Gi"},
 		"beside a running pod": {history: runs(100, 30), edit: func(s *Start) {
 			s.History.Running = 800 * idl.Mi
@@ -62,7 +62,7 @@ func TestLearningTheRequest(t *testing.T) {
 		}, want: "learnt lowered 21"},
 		"an unknown input": {policy: ",scales-with=x", history: sized(1), want: "declared  1Gi/1Gi"},
 		"above the request": {history: runs(100, 600), edit: func(s *Start) {
-			s.Declared[memory.Primary] = burstable
+			s.Declared[sizing.Primary] = burstable
 		}, want: "learnt above 616Mi/1Gi"},
 		"after a kill": {
 			history: append(runs(99, 300), learn.Observation{Outcome: learn.Killed, Size: 1024 * idl.Mi}),
@@ -87,8 +87,8 @@ func TestLearningTheRequest(t *testing.T) {
 				c.edit(s)
 			}
 		}).Plan()
-		size := plan.Sizes[memory.Primary]
-		got := fmt.Sprint(plan.Origin, " ", plan.Bet, " ", idl.FormatMemory(size.Request), "/", size, " ",
+		size := plan.Sizes[sizing.Primary]
+		got := fmt.Sprint(plan.Origin, " ", plan.Variant, " ", idl.FormatMemory(size.Request), "/", size, " ",
 			strings.Join(plan.Notes, ""))
 		assert.True(t, strings.HasPrefix(got, c.want), "%s: %s", name, got)
 	}
@@ -166,7 +166,7 @@ func TestCrowdedRunsDoNotRatchetTheCPURequestDown(t *testing.T) {
 			Round: starting(t, "learn=request", func(*Start) {}).Round, History: history,
 			Launched: workload.Launched{
 				Stamp: workload.Stamp{Declared: burstable, DeclaredCPU: declared},
-				Sizes: memory.Sizes{memory.Primary: burstable}, CPU: request,
+				Sizes: sizing.Sizes{sizing.Primary: burstable}, CPU: request,
 			},
 			Seconds: seconds, MeanCPU: int64(1000 * cpuSeconds / seconds),
 		}.Lesson()

@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
@@ -105,7 +105,7 @@ func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation
 	order := Order{
 		Checkpoint: checkpointFor(ctx, host, round), Attempts: round.Limits.Attempts + round.attemptsLeft().added,
 	}
-	order.Plan = func(declared memory.Sizes) Plan {
+	order.Plan = func(declared sizing.Sizes) Plan {
 		if start.Declared == nil {
 			start = recall(ctx, host, round, declared)
 		}
@@ -125,7 +125,7 @@ func createAdmitted(ctx context.Context, host Host, round Round) (Plan, Creation
 	}
 }
 
-func recall(ctx context.Context, host Host, round Round, declared memory.Sizes) Start {
+func recall(ctx context.Context, host Host, round Round, declared sizing.Sizes) Start {
 	start := Start{Round: round, Declared: declared}
 	if idl.Enabled(round.Policy) {
 		start.Past = host.Recall(ctx, declared)

@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -32,13 +32,13 @@ type Declaration struct {
 	// NoRetries means that neither the task nor its node has retries of its own.
 	NoRetries bool
 	// overridden has the values that the node sets.
-	overridden memory.Size
+	overridden sizing.Size
 	// ignoresResources means that the task's plugin reads neither its resources nor a node's override of them.
 	ignoresResources bool
 }
 
 type resources struct {
-	size memory.Size
+	size sizing.Size
 	// CPU is the request in millicores, or zero.
 	CPU int64
 }
@@ -106,7 +106,7 @@ func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run 
 	own.CPU = cmp.Or(node.CPU, own.CPU)
 	own.Override, own.overridden, own.unknown = node.Override, node.size, cmp.Or(node.unknown, own.unknown)
 	if node.unknown != "" {
-		own.size = memory.Size{}
+		own.size = sizing.Size{}
 	}
 	return own, nil
 }
@@ -143,7 +143,7 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
 		for _, container := range spec.Containers {
 			if container.Name == declared.Primary || len(spec.Containers) == 1 {
-				declared.resources = resources{memory.SizeOf(container.Resources), workload.CPURequest(&container)}
+				declared.resources = resources{sizing.SizeOf(container.Resources), workload.CPURequest(&container)}
 				declared.unknown = ""
 			}
 		}
@@ -162,7 +162,7 @@ func resourcesIn(declared *core.Resources) resources {
 	}
 	requests, limits := declared.GetRequests(), declared.GetLimits()
 	return resources{
-		size: memory.Size{
+		size: sizing.Size{
 			Request: idl.MemoryBytes(valueIn(requests, core.Resources_MEMORY)),
 			Limit:   idl.MemoryBytes(valueIn(limits, core.Resources_MEMORY)),
 		},
@@ -203,7 +203,7 @@ func nodesIn(closure *core.CompiledWorkflowClosure, primaryName string) map[node
 // Size is the run's declared one. The plugin's reports have it with flyteadmin's defaults and limits. Without them
 // it follows Flyte: flyteadmin fills in the task's missing request or limit, an override then replaces the values
 // that it sets, and the request is cut to the limit.
-func (d Declaration) Size(run Run, platformDefault int64) memory.Size {
+func (d Declaration) Size(run Run, platformDefault int64) sizing.Size {
 	for _, attempt := range run.Attempts {
 		if size := declaredFor(attempt.Report); size.Limit > 0 {
 			return size
@@ -212,25 +212,25 @@ func (d Declaration) Size(run Run, platformDefault int64) memory.Size {
 	if d.size.Bytes() == 0 && d.unknown == "" {
 		d.size.Request = platformDefault
 	}
-	request := cmp.Or(d.overridden.Request, memory.Requested(d.size))
+	request := cmp.Or(d.overridden.Request, sizing.Requested(d.size))
 	limit := cmp.Or(d.overridden.Limit, d.size.Bytes())
 	if request == 0 || limit == 0 {
-		return memory.Size{}
+		return sizing.Size{}
 	}
-	return memory.Size{Request: min(request, limit), Limit: limit}
+	return sizing.Size{Request: min(request, limit), Limit: limit}
 }
 
-func declaredFor(report idl.Report) memory.Size {
+func declaredFor(report idl.Report) sizing.Size {
 	switch {
 	case report.DeclaredLimit != "":
-		return memory.Size{
+		return sizing.Size{
 			Request: idl.MemoryBytes(cmp.Or(report.DeclaredRequest, report.DeclaredLimit)),
 			Limit:   idl.MemoryBytes(report.DeclaredLimit),
 		}
 	case report.Origin == "declared" && report.ResizedFrom == "":
 		return SizeIn(report.Containers)
 	default:
-		return memory.Size{}
+		return sizing.Size{}
 	}
 }
 
@@ -240,7 +240,7 @@ func (d Declaration) WhyUnknown() string {
 }
 
 // SizeIn is the primary container's, or the sum over a job's pods.
-func SizeIn(containers []idl.ContainerReport) (size memory.Size) {
+func SizeIn(containers []idl.ContainerReport) (size sizing.Size) {
 	for _, container := range containers {
 		if container.Name == "" {
 			replicas := int64(max(container.Replicas, 1))

@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -176,11 +176,11 @@ func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report
 }
 
 // CeilingIn returns the ceiling that an attempt had. Its Source is known only after a failure.
-func CeilingIn(report idl.Report) memory.Ceiling {
-	ceiling := memory.Ceiling{Bytes: idl.MemoryBytes(report.Ceiling), Source: memory.CeilingSource(report.CeilingSource)}
+func CeilingIn(report idl.Report) sizing.Ceiling {
+	ceiling := sizing.Ceiling{Bytes: idl.MemoryBytes(report.Ceiling), Source: sizing.CeilingSource(report.CeilingSource)}
 	// Events from before 0.3.0 have the source only in their reason.
-	for words, source := range map[string]memory.CeilingSource{
-		"the operator's max-memory of ": memory.OperatorCeiling, "the platform's memory limit of ": memory.PlatformCeiling,
+	for words, source := range map[string]sizing.CeilingSource{
+		"the operator's max-memory of ": sizing.OperatorCeiling, "the platform's memory limit of ": sizing.PlatformCeiling,
 	} {
 		if ceiling.Source == "" && strings.Contains(report.Reason, words) {
 			ceiling.Source = source

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 const operatorLayer = "the operator (plugins.oom.default)"
@@ -86,6 +86,6 @@ func (s Settings) staysOff(own, execution *idl.Policy) bool {
 }
 
 // Ceiling is the lowest of the policy's limit, max-memory and the platform's limit in bytes.
-func (s Settings) Ceiling(policy *idl.Policy, platformLimit int64) memory.Ceiling {
-	return memory.LowestCeiling(idl.MemoryBytes(policy.GetLimit()), s.MaxMemory, platformLimit)
+func (s Settings) Ceiling(policy *idl.Policy, platformLimit int64) sizing.Ceiling {
+	return sizing.LowestCeiling(idl.MemoryBytes(policy.GetLimit()), s.MaxMemory, platformLimit)
 }

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 const podSpec = `
@@ -158,7 +158,7 @@ func TestFailedNeverOverturnsASuccess(t *testing.T) {
 
 func TestCombineDistrustsGuessesAboutPeers(t *testing.T) {
 	kill := func(group string, evidence Evidence) Diagnosis {
-		return Diagnosis{Kills: []Kill{{ID: memory.ContainerID{Group: group}, Name: group, Evidence: evidence}}}
+		return Diagnosis{Kills: []Kill{{ID: sizing.ContainerID{Group: group}, Name: group, Evidence: evidence}}}
 	}
 	for want, pods := range map[string][]Diagnosis{
 		"worker:oom-killed": {

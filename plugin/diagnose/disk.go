@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // The kubelet's words for the three limits on a pod's disk, and the system's for a full file system.
@@ -25,16 +25,16 @@ var (
 func diskLimitKills(attempt Attempt) (kills []Kill) {
 	message := attempt.Pod.Status.Message
 	total, named := podDiskPattern.FindStringSubmatch(message), containerDiskPattern.FindStringSubmatch(message)
-	for id, container := range memory.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
+	for id, container := range sizing.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
 		kill := Kill{
-			ID: id.Of(memory.Disk), Name: container.Name, Size: memory.Disk.SizeIn(container.Resources), Evidence: DiskLimit,
+			ID: id.Of(sizing.Disk), Name: container.Name, Size: sizing.Disk.SizeIn(container.Resources), Evidence: DiskLimit,
 		}
 		switch {
 		case total != nil && id.Name == "":
-			// The total is the sum of the limits that are set. If those of sidecars make up most of it, a multiple of
-			// the primary container's own would hardly raise it.
-			if bytes := idl.MemoryBytes(total[1]); kill.Size.Limit < bytes/2 {
-				kill.Size.Limit = bytes
+			// A multiple of the primary container's own limit would hardly raise a total that others make up, and would not
+			// raise one that an init container sets.
+			if bytes := idl.MemoryBytes(total[1]); kill.Size.Limit < bytes/2 || sumOfDiskLimits(attempt.Pod) < bytes {
+				kill.Usage = bytes
 			}
 			kills = append(kills, kill)
 		case named != nil && named[1] == container.Name:
@@ -42,6 +42,15 @@ func diskLimitKills(attempt Attempt) (kills []Kill) {
 		}
 	}
 	return kills
+}
+
+func sumOfDiskLimits(pod *v1.Pod) (sum int64) {
+	for _, container := range sizing.Containers("", "", &pod.Spec) {
+		if !blocksStart(pod, container.Name) {
+			sum += sizing.Disk.SizeIn(container.Resources).Limit
+		}
+	}
+	return sum
 }
 
 // diskEvictionHint says what would help after an eviction that more ephemeral-storage does not prevent.

@@ -1,13 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 const amount = `(\d+(?:\.\d+)?[A-Za-z]{0,2})`
@@ -42,14 +43,14 @@ func evictionFor(pod *v1.Pod, resource v1.ResourceName) string {
 }
 
 // evictionKills finds the containers that used more than they request of what the node was low on.
-func evictionKills(attempt Attempt, resource memory.Resource) (kills []Kill) {
+func evictionKills(attempt Attempt, resource sizing.Resource) (kills []Kill) {
 	usage := map[string]int64{}
 	for _, match := range usagePattern.FindAllStringSubmatch(evictionFor(attempt.Pod, resource.Name()), -1) {
 		usage[match[1]] = idl.MemoryBytes(match[2])
 	}
-	for id, container := range memory.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
+	for id, container := range sizing.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
 		size := resource.SizeIn(container.Resources)
-		if resource == memory.Memory {
+		if resource == sizing.Memory {
 			size = sizeOf(attempt.Pod, container)
 		}
 		request := size.Request
@@ -57,7 +58,7 @@ func evictionKills(attempt Attempt, resource memory.Resource) (kills []Kill) {
 			request = size.Limit
 		}
 		kill := Kill{ID: id.Of(resource), Name: container.Name, Size: size, Evidence: Eviction, Usage: usage[container.Name]}
-		if resource == memory.Disk {
+		if resource == sizing.Disk {
 			request = max(request, leastDiskUse-1)
 		} else if size.Bytes() == 0 {
 			kill = inPodLimit(kill, attempt.Pod)
@@ -68,4 +69,14 @@ func evictionKills(attempt Attempt, resource memory.Resource) (kills []Kill) {
 		}
 	}
 	return kills
+}
+
+// shortageOf names what the node that evicted a pod was low on, or returns "".
+func shortageOf(pod *v1.Pod) string {
+	match := lowOnPattern.FindStringSubmatch(evictionFor(pod, ""))
+	if match == nil {
+		return ""
+	}
+	words := map[string]string{"ephemeral-storage": "disk", "pids": "process IDs", "": "a resource"}
+	return cmp.Or(words[match[1]], plain(match[1]))
 }

@@ -30,6 +30,7 @@ var (
 		`={20}`,                                                // torchrun, through flytekit's Elastic
 		`Caught .* in .*\n\s*Original Traceback`,               // a worker of torch's DataLoader
 		`\[enforce fail at|DefaultCPUAllocator|std::bad_alloc`, // torch and pybind11
+		rayTooSmallPattern.String(),                            // ray.init
 	}, "|") + `)`)
 	// A program raises these to say in its own words that a child has failed.
 	generalClasses = []string{"RuntimeError", "Exception", "OSError", "ChildProcessError", "SystemExit"}

@@ -8,14 +8,15 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 const (
 	exitSigkill = 128 + 9
 	exitSigterm = 128 + 15
-	// A Python parent that passes on its child's return code of -9 exits with 247.
+	// A Python parent that passes on its child's return code, as a fast-registered task does, exits with these.
 	exitChildSigkill = 256 - 9
+	exitChildSigterm = 256 - 15
 )
 
 // Failed reports whether the attempt has ended badly. A pod that still runs has failed once its
@@ -65,6 +66,9 @@ func wasRestarted(container *v1.Container, status *v1.ContainerStatus) bool {
 	return isNativeSidecar(container) || (ranAgain && status.LastTerminationState.Terminated != nil)
 }
 
+// Disrupted reports whether the cluster took the pod away. If its containers then exit with 0, its phase is Succeeded.
+func Disrupted(pod *v1.Pod) bool { return disruption(pod) != "" }
+
 // disruption names what took the pod away, or returns "".
 func disruption(pod *v1.Pod) string {
 	// The kubelet and the node controller set a reason only when they end or refuse a pod.
@@ -91,10 +95,10 @@ func statusOf(pod *v1.Pod, name string) *v1.ContainerStatus {
 }
 
 // sizeOf returns the memory that a container really had. After a resize, the spec holds only what was asked for.
-func sizeOf(pod *v1.Pod, container *v1.Container) memory.Size {
-	size := memory.SizeOf(container.Resources)
+func sizeOf(pod *v1.Pod, container *v1.Container) sizing.Size {
+	size := sizing.SizeOf(container.Resources)
 	if resources := statusOf(pod, container.Name).Resources; resources != nil {
-		actual := memory.SizeOf(*resources)
+		actual := sizing.SizeOf(*resources)
 		if size.Request > 0 && actual.Request > 0 {
 			size.Request = actual.Request
 		}
@@ -133,7 +137,7 @@ func kernelEvidence(pod *v1.Pod, status *v1.ContainerStatus) Evidence {
 		case ended == nil:
 		case isOOMKilled(ended):
 			// A deleted pod obeys SIGTERM, and the runtime may still flag an earlier kill of a child.
-			if pod.DeletionTimestamp == nil || ended.ExitCode != exitSigterm {
+			if pod.DeletionTimestamp == nil || !bySigterm(ended) {
 				return OOMKilled
 			}
 		case failedToStart(ended) && startKillPattern.MatchString(ended.Message):
@@ -157,6 +161,10 @@ func bySigkill(ended *v1.ContainerStateTerminated) bool {
 	return ended.ExitCode == exitSigkill || ended.ExitCode == exitChildSigkill || ended.Signal == 9
 }
 
+func bySigterm(ended *v1.ContainerStateTerminated) bool {
+	return ended.ExitCode == exitSigterm || ended.ExitCode == exitChildSigterm
+}
+
 func unexplainedSigkill(pod *v1.Pod, container *v1.Container, status *v1.ContainerStatus) bool {
 	ended := lastFailure(status)
 	if isNativeSidecar(container) {
@@ -176,7 +184,7 @@ func ownFailure(attempt Attempt) bool {
 	}
 	ended := lastFailure(statusOf(attempt.Pod, attempt.Primary))
 	return ended != nil && attempt.Pod.DeletionTimestamp == nil &&
-		!bySigkill(ended) && ended.ExitCode != exitSigterm && !failedToStart(ended) && ended.Reason != "Unknown"
+		!bySigkill(ended) && !bySigterm(ended) && !failedToStart(ended) && ended.Reason != "Unknown"
 }
 
 // plain makes a name from a pod or a task fit for an event or a terminal.

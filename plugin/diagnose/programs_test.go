@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 func raising(exception string) string {
@@ -86,7 +86,7 @@ var programs = map[string]struct{ policy, errorFile, log, want string }{
 	"DuckDB in a notebook": {
 		errorFile: notebook("OutOfMemoryException", "Out of Memory Error: could not pin block"), want: "exception",
 	},
-	"a GPU in a notebook": {errorFile: notebook("MemoryError", "CUDA error: out of memory"), want: "no sign"},
+	"a GPU in a notebook": {errorFile: notebook("MemoryError", "CUDA error: out of memory"), want: "a GPU's memory"},
 	"a bug in a notebook": {
 		errorFile: notebook("NameError", "name 'MemoryError2' is not defined"), want: "no sign",
 	},
@@ -200,7 +200,7 @@ var programs = map[string]struct{ policy, errorFile, log, want string }{
 	},
 	"C++ on a GPU": {
 		log:  "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc: CUDA error\n",
-		want: "no sign",
+		want: "a GPU's memory",
 	},
 	"a refusal that was handled": {
 		log: "std::bad_alloc, so trying less\n" + frames + "KeyError: 1\n", want: "no sign",
@@ -279,7 +279,7 @@ func TestWhatARealNodeLeaves(t *testing.T) {
 	const killed = "status: {containerStatuses: [{name: proxy, state: {terminated: {reason: OOMKilled, exitCode: 137}}}]}"
 	attempt := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)
 	kill := Diagnose(attempt, nil).Kills[0]
-	assert.Equal(t, memory.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
+	assert.Equal(t, sizing.WholePod+" 9Gi true", fmt.Sprint(kill.ID.Name, " ", kill.Size, " ", kill.Conclusive()))
 	assert.False(t, Diagnose(attemptWith(t, killed), nil).Kills[0].Conclusive(), "with no limit at all, the node ran out")
 
 	spare := attemptWith(t, "  resources: {limits: {memory: 9Gi}}\n"+killed)

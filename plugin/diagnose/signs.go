@@ -62,7 +62,9 @@ var signs = []sign{
 	// DuckDB and Ray size themselves from the container, and raise before the kernel would kill them.
 	{means: proof, class: "duckdb.OutOfMemoryException"},
 	{means: noCure, words: says(`failed to offload|max_temp_directory_size`), note: "a full spill disk"},
+	{means: noCure, words: says(`Failed to change memory limit`), note: "a change of DuckDB's memory_limit"},
 	{means: proof, class: "ray.OutOfMemoryError"},
+	{means: refusal, words: rayTooSmallPattern},
 	{means: lostWorker, class: "WorkerCrashedError"},
 	// Dask
 	{means: lostWorker, class: "KilledWorker"},
@@ -138,6 +140,9 @@ var (
 			`[ :=('"]{0,6}(?:137|247|-9)\b`,
 		`(?-i:(?:^|: line \d+: +\d+ |StdErr: )Killed(?:\s{2}|\s*$))`,
 	}, "|"))
+	// Ray refuses to start if its shares of the container are too small.
+	rayTooSmallPattern = regexp.MustCompile(
+		`Attempting to cap object store memory usage at|After taking into account object store (and redis )?memory usage`)
 	// A launcher sends that signal itself, once one of its processes has failed for any reason.
 	sendingPattern = regexp.MustCompile(`(?i)\b(?:send|sending|sent)\b`)
 )

@@ -70,6 +70,10 @@ func (t trace) examine(policy *idl.Policy) Kill {
 	if evidence := kernelEvidence(t.pod, t.status); evidence != "" {
 		return Kill{Evidence: evidence}
 	}
+	ownCap, follows := t.duckDBCap()
+	if ownCap > 0 && !follows && !unexplainedSigkill(t.pod, t.container, t.status) && !t.isListedIn(policy) {
+		return Kill{}
+	}
 	if t.errorCode == OutOfMemoryCode {
 		kill := Kill{Evidence: Exception, Exception: OutOfMemoryCode}
 		if len(t.causes) > 0 {
@@ -87,7 +91,11 @@ func (t trace) examine(policy *idl.Policy) Kill {
 		line, _, _ := strings.Cut(clip(rest), "\n")
 		return Kill{Evidence: Message, Exception: plain(message), Allocation: allocationIn(line)}
 	}
-	if said, found := findSign(refusal, t.localReport); found && !t.hasExitCodeIn(policy) {
+	if follows {
+		return Kill{Evidence: Exception, Exception: "DuckDB's Out of Memory Error"}
+	}
+	if said, found := findSign(refusal, t.localReport); found && !t.hasExitCodeIn(policy) &&
+		!tellsOfAFullGPU(t.localReport) {
 		return Kill{Evidence: Refusal, Exception: said.words, Allocation: allocationIn(said.line)}
 	}
 	// A SIGKILL stays a guess even if the policy lists its code, since a probe or a drain sends it too.
@@ -98,6 +106,14 @@ func (t trace) examine(policy *idl.Policy) Kill {
 		return Kill{Evidence: ExitCode, Exception: strconv.Itoa(t.exitCode())}
 	}
 	return Kill{}
+}
+
+// isListedIn reports whether the policy itself names the error, as it does for a task that derives a cap from its size.
+func (t trace) isListedIn(policy *idl.Policy) bool {
+	_, _, found := t.findMessage(policy.GetMessages().GetValues())
+	return found || t.hasExitCodeIn(policy) || slices.ContainsFunc(t.causes, func(cause raised) bool {
+		return slices.ContainsFunc(policy.GetExceptions().GetNames(), cause.goesBy)
+	})
 }
 
 func (t trace) lostAChild() bool {
@@ -168,6 +184,12 @@ func (t trace) hasExitCodeIn(policy *idl.Policy) bool {
 func (t trace) hint() string {
 	if said, found := findSign(noCure, t.report); found {
 		return "the error is about " + said.note + ", which a larger container does not cure"
+	}
+	if ownCap, _ := t.duckDBCap(); ownCap > 0 {
+		return duckDBHint(ownCap)
+	}
+	if tellsOfAFullGPU(t.report) {
+		return "the error is about a GPU's memory, which a larger container does not cure"
 	}
 	said, _ := findSign(optIn, t.report)
 	return cmp.Or(said.note, t.noSpaceHint())

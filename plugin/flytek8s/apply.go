@@ -4,7 +4,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin"
 )
 
@@ -14,7 +14,7 @@ import (
 // the request never passes the limit. Applying twice gives the same result as once.
 func ApplyToResources(conf plugin.OnOOMConf, id plugin.ContainerID,
 	declared v1.ResourceRequirements) v1.ResourceRequirements {
-	change := memory.Change{Sizes: conf.Sizes, MayLower: conf.AllowBelowDeclared}
+	change := sizing.Change{Sizes: conf.Sizes, MayLower: conf.AllowBelowDeclared}
 	change.Ceilings.Memory.Bytes = idl.QuantityBytes(conf.Limit.DeepCopy())
 	return change.Resources(id, declared)
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin"
 	"github.com/flyte-oom/flyte-oom/plugin/flytek8s"
 )
@@ -66,7 +66,7 @@ func TestMultiplyAlwaysGrowsToWholeMi(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 5000 {
 		bytes, factor := anyBytes(random)/16+1, 1.0000001+9*random.Float32()
-		got := memory.MultiplyBytes(bytes, factor)
+		got := sizing.MultiplyBytes(bytes, factor)
 		require.Greater(t, got, bytes)
 		require.Zero(t, got%idl.Mi)
 		require.InDelta(t, float64(bytes)*float64(factor), float64(got), float64(idl.Mi)+float64(got)*1e-6)

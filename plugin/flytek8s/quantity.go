@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // MultiplyQuantity returns amount × factor, rounded up to whole Mi. The factor counts as the decimal
@@ -13,5 +13,5 @@ import (
 // both arguments are positive.
 func MultiplyQuantity(amount resource.Quantity, factor float32) resource.Quantity {
 	// Comparing a quantity can change its representation.
-	return memory.Quantity(memory.MultiplyBytes(idl.QuantityBytes(amount.DeepCopy()), factor))
+	return sizing.Quantity(sizing.MultiplyBytes(idl.QuantityBytes(amount.DeepCopy()), factor))
 }

@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller"
 )
@@ -103,7 +103,7 @@ func (rayJob) Restate(job client.Object, group string, declared, granted int64) 
 	for _, name := range []string{"memory", "object-store-memory"} {
 		text, given := parameters[name]
 		if bytes, err := strconv.ParseInt(text, 10, 64); err == nil && bytes > 0 {
-			parameters[name] = strconv.FormatInt(memory.ScaleBytes(bytes, big.NewRat(granted, declared)), 10)
+			parameters[name] = strconv.FormatInt(sizing.ScaleBytes(bytes, big.NewRat(granted, declared)), 10)
 		} else if given {
 			fixed = append(fixed, name)
 		}

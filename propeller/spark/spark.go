@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller"
 )
@@ -44,7 +44,7 @@ func (sparkJob) ReplicaGroups(job client.Object) []propeller.ReplicaGroup {
 		parts, _ := app.memoryOf(role) // Validate has the error.
 		pods := app.pods(role)
 		resources := v1.ResourceList{
-			v1.ResourceMemory: memory.Quantity(sum(parts)),
+			v1.ResourceMemory: sizing.Quantity(sum(parts)),
 			v1.ResourceCPU:    *resource.NewQuantity(max(pods.Cores, 1), resource.DecimalSI),
 		}
 		container := v1.Container{
@@ -74,7 +74,7 @@ func (sparkJob) Store(job client.Object, groups []propeller.ReplicaGroup) {
 	for _, group := range groups {
 		container := group.Template.Containers[0]
 		conf, pods := map[string]string{}, map[string]any{"env": container.Env}
-		if granted := memory.SizeOf(container.Resources).Limit; granted != sum(group.Parts) {
+		if granted := sizing.SizeOf(container.Resources).Limit; granted != sum(group.Parts) {
 			conf = scaled(group.Name, group.Parts, granted)
 			pods["memory"], pods["memoryOverhead"] = conf[heapKey(group.Name)], conf[overheadKey(group.Name)]
 		}

@@ -69,7 +69,7 @@ func TestEachErrorBlamesItsRole(t *testing.T) {
 	job := jobOf(t, "spec: {type: Python}")
 	diagnosed := func(message string) (kills []string) {
 		work := workload.Workload{Blame: func(message string) string { return sparkJob{}.Blame(message, nil) }}
-		work.Witness = func(message string) (string, diagnose.Evidence) { return sparkJob{}.Testify(job, message) }
+		work.OwnEvidence = func(message string) (string, diagnose.Evidence) { return sparkJob{}.Testify(job, message) }
 		for _, group := range (sparkJob{}).ReplicaGroups(job) {
 			work.Sets = append(work.Sets, workload.PodSet(group))
 		}

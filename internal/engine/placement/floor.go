@@ -5,7 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Floor is how low a container's request may go. The zero value sets no bound.
@@ -25,7 +25,7 @@ func (f Floor) RequestFor(limit int64) int64 {
 	if f.Ratio < 1 {
 		return f.Bytes
 	}
-	return max(f.Bytes, memory.WholeMi(int64(math.Ceil(float64(limit)/f.Ratio))))
+	return max(f.Bytes, sizing.WholeMi(int64(math.Ceil(float64(limit)/f.Ratio))))
 }
 
 // CPURequestFor returns the least CPU request that goes with a container's CPU limit.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Kind is what keeps the cluster from running a pod. It labels the metric of stopped tasks.
@@ -24,6 +24,17 @@ const (
 	Unschedulable Kind = "unschedulable"
 )
 
+// Kinds lists them.
+var Kinds = []Kind{LimitRange, Quota, Admission, Unschedulable}
+
+// Remedy says what lets the cluster run a larger pod.
+func (k Kind) Remedy() string {
+	return "ask an operator to " + map[Kind]string{
+		LimitRange: "raise the LimitRange", Quota: "raise the ResourceQuota", Admission: "allow that size",
+		Unschedulable: "add larger nodes",
+	}[k]
+}
+
 // Rejection is the API server's answer to a pod that it did not admit.
 type Rejection struct {
 	Kind    Kind
@@ -31,7 +42,7 @@ type Rejection struct {
 	// Group is the replica group of the pod, if that belongs to a job.
 	Group string
 	// Resource is what Most is of.
-	Resource memory.Resource
+	Resource sizing.Resource
 	// ForNow means a full quota that can admit the pod once others have ended.
 	ForNow bool
 	// Most is the largest size in bytes that the message allows, or zero if it names none.
@@ -44,7 +55,7 @@ type Rejection struct {
 
 // Allows returns what the rejection leaves of a size, which may be nothing. The container is one of several that
 // share a pod's excess, and the first ones take what does not divide.
-func (r Rejection) Allows(size memory.Size, position, sharers int) memory.Size {
+func (r Rejection) Allows(size sizing.Size, position, sharers int) sizing.Size {
 	current := size.Limit
 	if r.OfRequest {
 		current = size.Request
@@ -57,12 +68,12 @@ func (r Rejection) Allows(size memory.Size, position, sharers int) memory.Size {
 	case r.Most == 0 || most >= current:
 		return size
 	case most <= 0:
-		return memory.Size{}
+		return sizing.Size{}
 	case r.OfRequest:
 		// The limit keeps its share. One that grew alone would get around the quota.
-		return memory.Size{Request: most, Limit: int64(math.Round(float64(size.Limit) / float64(current) * float64(most)))}
+		return sizing.Size{Request: most, Limit: int64(math.Round(float64(size.Limit) / float64(current) * float64(most)))}
 	default:
-		return memory.Size{Request: min(size.Request, most), Limit: most}
+		return sizing.Size{Request: min(size.Request, most), Limit: most}
 	}
 }
 
@@ -76,7 +87,7 @@ var (
 	amountPattern     = regexp.MustCompile(`([^,=]+)=` + quantity)
 )
 
-var resources = map[string]memory.Resource{"memory": memory.Memory, "ephemeral-storage": memory.Disk}
+var resources = map[string]sizing.Resource{"memory": sizing.Memory, "ephemeral-storage": sizing.Disk}
 
 // ReadRejection takes the message of a rejection.
 func ReadRejection(message string) Rejection {

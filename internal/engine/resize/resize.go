@@ -11,7 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -23,7 +23,7 @@ const kueueLabel = "kueue.x-k8s.io/managed"
 // Target is a workload's primary pod.
 type Target struct {
 	workload.Workload
-	Stepper memory.Stepper
+	Stepper sizing.Stepper
 }
 
 // Runs reports whether there is a pod to resize.
@@ -46,12 +46,12 @@ func (p Target) Lower(bytes, millicores int64) Step {
 	if bytes+millicores == 0 || p.PrimaryPod().DeletionTimestamp != nil || p.harm(primary) != "" {
 		return Step{}
 	}
-	return Step{Sizes: map[string]memory.Size{primary.Name: {Request: bytes}}, CPU: millicores, Lowers: true}
+	return Step{Sizes: map[string]sizing.Size{primary.Name: {Request: bytes}}, CPU: millicores, Lowers: true}
 }
 
 // Asked is the primary container's size in the spec.
-func (p Target) Asked() memory.Size {
-	return workload.PodSet{Template: &p.PrimaryPod().Spec, Primary: p.Primary().Name}.Sizes()[memory.Primary]
+func (p Target) Asked() sizing.Size {
+	return workload.PodSet{Template: &p.PrimaryPod().Spec, Primary: p.Primary().Name}.Sizes()[sizing.Primary]
 }
 
 // Samples is what is known of a pod's use.
@@ -67,7 +67,7 @@ type Samples struct {
 // Step is a change to a live pod, or the reason that there is none.
 type Step struct {
 	// Sizes is what to ask for, by container name.
-	Sizes map[string]memory.Size
+	Sizes map[string]sizing.Size
 	// CPU is a request in millicores for the containers in Sizes, or zero to leave theirs.
 	CPU int64
 	// Reason says what Sizes is for, and Obstacle what keeps a container from growing. Either may be empty.
@@ -80,24 +80,24 @@ type Step struct {
 
 type container struct {
 	*v1.Container
-	id     memory.ContainerID
+	id     sizing.ContainerID
 	status v1.ContainerStatus
 	// asked is from the pod's spec, and has from its status.
-	asked, has memory.Size
+	asked, has sizing.Size
 }
 
 func (p Target) running() (all []container) {
 	pod := p.PrimaryPod()
 	ours := p.Launched().Sizes
-	for id, spec := range memory.Containers("", p.Primary().Name, &pod.Spec) {
+	for id, spec := range sizing.Containers("", p.Primary().Name, &pod.Spec) {
 		status := workload.StatusOf(pod, spec.Name)
 		if status.State.Running == nil || ours[id].Limit == 0 {
 			continue
 		}
-		asked := memory.SizeOf(spec.Resources)
+		asked := sizing.SizeOf(spec.Resources)
 		c := container{Container: spec, id: id, status: status, asked: asked, has: asked}
-		if c.status.Resources != nil && memory.SizeOf(*c.status.Resources).Limit > 0 {
-			c.has = memory.SizeOf(*c.status.Resources)
+		if c.status.Resources != nil && sizing.SizeOf(*c.status.Resources).Limit > 0 {
+			c.has = sizing.SizeOf(*c.status.Resources)
 		}
 		all = append(all, c)
 	}
@@ -115,11 +115,11 @@ func (p Target) Triggers() map[string]int64 {
 
 func (p Target) trigger(c container) int64 {
 	trigger := c.has.Limit / 100 * nearPercent
-	if c.id == memory.Primary {
+	if c.id == sizing.Primary {
 		trigger = max(trigger, workload.StampOn(c.Container).ExpectedPeak)
 	}
 	// A sample from before the last step cannot pass the limit that the container had then.
-	if began := workload.LaunchLimit(c.Container); began > 0 && c.has.Limit > began {
+	if began := sizing.LaunchLimit(c.Container); began > 0 && c.has.Limit > began {
 		trigger = max(trigger, int64(float64(c.has.Limit)/float64(p.Stepper.Factor)), began)
 	}
 	return trigger
@@ -139,7 +139,7 @@ func (p Target) decide(samples map[string]int64) Step {
 	if slices.ContainsFunc(containers, func(c container) bool { return c.asked.Limit != c.has.Limit }) {
 		return p.pending(containers)
 	}
-	step := Step{Sizes: map[string]memory.Size{}}
+	step := Step{Sizes: map[string]sizing.Size{}}
 	var reasons []string
 	for _, c := range containers {
 		// No container holds more than its limit, so such a sample is of something else.
@@ -150,7 +150,7 @@ func (p Target) decide(samples map[string]int64) Step {
 			step.Obstacle = fmt.Sprintf("%s is near its limit of %s, but %s", c.subject(), c.has, obstacle)
 			continue
 		}
-		next := memory.Scale(c.has, p.Stepper.Step(c.has.Limit))
+		next := sizing.Scale(c.has, p.Stepper.Step(c.has.Limit))
 		if c.has.Request < c.has.Limit {
 			next.Request = min(next.Request, next.Limit-1) // Equal values could change the QoS class.
 		}
@@ -163,7 +163,7 @@ func (p Target) decide(samples map[string]int64) Step {
 }
 
 func (c container) subject() string {
-	if c.id == memory.Primary {
+	if c.id == sizing.Primary {
 		return "The task"
 	}
 	return "Container " + c.Name
@@ -213,7 +213,7 @@ func (p Target) pending(containers []container) (step Step) {
 
 func takenBack(containers []container, message string) Step {
 	step := Step{
-		Sizes:    map[string]memory.Size{},
+		Sizes:    map[string]sizing.Size{},
 		Obstacle: "The node can never hold the resize, so it is taken back" + quoted(message), GivesUp: true,
 	}
 	for _, c := range containers {
@@ -234,7 +234,7 @@ func quoted(message string) string {
 // Applied returns a copy of the pod that asks for the step's sizes.
 func (s Step) Applied(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
-	for _, c := range memory.Containers("", "", &pod.Spec) {
+	for _, c := range sizing.Containers("", "", &pod.Spec) {
 		if size, changes := s.Sizes[c.Name]; changes {
 			workload.SetExisting(&c.Resources, size)
 			workload.SetCPURequest(c, s.CPU)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
@@ -59,10 +59,10 @@ func TestDecide(t *testing.T) {
 				},
 			},
 		}
-		workload.OfPod(pod, "task").Apply(memory.Change{}, workload.Stamp{Resizable: true}, false)
+		workload.OfPod(pod, "task").Apply(sizing.Change{}, workload.Launched{Stamp: workload.Stamp{Resizable: true}}, false)
 		c.edit(pod)
 		running := resize.Target{
-			Workload: workload.OfPod(pod, "task"), Stepper: memory.Stepper{Factor: 2, Ceiling: memory.LowestCeiling(0, 0, 0)},
+			Workload: workload.OfPod(pod, "task"), Stepper: sizing.Stepper{Factor: 2, Ceiling: sizing.LowestCeiling(0, 0, 0)},
 		}
 		step := running.Decide(resize.Samples{Bytes: map[string]int64{"task": c.held * idl.Mi}})
 		assert.Equal(t, "map["+c.sizes+"]", fmt.Sprint(step.Sizes), name)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -35,7 +35,7 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		}
 		set := w.Sets[slices.IndexFunc(w.Sets, func(set PodSet) bool { return set.Name == pod.Group })]
 		part := diagnose.Diagnose(pod.Attempt, withExitCodes(known.Policy, set.ExitCodes))
-		if len(set.Parts) > 0 && len(diagnose.KillsOf(memory.Disk, part.Kills)) > 0 {
+		if len(set.Parts) > 0 && len(diagnose.KillsOf(sizing.Disk, part.Kills)) > 0 {
 			// The job is sized by settings of its own, which are all about memory.
 			part = diagnose.Diagnosis{Disrupted: true, Reason: "a pod ran out of disk, which this kind of job cannot grow"}
 		}
@@ -50,7 +50,7 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		part, note = w.diagnoseUnsigned(known)
 		parts = append(parts, part)
 	}
-	if kills := w.witnessed(known); len(kills) > 0 {
+	if kills := w.killsByOwnEvidence(known); len(kills) > 0 {
 		parts = append(parts, diagnose.Diagnosis{Kills: kills})
 	}
 	if len(seen) > 0 && !slices.ContainsFunc(parts, func(part diagnose.Diagnosis) bool { return part.Disrupted }) {
@@ -92,12 +92,12 @@ func (w Workload) authorOf(errorFile *idlcore.ExecutionError) int {
 	return slices.IndexFunc(w.Pods, func(pod Member) bool { return pod.Pod.Name == errorFile.GetWorker() })
 }
 
-func (w Workload) witnessed(known Context) []diagnose.Kill {
-	if w.Witness == nil {
+func (w Workload) killsByOwnEvidence(known Context) []diagnose.Kill {
+	if w.OwnEvidence == nil {
 		return nil
 	}
-	set, evidence := w.Witness(known.ErrorFile.GetMessage())
-	id := memory.ContainerID{Group: set}
+	set, evidence := w.OwnEvidence(known.ErrorFile.GetMessage())
+	id := sizing.ContainerID{Group: set}
 	size, exists := w.Sizes()[id]
 	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !known.Policy.GetSigkill()) {
 		return nil

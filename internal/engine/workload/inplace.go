@@ -6,12 +6,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // inPlace returns the spec with the memory that the containers really have, which a pending resize has not
 // changed yet. began has the sizes at launch of those that have grown since.
-func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began memory.Sizes) {
+func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began sizing.Sizes) {
 	mayResize := func(c v1.Container) bool { return c.Name == primary && textIn(&c, envResize) == "true" }
 	// In its first generation, a pod can differ from its stamp only through a webhook.
 	if pod.Generation == 1 || len(pod.Status.ContainerStatuses) == 0 ||
@@ -19,29 +19,29 @@ func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began memory.Size
 		return &pod.Spec, nil
 	}
 	actual = pod.Spec.DeepCopy()
-	for id, container := range memory.Containers("", primary, actual) {
+	for id, container := range sizing.Containers("", primary, actual) {
 		if status := StatusOf(pod, container.Name); status.Resources != nil {
-			SetExisting(&container.Resources, memory.SizeOf(*status.Resources))
+			SetExisting(&container.Resources, sizing.SizeOf(*status.Resources))
 		}
-		size := memory.SizeOf(container.Resources)
-		if limit := LaunchLimit(container); limit > 0 && size.Limit > limit {
-			request := memory.ScaleBytes(size.Request, big.NewRat(limit, size.Limit))
-			began = began.With(id, memory.Size{Request: min(request, limit), Limit: limit})
+		size := sizing.SizeOf(container.Resources)
+		if limit := sizing.LaunchLimit(container); limit > 0 && size.Limit > limit {
+			request := sizing.ScaleBytes(size.Request, big.NewRat(limit, size.Limit))
+			began = began.With(id, sizing.Size{Request: min(request, limit), Limit: limit})
 		}
 	}
 	return actual, began
 }
 
 // SetExisting changes the request and the limit only where the container has one. A resize cannot add either.
-func SetExisting(resources *v1.ResourceRequirements, size memory.Size) {
-	has := memory.SizeOf(*resources)
+func SetExisting(resources *v1.ResourceRequirements, size sizing.Size) {
+	has := sizing.SizeOf(*resources)
 	if has.Request == 0 {
 		size.Request = 0
 	}
 	if has.Limit == 0 {
 		size.Limit = 0
 	}
-	memory.Set(resources, size)
+	sizing.Set(resources, size)
 }
 
 // StatusOf returns a container's status, or an empty one.

@@ -7,7 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
@@ -25,21 +25,21 @@ type PodSet struct {
 }
 
 // Containers yields pointers into the template.
-func (s PodSet) Containers() iter.Seq2[memory.ContainerID, *v1.Container] {
-	return memory.Containers(s.Name, s.Primary, s.Template)
+func (s PodSet) Containers() iter.Seq2[sizing.ContainerID, *v1.Container] {
+	return sizing.Containers(s.Name, s.Primary, s.Template)
 }
 
 // Sizes returns those of each container, and the memory of the whole pod if that has resources of its own.
-func (s PodSet) Sizes() memory.Sizes {
-	sizes := memory.Sizes{}
+func (s PodSet) Sizes() sizing.Sizes {
+	sizes := sizing.Sizes{}
 	for id, container := range s.Containers() {
-		sizes[id] = memory.SizeOf(container.Resources)
-		if disk := memory.Disk.SizeIn(container.Resources); disk.Bytes() > 0 {
-			sizes[id.Of(memory.Disk)] = disk
+		sizes[id] = sizing.SizeOf(container.Resources)
+		if disk := sizing.Disk.SizeIn(container.Resources); disk.Bytes() > 0 {
+			sizes[id.Of(sizing.Disk)] = disk
 		}
 	}
 	if s.Template.Resources != nil {
-		sizes[memory.ContainerID{Group: s.Name, Name: memory.WholePod}] = memory.SizeOf(*s.Template.Resources)
+		sizes[sizing.ContainerID{Group: s.Name, Name: sizing.WholePod}] = sizing.SizeOf(*s.Template.Resources)
 	}
 	return sizes
 }
@@ -76,12 +76,12 @@ type Workload struct {
 	// Losses counts each set's kills, as far as they were watched.
 	Losses map[string]int
 
-	// Blame names the set that an error file's message is about. Witness gives evidence that the pods do not
-	// show, or none. Each may be nil.
-	Blame   func(message string) (set string)
-	Witness func(message string) (set string, evidence diagnose.Evidence)
+	// Blame names the set that an error file's message is about. OwnEvidence gives evidence that the pods do
+	// not show, or none. Each may be nil.
+	Blame       func(message string) (set string)
+	OwnEvidence func(message string) (set string, evidence diagnose.Evidence)
 
-	began memory.Sizes
+	began sizing.Sizes
 }
 
 // OfPod is the workload of a task that is one pod.
@@ -98,11 +98,11 @@ func OfPod(pod *v1.Pod, primary string) Workload {
 func (w Workload) Gone() bool { return len(w.Sets) == 0 }
 
 // Sizes returns those of each container.
-func (w Workload) Sizes() memory.Sizes {
+func (w Workload) Sizes() sizing.Sizes {
 	if len(w.Sets) == 1 {
 		return w.Sets[0].Sizes()
 	}
-	sizes := memory.Sizes{}
+	sizes := sizing.Sizes{}
 	for _, set := range w.Sets {
 		maps.Copy(sizes, set.Sizes())
 	}
@@ -121,7 +121,7 @@ func (w Workload) Primary() *v1.Container {
 	return &v1.Container{}
 }
 
-// PrimaryPod returns the pod that holds memory.Primary, or an empty one.
+// PrimaryPod returns the pod that holds sizing.Primary, or an empty one.
 func (w Workload) PrimaryPod() *v1.Pod {
 	if len(w.Pods) == 0 || w.Pods[0].Group != "" {
 		return &v1.Pod{}
@@ -131,11 +131,11 @@ func (w Workload) PrimaryPod() *v1.Pod {
 
 // Apply sizes and stamps a workload that has not been created yet. logTail asks for the end of a failed
 // container's log in its status, which Flyte does not do for a pod template's containers.
-func (w Workload) Apply(change memory.Change, stamp Stamp, logTail bool) {
+func (w Workload) Apply(change sizing.Change, launched Launched, logTail bool) {
 	for _, set := range w.Sets {
 		change.PodSpec(set.Name, set.Primary, set.Template)
 		for id, container := range set.Containers() {
-			stamp.write(container, id.Name == "")
+			launched.write(container, id.Name == "", launched.Plain[id])
 			if logTail && container.TerminationMessagePolicy == "" {
 				container.TerminationMessagePolicy = v1.TerminationMessageFallbackToLogsOnError
 			}

@@ -6,7 +6,7 @@ import (
 	idlcore "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -38,8 +38,8 @@ func (a *attempt) sizeMayBeToBlame(launched workload.Launched) bool {
 	if a.ending == nil {
 		return launched.Chosen() // It has not run.
 	}
-	size := memory.SizeOf(a.pod.Spec.Containers[0].Resources)
-	if workload.LaunchLimit(&a.pod.Spec.Containers[0]) < declared.Limit {
+	size := sizing.SizeOf(a.pod.Spec.Containers[0].Resources)
+	if sizing.LaunchLimit(&a.pod.Spec.Containers[0]) < declared.Limit {
 		return true
 	}
 	if a.stock == nil {
@@ -49,7 +49,7 @@ func (a *attempt) sizeMayBeToBlame(launched workload.Launched) bool {
 	case "":
 		return !strings.HasSuffix(a.ending.Raised.GetMessage(), missingCheckpoint)
 	case Sigkill:
-		return a.round.Policy.GetSigkill() || size.Request < memory.Scale(declared, size.Limit).Request-idl.Mi
+		return a.round.Policy.GetSigkill() || size.Request < sizing.Scale(declared, size.Limit).Request-idl.Mi
 	case SidecarRestart:
 		return a.world.Task.SidecarNeed > 0
 	default:

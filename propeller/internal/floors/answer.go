@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 )
 
@@ -42,7 +42,7 @@ func floorInAdmission(asked, admitted *v1.Pod) placement.Floor {
 	for _, before := range asked.Spec.Containers {
 		for _, after := range admitted.Spec.Containers {
 			held = held || (before.Name == after.Name &&
-				memory.SizeOf(after.Resources).Limit < memory.SizeOf(before.Resources).Limit)
+				sizing.SizeOf(after.Resources).Limit < sizing.SizeOf(before.Resources).Limit)
 		}
 	}
 	if held {

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -100,8 +100,8 @@ func withTinyRequests(asked Question, labels map[string]string, pod *v1.Pod) *v1
 	}).DeepCopy()
 	probe.Spec.NodeName = ""
 	for i := range probe.Spec.Containers {
-		if resources := &probe.Spec.Containers[i].Resources; memory.SizeOf(*resources).Limit > idl.Mi {
-			memory.Set(resources, memory.Size{Request: idl.Mi})
+		if resources := &probe.Spec.Containers[i].Resources; sizing.SizeOf(*resources).Limit > idl.Mi {
+			sizing.Set(resources, sizing.Size{Request: idl.Mi})
 		}
 		if asked.AboutCPU {
 			workload.SetCPURequest(&probe.Spec.Containers[i], 1)

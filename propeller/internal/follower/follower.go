@@ -1,9 +1,7 @@
-// Package follower follows the use of running pods, and wakes the workflow of one that nears its limit. It also
-// remembers what each pod's user has been told.
+// Package follower follows the use of running pods, and wakes the workflow of one that nears its limit.
 package follower
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,7 +12,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
-	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
@@ -37,23 +34,10 @@ type Subject struct {
 	Task history.Key
 	// Created is the API server's date of the pod.
 	Created time.Time
-	// Launched and Started stand in for a pod that is deleted. They are set only if it may grow.
-	Launched *workload.Launched
-	Started  time.Time
-}
-
-// Notes is what earlier rounds have noted about a pod. A restart loses it, which costs a repeated message or call.
-type Notes struct {
-	Subject
-	Obstacle string
 }
 
 type followed struct {
-	Notes
-	gaveUp bool
-	told   []string
-	// answer is how the last resize has turned out, until a round takes it.
-	answer                *resize.Step
+	Subject
 	firstAskedAt, askedAt time.Time
 	samples               map[string]usage.Sample
 	primary               series
@@ -104,8 +88,8 @@ func Start(ctx context.Context, config Config, clock clock.WithTicker) *Follower
 	return f
 }
 
-// Follow hands out each fresh sample above a trigger once. It reports false if the pod is to get no more resizes.
-func (f *Follower) Follow(pod Subject) (resize.Samples, bool) {
+// Follow hands out each fresh sample above a trigger once.
+func (f *Follower) Follow(pod Subject) resize.Samples {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	known := f.pods[pod.Name]
@@ -123,7 +107,7 @@ func (f *Follower) Follow(pod Subject) (resize.Samples, bool) {
 		}
 	}
 	known.samples = nil
-	return samples, !known.gaveUp
+	return samples
 }
 
 // UseOf is for a pod that has just ended.
@@ -148,67 +132,6 @@ func (f *Follower) Failure() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.failure
-}
-
-// Answer notes how a resize has turned out. It does nothing on a nil Follower.
-func (f *Follower) Answer(pod types.NamespacedName, step resize.Step) {
-	if f == nil {
-		return
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if known := f.pods[pod]; known != nil {
-		known.answer = &step
-		known.Obstacle, known.gaveUp = cmp.Or(step.Obstacle, known.Obstacle), known.gaveUp || step.GivesUp
-	}
-}
-
-// TakeAnswer hands out each answer once. A nil Follower has none.
-func (f *Follower) TakeAnswer(pod types.NamespacedName) (step resize.Step, found bool) {
-	if f == nil {
-		return step, false
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if known := f.pods[pod]; known != nil && known.answer != nil {
-		step, known.answer = *known.answer, nil
-		return step, true
-	}
-	return step, false
-}
-
-// Obstruct notes what keeps a pod from growing.
-func (f *Follower) Obstruct(pod types.NamespacedName, obstacle string, givesUp bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if known := f.pods[pod]; known != nil {
-		known.Obstacle, known.gaveUp = obstacle, known.gaveUp || givesUp
-	}
-}
-
-// Tell reports whether the text is news to the pod's user. From then on it is not.
-func (f *Follower) Tell(pod types.NamespacedName, text string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	known := f.pods[pod]
-	if known == nil || text == "" || slices.Contains(known.told, text) {
-		return false
-	}
-	known.told = append(known.told, text)
-	return true
-}
-
-// Recall is empty for a pod that is not followed, and on a nil Follower.
-func (f *Follower) Recall(pod types.NamespacedName) Notes {
-	if f == nil {
-		return Notes{}
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if known := f.pods[pod]; known != nil {
-		return known.Notes
-	}
-	return Notes{}
 }
 
 // Forget does nothing on a nil Follower.
@@ -278,7 +201,7 @@ func (f *Follower) take(known *followed, container string, sample usage.Sample) 
 		f.running[known.Task] = max(f.running[known.Task], known.primary.highest)
 	}
 	trigger, mayGrow := known.Triggers[container]
-	if mayGrow && sample.Bytes > trigger && !known.gaveUp && f.clock.Since(sample.At) < staleAfter {
+	if mayGrow && sample.Bytes > trigger && f.clock.Since(sample.At) < staleAfter {
 		if known.samples == nil {
 			known.samples = map[string]usage.Sample{}
 		}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -86,7 +86,7 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 		}
 	}
 	if j.Witness != nil {
-		view.Witness = func(message string) (string, diagnose.Evidence) { return j.Witness(job, message) }
+		view.OwnEvidence = func(message string) (string, diagnose.Evidence) { return j.Witness(job, message) }
 	}
 	return view
 }
@@ -139,7 +139,7 @@ func (j Jobs) Restate(job client.Object, changed, declared workload.Workload) (n
 	}
 	before, after := declared.Sizes(), changed.Sizes()
 	for _, set := range changed.Sets {
-		if id := (memory.ContainerID{Group: set.Name}); before[id].Limit > 0 && after[id].Limit != before[id].Limit {
+		if id := (sizing.ContainerID{Group: set.Name}); before[id].Limit > 0 && after[id].Limit != before[id].Limit {
 			notes = append(notes, j.RestateLimit(job, set.Name, before[id].Limit, after[id].Limit))
 		}
 	}

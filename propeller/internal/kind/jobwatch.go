@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -111,7 +111,7 @@ func killsIn(pod *v1.Pod) []diagnose.Kill {
 	return diagnose.Diagnose(attempt, nil).Kills
 }
 
-func hasOOM(kills []diagnose.Kill) bool { return len(diagnose.KillsOf(memory.Memory, kills)) > 0 }
+func hasOOM(kills []diagnose.Kill) bool { return len(diagnose.KillsOf(sizing.Memory, kills)) > 0 }
 
 // sameEnds reports whether no container has been killed between two states of a pod.
 func sameEnds(before, now *v1.Pod) bool {

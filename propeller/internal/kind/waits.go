@@ -1,43 +1,43 @@
 package kind
 
 import (
+	"cmp"
+	"maps"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 )
 
-// Waits remembers since when each pod has been unplaceable or starved. A restart of propeller starts that time anew,
-// which only makes a pod wait longer.
-type Waits struct {
-	since *lru.Cache[clock, time.Time]
+// waits has since when each pod has been kept from starting, in the last round and in this one.
+type waits struct {
+	before, after map[attempts.Wait]time.Time
+	now           time.Time
 }
 
-type clock struct {
-	pod          types.UID
-	insufficient bool
-}
-
-// NewWaits returns one that has seen no pod.
-func NewWaits() Waits {
-	since, _ := lru.New[clock, time.Time](1 << 16) // It fails only for a size below one.
-	return Waits{since}
-}
-
-// Of returns the wait of the pod that is furthest from running. If none waits, an active job may still lack pods.
+// WaitOf returns the wait of the pod that is furthest from running. If none waits, an active job may still lack pods.
 // id is that of the pod or the job.
-func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Time) (furthest placement.Wait) {
+func WaitOf(attempt attempts.Attempt, id types.UID, seen workload.Workload, active bool, now time.Time) placement.Wait {
+	w := &waits{before: attempt.Get().Waits, now: now}
+	furthest := w.furthest(id, seen, active)
+	if !maps.Equal(w.before, w.after) {
+		attempt.Update(func(state *attempts.State) { state.Waits = w.after })
+	}
+	return furthest
+}
+
+func (w *waits) furthest(id types.UID, seen workload.Workload, active bool) (furthest placement.Wait) {
 	first := true
 	for _, pod := range seen.Pods {
 		if pod.NotNeeded {
 			continue
 		}
 		wait := placement.ReadWait(pod.Pod)
-		wait.Since = w.read(clock{pod: pod.Pod.UID}, wait.Unplaceable || wait.TinyLimit != "", now)
-		wait.InsufficientSince = w.read(clock{pod: pod.Pod.UID, insufficient: true}, wait.Insufficient, now)
+		wait.Since = w.read(attempts.Wait{Pod: pod.Pod.UID}, wait.Unplaceable || wait.TinyLimit != "")
+		wait.InsufficientSince = w.read(attempts.Wait{Pod: pod.Pod.UID, Insufficient: true}, wait.Insufficient)
 		if first || furtherFromRunning(wait, furthest) {
 			furthest = wait
 		}
@@ -46,7 +46,7 @@ func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Ti
 	if seen.PrimaryPod().UID == id {
 		return furthest
 	}
-	since := w.read(clock{pod: id}, active && seen.Short != "" && !furthest.Started.IsZero(), now)
+	since := w.read(attempts.Wait{Pod: id}, active && seen.Short != "" && !furthest.Started.IsZero())
 	if since.IsZero() {
 		return furthest
 	}
@@ -57,15 +57,15 @@ func (w Waits) Of(id types.UID, seen workload.Workload, active bool, now time.Ti
 }
 
 // read returns since when something has been so, or zero if it is not.
-func (w Waits) read(c clock, isSo bool, now time.Time) time.Time {
+func (w *waits) read(wait attempts.Wait, isSo bool) time.Time {
 	if !isSo {
-		w.since.Remove(c)
 		return time.Time{}
 	}
-	if since, known, _ := w.since.PeekOrAdd(c, now); known {
-		return since
+	if w.after == nil {
+		w.after = map[attempts.Wait]time.Time{}
 	}
-	return now
+	w.after[wait] = cmp.Or(w.before[wait], w.now)
+	return w.after[wait]
 }
 
 func furtherFromRunning(a, b placement.Wait) bool {

@@ -64,8 +64,8 @@ func (t Task) Recall(ctx context.Context, input learn.Input) learn.History {
 	return history.Known(t.history.Get(ctx, t.key), input)
 }
 
-// Glance is Recall with no wait for the store.
-func (t Task) Glance(input learn.Input) learn.History {
+// Cached is Recall with no wait for the store.
+func (t Task) Cached(input learn.Input) learn.History {
 	return history.Known(t.history.Peek(t.key), input)
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +35,7 @@ type Patch struct {
 	Done func(error)
 }
 
-// Patcher is safe for concurrent use. A restart loses what it remembers, which costs a repeated call.
+// Patcher is safe for concurrent use.
 type Patcher struct {
 	kube client.Client
 	// There are two queues, so that a pod that needs memory never waits behind pods that could do with less.
@@ -45,10 +44,6 @@ type Patcher struct {
 	mu      sync.Mutex
 	waiting map[types.UID]Patch
 	sending int
-	// answered has the resource version of each pod that the API server last gave a clear answer about.
-	answered *lru.Cache[types.UID, string]
-	// unlowerable has the pods whose lower request the API server has refused.
-	unlowerable *lru.Cache[types.UID, struct{}]
 }
 
 // Start runs workers until ctx ends.
@@ -57,9 +52,6 @@ func Start(ctx context.Context, kube client.Client) *Patcher {
 		kube: kube, waiting: map[types.UID]Patch{},
 		growing: workqueue.NewTyped[types.UID](), lowering: workqueue.NewTyped[types.UID](),
 	}
-	// These fail only for a size below one.
-	p.answered, _ = lru.New[types.UID, string](1 << 14)
-	p.unlowerable, _ = lru.New[types.UID, struct{}](1 << 14)
 	limiter := flowcontrol.NewTokenBucketRateLimiter(loweringsPerSecond, loweringsAtOnce)
 	safely.Serve(ctx, "resizing a pod", p.growing, workers, func(pod types.UID) { p.send(ctx, pod) })
 	safely.Serve(ctx, "lowering a request", p.lowering, workers, func(pod types.UID) {
@@ -75,10 +67,6 @@ func (p *Patcher) Add(patch Patch) {
 	pod, queue := patch.Pod, p.growing
 	if patch.Step.Lowers {
 		queue = p.lowering
-		version, found := p.answered.Get(pod.UID)
-		if (found && version == pod.ResourceVersion) || p.unlowerable.Contains(pod.UID) {
-			return
-		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -111,14 +99,7 @@ func (p *Patcher) send(ctx context.Context, pod types.UID) {
 	defer cancel()
 	// The lock makes the patch fail if the pod has changed since the round that decided it.
 	change := client.StrategicMergeFrom(patch.Pod, client.MergeFromWithOptimisticLock{})
-	err := p.kube.SubResource("resize").Patch(ctx, patch.Step.Applied(patch.Pod), change)
-	switch {
-	case err == nil || apierrors.IsConflict(err):
-		p.answered.Add(pod, patch.Pod.ResourceVersion)
-	case patch.Step.Lowers && IsAnswer(err):
-		p.unlowerable.Add(pod, struct{}{})
-	}
-	patch.Done(err)
+	patch.Done(p.kube.SubResource("resize").Patch(ctx, patch.Step.Applied(patch.Pod), change))
 }
 
 // IsAnswer tells the API server's refusal from a call that was throttled, timed out or failed.

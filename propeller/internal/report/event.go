@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -114,7 +114,7 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 			report.CPUUsed = idl.FormatCPU(r.Success.MeanCPU)
 		}
 		if peak := diagnose.Peak(r.Workload.PrimaryPod(), r.Workload.Primary().Name); peak > 0 && r.Action == "" {
-			report.Peak = idl.FormatMemory(memory.WholeMi(peak))
+			report.Peak = idl.FormatMemory(sizing.WholeMi(peak))
 		}
 	}
 	if idl.Enabled(r.Round.Policy) {
@@ -123,36 +123,36 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 	if r.Object == nil {
 		return report
 	}
-	report.Memory = memory.SizeOf(r.Workload.Primary().Resources).String()
+	report.Memory = sizing.SizeOf(r.Workload.Primary().Resources).String()
 	report.LearntFromRuns = mark.Runs
 	if declared := r.Launched.Declared; declared.Limit > 0 {
 		report.DeclaredRequest = idl.FormatMemory(declared.Request)
 		report.DeclaredLimit = idl.FormatMemory(declared.Limit)
 	}
-	report.ResizedFrom = idl.FormatMemory(r.Launched.Began[memory.Primary].Limit)
+	report.ResizedFrom = idl.FormatMemory(r.Launched.Began[sizing.Primary].Limit)
 	report.Origin = string(mark.Origin)
 	for _, set := range r.Workload.Sets {
 		sizes := set.Sizes()
 		for _, id := range sizes.IDs() {
-			if id.Resource != memory.Memory {
+			if id.Resource != sizing.Memory {
 				continue
 			}
 			report.Containers = r.withContainer(report.Containers, set, id, sizes)
-			report.Disk = r.withContainer(report.Disk, set, id.Of(memory.Disk), sizes)
+			report.Disk = r.withContainer(report.Disk, set, id.Of(sizing.Disk), sizes)
 		}
 	}
 	return report
 }
 
 // withContainer adds a container to a list, if it has a size or was killed.
-func (r Summary) withContainer(list []idl.ContainerReport, set workload.PodSet, id memory.ContainerID,
-	sizes memory.Sizes) []idl.ContainerReport {
+func (r Summary) withContainer(list []idl.ContainerReport, set workload.PodSet, id sizing.ContainerID,
+	sizes sizing.Sizes) []idl.ContainerReport {
 	entry := r.container(id, sizes[id])
 	if entry.Request == "" && entry.Limit == "" && entry.Evidence == "" {
 		return list
 	}
 	entry.Replicas = set.Replicas
-	if id.Name == "" && id.Resource == memory.Memory && len(set.Parts) > 0 {
+	if id.Name == "" && id.Resource == sizing.Memory && len(set.Parts) > 0 {
 		entry.Parts = formatted(set.Parts)
 	}
 	return append(list, entry)
@@ -166,14 +166,17 @@ func formatted(sizes map[string]int64) map[string]string {
 	return texts
 }
 
-func (r Summary) container(id memory.ContainerID, size memory.Size) idl.ContainerReport {
+func (r Summary) container(id sizing.ContainerID, size sizing.Size) idl.ContainerReport {
 	entry := idl.ContainerReport{Group: id.Group, Name: id.Name}
 	for _, kill := range r.Kills {
 		if kill.ID == id {
 			// A job's pod can differ from its template, as when a LimitRange fills in a default.
 			entry.Evidence = string(kill.Evidence)
-			if r.Launched.Began[memory.Primary].Limit == 0 {
+			if r.Launched.Began[sizing.Primary].Limit == 0 {
 				size = kill.Size
+			}
+			if kill.Evidence == diagnose.DiskLimit {
+				size.Limit = cmp.Or(size.Limit, kill.Usage) // A recovery has to start above it.
 			}
 		}
 	}

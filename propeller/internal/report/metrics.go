@@ -10,9 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/internal/engine/record"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -53,7 +52,7 @@ const (
 var (
 	ooms       = counter("ooms_total", "Attempts that ran out of memory or disk.", "resource", "evidence")
 	growths    = counter("growths_total", "Retries that were given more.", "resource")
-	stops      = counter("stops_total", "Tasks that failed for want of room to grow.", "resource", "ceiling")
+	stops      = counter("stops_total", "Runs that needed more and could not grow.", "resource", "ceiling")
 	rescued    = counter("rescued_total", "Tasks that succeeded after they had run out.", "resource")
 	bytesAdded = counter("added_bytes_total", "Bytes added to retries, for one pod of each group.", "resource")
 	held       = counter("held_byte_seconds_total",
@@ -99,8 +98,8 @@ func (m *Metrics) Start(r Summary) {
 	if _, started := m.started.LoadOrStore([5]string(m.labels(r)), true); started {
 		return
 	}
-	for resource, evidence := range map[memory.Resource]diagnose.Evidence{
-		memory.Memory: diagnose.OOMKilled, memory.Disk: diagnose.DiskLimit,
+	for resource, evidence := range map[sizing.Resource]diagnose.Evidence{
+		sizing.Memory: diagnose.OOMKilled, sizing.Disk: diagnose.DiskLimit,
 	} {
 		name := string(resource.Name())
 		growths.WithLabelValues(m.labels(r, name)...)
@@ -139,9 +138,9 @@ func (m *Metrics) Count(r Summary) {
 	// An exception is judged after its pod's end has been counted, so the two are counted apart.
 	if seconds := r.secondsRun(); seconds > 0 && first("memory of "+r.AttemptID()) {
 		mark := workload.StampOn(r.Workload.Primary())
-		request := cmp.Or(r.MeanRequests.Memory, memory.Requested(memory.SizeOf(r.Workload.Primary().Resources)))
+		request := cmp.Or(r.MeanRequests.Memory, sizing.Requested(sizing.SizeOf(r.Workload.Primary().Resources)))
 		add(held, float64(request)*seconds)
-		if wasExtra := r.Record != nil && r.Record.Ledger.Payers[r.Node.Attempt] == record.FreeRetry; !wasExtra {
+		if !r.Free {
 			add(declared, float64(cmp.Or(mark.Declared.Request, request))*seconds)
 		}
 	}
@@ -158,7 +157,7 @@ func (m *Metrics) Count(r Summary) {
 	}
 	switch {
 	case outcome.StoppedBy != "":
-		// In observe mode the task goes on, and its next attempt would count the same stop.
+		// Flyte's retries may meet the same stop again.
 		if first(r.Node.RunID()) {
 			add(stops, 1, lacked, outcome.StoppedBy)
 		}

@@ -23,11 +23,13 @@ _GPU_WORD = re.compile(
     r"|CU(?:DA|BLAS|DNN|FFT|SOLVER|SPARSE)_\w+)\b",
     re.ASCII,
 )
+_SHORTAGE = re.compile(r"(?i)out.of.memory|alloc|exhausted|\bOOM\b|(enough|insufficient).*memory")
 # A folder that is called cuda says nothing about which memory ran out.
 _PATH = re.compile(r"""(?:^|[\s'"(=:])/\S*""", re.ASCII)
 # More memory cures none of these, even in a class that is listed.
 _NO_CURE = re.compile(
     r"max_temp_directory_size|failed to offload"  # DuckDB's spill disk is full.
+    r"|Failed to change memory limit"
     r"|can't start new thread|unable to create (?:new )?native thread|pthread_create failed"
     r"|unable to mmap \d+ bytes|max_map_count|OutOfMemoryError: Map failed"
     r"|failed to create new OS thread|[Pp]arser stack overflow|write\+execute memory"
@@ -107,9 +109,11 @@ def _is_about_a_gpu(kind: type, message: str) -> bool:
 
 
 def _names_a_gpu(message: str) -> bool:
-    first_line = message.partition("\n")[0]
+    """Tell whether the first line names a GPU, or a later one says that a GPU is full."""
+    first, *later = message.split("\n")
+    lines = [first, *filter(_SHORTAGE.search, later)]
     # TensorFlow names the device in what looks like a path.
-    return "device:GPU" in first_line or bool(_GPU_WORD.search(_PATH.sub(" ", first_line)))
+    return any("device:GPU" in line or _GPU_WORD.search(_PATH.sub(" ", line)) for line in lines)
 
 
 def _is_called(kind: type, name: str) -> bool:

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
@@ -21,7 +21,7 @@ type Run struct {
 	// Override names the workflow and the node that declare its size. It is empty if the task does.
 	Override string
 	// Declared is zero if it is not known.
-	Declared memory.Size
+	Declared sizing.Size
 	Attempts []Attempt
 }
 
@@ -40,18 +40,18 @@ type Attempt struct {
 // Place is where a size is declared.
 type Place struct {
 	Override string
-	memory.ContainerID
+	sizing.ContainerID
 }
 
 // Advice is for one place.
 type Advice struct {
 	Place
 	Replicas int
-	Declared memory.Size
+	Declared sizing.Size
 	// Worked is the largest size that has succeeded.
-	Worked memory.Size
+	Worked sizing.Size
 	// Size is zero if the runs show too little. Grounds then may say why.
-	Size memory.Size
+	Size sizing.Size
 	// Kills counts the attempts in which this container ran out of memory.
 	Kills int
 	// Grounds is empty for a size that has worked.
@@ -71,13 +71,13 @@ func For(runs []Run) (all []Advice) {
 		leaked := diedUpToTheCeiling(run)
 		for number, attempt := range run.Attempts {
 			for _, container := range containersOf(run, attempt) {
-				place := Place{run.Override, memory.ContainerID{Group: container.Group, Name: container.Name}}
+				place := Place{run.Override, sizing.ContainerID{Group: container.Group, Name: container.Name}}
 				i := slices.IndexFunc(all, func(a Advice) bool { return a.Place == place })
 				if i < 0 {
 					i = len(all)
 					all = append(all, Advice{Place: place})
 				}
-				if place.ContainerID == memory.Primary {
+				if place.ContainerID == sizing.Primary {
 					all[i].Declared = cmp.Or(run.Declared, all[i].Declared)
 				} else if number == 0 {
 					all[i].Declared = sizeOf(container)
@@ -123,8 +123,8 @@ func containersOf(run Run, attempt Attempt) []idl.ContainerReport {
 	return []idl.ContainerReport{primary}
 }
 
-func sizeOf(container idl.ContainerReport) memory.Size {
-	return memory.Size{Request: idl.MemoryBytes(container.Request), Limit: idl.MemoryBytes(container.Limit)}
+func sizeOf(container idl.ContainerReport) sizing.Size {
+	return sizing.Size{Request: idl.MemoryBytes(container.Request), Limit: idl.MemoryBytes(container.Limit)}
 }
 
 func (a *Advice) see(attempt Attempt, container idl.ContainerReport, leaked bool) {
@@ -136,9 +136,9 @@ func (a *Advice) see(attempt Attempt, container idl.ContainerReport, leaked bool
 	}
 	switch {
 	case attempt.Succeeded:
-		a.Worked = memory.Size{Request: max(a.Worked.Request, size.Request), Limit: max(a.Worked.Limit, size.Limit)}
+		a.Worked = sizing.Size{Request: max(a.Worked.Request, size.Request), Limit: max(a.Worked.Limit, size.Limit)}
 		success := learn.Observation{Outcome: learn.Succeeded, Size: size.Bytes(), Seconds: attempt.Seconds}
-		if a.ContainerID == memory.Primary && attempt.Peak > 0 {
+		if a.ContainerID == sizing.Primary && attempt.Peak > 0 {
 			success.Peak, success.Sampled = attempt.Peak, attempt.Sampled
 			// A limit bounds a peak only if the event gives it. One that was inferred may be wrong.
 			if len(attempt.Containers) == 0 || size.Limit == 0 {
@@ -161,7 +161,7 @@ const latestRuns = 20
 
 func (a *Advice) conclude() {
 	// Learning chooses requests such as 399Mi, which nobody would declare.
-	if worked := a.Worked; worked.Limit > 0 && worked.Request != memory.Scale(a.Declared, worked.Limit).Request {
+	if worked := a.Worked; worked.Limit > 0 && worked.Request != sizing.Scale(a.Declared, worked.Limit).Request {
 		a.Worked.Request = min(roundUp(worked.Request), worked.Limit)
 	}
 	successes := slices.DeleteFunc(slices.Clone(a.seen), func(o learn.Observation) bool {
@@ -178,9 +178,9 @@ func (a *Advice) conclude() {
 			a.Size = a.Worked
 		}
 	case byPeaks > 0 && !tooFew:
-		a.Size = memory.Size{Request: min(learn.Learner{History: successes}.Request(limit).Bytes, limit), Limit: limit}
+		a.Size = sizing.Size{Request: min(learn.Learner{History: successes}.Request(limit).Bytes, limit), Limit: limit}
 	case limit > 0 && limit != a.Worked.Bytes():
-		a.Size = memory.Scale(cmp.Or(a.Declared, memory.Size{Request: limit, Limit: limit}), limit)
+		a.Size = sizing.Scale(cmp.Or(a.Declared, sizing.Size{Request: limit, Limit: limit}), limit)
 	case limit > 0 || (a.Kills > 0 && a.Leak == ""):
 		a.Size = a.Worked
 	}
@@ -194,7 +194,7 @@ func (a *Advice) conclude() {
 		a.Grounds = "a guess: twice the size at which a run was killed"
 	}
 	if !a.HasParts() { // Parts are multiples of what a person wrote, and rounding their sum would spoil that.
-		a.Size = memory.Size{Request: roundUp(a.Size.Request), Limit: roundUp(a.Size.Limit)}
+		a.Size = sizing.Size{Request: roundUp(a.Size.Request), Limit: roundUp(a.Size.Limit)}
 	}
 	a.keepToCeiling(successes)
 	a.seen = nil
@@ -210,6 +210,6 @@ func (a *Advice) keepToCeiling(successes []learn.Observation) {
 		a.Grounds = "a known peak is above " + ceiling
 		return
 	}
-	a.Size = memory.AtMost(a.Size, memory.Size{Request: a.ceiling, Limit: a.ceiling})
+	a.Size = sizing.AtMost(a.Size, sizing.Size{Request: a.ceiling, Limit: a.ceiling})
 	a.Grounds = "held to " + ceiling + ", which may be too little"
 }

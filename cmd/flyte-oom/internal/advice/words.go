@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Where puts the Override into words.
@@ -19,7 +19,7 @@ func (p Place) Where() string {
 }
 
 // Line is the Python that declares a size at the place.
-func (a Advice) Line(size memory.Size) string {
+func (a Advice) Line(size sizing.Size) string {
 	if a.HasParts() && size.Limit > 0 {
 		return a.sparkConf(size.Limit)
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -115,14 +115,14 @@ func (r *Result) addProblems(err error) {
 	}
 }
 
-func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling memory.Ceiling) {
+func (r *Result) checkRoom(subject Subject, policy *idl.Policy, ceiling sizing.Ceiling) {
 	limit := idl.MemoryBytes(policy.GetLimit())
 	switch {
 	case subject.Memory >= ceiling.Bytes:
 		r.warn("a task of %s cannot grow under %s; %s", idl.FormatMemory(subject.Memory), ceiling, ceiling.Remedy())
 	case limit > ceiling.Bytes:
 		r.warn("growth stops at %s, below limit=%s; %s", ceiling, policy.GetLimit(), ceiling.Remedy())
-	case limit == 0 && ceiling.Source == memory.PlatformCeiling && ceiling.Bytes <= 1<<30:
+	case limit == 0 && ceiling.Source == sizing.PlatformCeiling && ceiling.Bytes <= 1<<30:
 		r.warn("%s stops most growth; %s", ceiling, ceiling.Remedy())
 	}
 	if policy.GetMaxDelay() != nil && policy.GetDelay().AsDuration() == 0 {

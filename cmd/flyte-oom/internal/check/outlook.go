@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -33,7 +33,7 @@ func (r *Result) whyNothingGrows(propeller *PropellerConfig, operator *settings.
 
 // outlook says what will happen to tasks under a valid configuration. tightest is zero if no quota is below the
 // ceiling.
-func (r *Result) outlook(subject Subject, operator *settings.Config, policy *idl.Policy, ceiling memory.Ceiling,
+func (r *Result) outlook(subject Subject, operator *settings.Config, policy *idl.Policy, ceiling sizing.Ceiling,
 	tightest quota) []string {
 	if why := r.whyNothingGrows(subject.Propeller, operator); why != "" {
 		r.TaskTypes = nil
@@ -95,6 +95,6 @@ func learning(policy *idl.Policy, operator *settings.Config) string {
 	}
 }
 
-func reachedAfter(retries int, bytes int64, policy *idl.Policy, ceiling memory.Ceiling) int64 {
-	return memory.Stepper{Factor: idl.Factor(policy), Ceiling: ceiling}.Steps(bytes, retries)
+func reachedAfter(retries int, bytes int64, policy *idl.Policy, ceiling sizing.Ceiling) int64 {
+	return sizing.Stepper{Factor: idl.Factor(policy), Ceiling: ceiling}.Steps(bytes, retries)
 }

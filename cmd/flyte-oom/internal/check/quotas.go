@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
@@ -59,7 +59,7 @@ func memoryAt(value any, keys ...string) int64 {
 }
 
 // checkQuotas returns the lowest quota that is below the ceiling, or zero.
-func (p *PropellerConfig) checkQuotas(result *Result, scope settings.Scope, ceiling memory.Ceiling) (tightest quota) {
+func (p *PropellerConfig) checkQuotas(result *Result, scope settings.Scope, ceiling sizing.Ceiling) (tightest quota) {
 	for _, q := range slices.Concat(p.quotas, chartQuotas(p.Get("cluster_resources", "customdata"))) {
 		applies := scope.Domain == "" || q.domain == "" || strings.EqualFold(q.domain, scope.Domain)
 		if applies && q.bytes > 0 && q.bytes < ceiling.Bytes {

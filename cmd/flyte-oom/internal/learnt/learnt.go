@@ -21,7 +21,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/check"
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
@@ -159,9 +159,9 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
 	start := engine.Start{
 		Round: engine.Round{
-			Policy: policy, Ceilings: memory.Ceilings{Memory: applied.Ceiling(policy, 0)}, Limits: engine.NoLimits,
+			Policy: policy, Ceilings: sizing.Ceilings{Memory: applied.Ceiling(policy, 0)}, Limits: engine.NoLimits,
 		},
-		Declared: memory.Sizes{memory.Primary: {Request: stored.Declared, Limit: stored.Declared}},
+		Declared: sizing.Sizes{sizing.Primary: {Request: stored.Declared, Limit: stored.Declared}},
 	}
 	switch {
 	case applied.Mode != settings.Enforce:
@@ -185,10 +185,10 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	task.Policy = idl.FormatPolicy(policy)
 	task.NextStart = next.Sizes.String()
 	if engine.LearnsRequest(policy) && start.History != nil {
-		task.NextRequest = idl.FormatMemory(next.Sizes[memory.Primary].Request)
+		task.NextRequest = idl.FormatMemory(next.Sizes[sizing.Primary].Request)
 	}
 	highest := slices.MaxFunc(stored.Entries, func(a, b history.Entry) int { return cmp.Compare(a.Peak, b.Peak) })
-	task.HighestPeak = idl.FormatMemory(memory.WholeMi(highest.Peak))
+	task.HighestPeak = idl.FormatMemory(sizing.WholeMi(highest.Peak))
 	if next.Grounds != nil {
 		task.Grounds = next.Grounds()
 	}
@@ -199,8 +199,8 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 		}
 		task.Observations = append(task.Observations, Observation{
 			At: time.UnixMilli(entry.AtMs).UTC(), Outcome: string(entry.Outcome), Size: idl.FormatMemory(entry.Size),
-			Peak: idl.FormatMemory(memory.WholeMi(entry.Peak)), Sampled: entry.Sampled, Input: input,
-			WorkingSet: idl.FormatMemory(memory.WholeMi(entry.WorkingSet)), CPUUsed: idl.FormatCPU(int64(entry.CPU.Used)),
+			Peak: idl.FormatMemory(sizing.WholeMi(entry.Peak)), Sampled: entry.Sampled, Input: input,
+			WorkingSet: idl.FormatMemory(sizing.WholeMi(entry.WorkingSet)), CPUUsed: idl.FormatCPU(int64(entry.CPU.Used)),
 			CPURequest: idl.FormatCPU(int64(entry.CPU.Requested)), DeclaredCPU: idl.FormatCPU(int64(entry.CPU.Declared)),
 		})
 	}

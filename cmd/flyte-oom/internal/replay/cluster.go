@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
@@ -23,12 +23,12 @@ import (
 func Play(runs []Run, cluster Cluster, options Options) (Scores, error) {
 	if i := slices.IndexFunc(runs, func(run Run) bool { return run.Peak > cluster.Memory }); i >= 0 {
 		return Scores{}, fmt.Errorf("row %d has a peak of %s, which no node holds; raise --node-memory", i+1,
-			idl.FormatMemory(memory.WholeMi(runs[i].Peak)))
+			idl.FormatMemory(sizing.WholeMi(runs[i].Peak)))
 	}
 	if options.CPU && !slices.ContainsFunc(runs, func(run Run) bool { return run.CPUUsed > 0 }) {
 		return Scores{}, errors.New("--learn-cpu needs the column cpu_used, with the mean cores that each run used")
 	}
-	with := func(policy *idl.Policy, declare func(Run) memory.Size) *execution {
+	with := func(policy *idl.Policy, declare func(Run) sizing.Size) *execution {
 		return &execution{runs: runs, options: options, policy: policy, declare: declare, tasks: map[string]*task{}}
 	}
 	learning, requested := with(options.policy(), Run.declared), with(nil, Run.declared)
@@ -44,7 +44,7 @@ type execution struct {
 	runs    []Run
 	options Options
 	policy  *idl.Policy
-	declare func(Run) memory.Size
+	declare func(Run) sizing.Size
 	tasks   map[string]*task
 
 	scheduler scheduler
@@ -102,9 +102,9 @@ func slowdown(took, baseline []float64) float64 {
 
 // start submits the runs, and then places all pods that fit.
 func (e *execution) start(runs []int) {
-	ceiling := memory.LowestCeiling(0, 0, e.scheduler.Memory)
+	ceiling := sizing.LowestCeiling(0, 0, e.scheduler.Memory)
 	for _, run := range runs {
-		e.submit(run, engine.Round{Policy: e.policy, Ceilings: memory.Ceilings{Memory: ceiling}, Limits: engine.NoLimits})
+		e.submit(run, engine.Round{Policy: e.policy, Ceilings: sizing.Ceilings{Memory: ceiling}, Limits: engine.NoLimits})
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]
@@ -135,8 +135,8 @@ func (e *execution) divide(n *node) {
 }
 
 func (e *execution) startOf(run Run, round engine.Round) engine.Start {
-	declared := memory.AtMost(e.declare(run), memory.Size{Request: e.scheduler.Memory, Limit: e.scheduler.Memory})
-	start := engine.Start{Round: round, Declared: memory.Sizes{memory.Primary: declared}}
+	declared := sizing.AtMost(e.declare(run), sizing.Size{Request: e.scheduler.Memory, Limit: e.scheduler.Memory})
+	start := engine.Start{Round: round, Declared: sizing.Sizes{sizing.Primary: declared}}
 	start.DeclaredCPU = max(millicores(min(cmp.Or(run.CPUs, 1), e.scheduler.CPUs)), 1)
 	if e.policy != nil {
 		t := e.taskOf(run)
@@ -152,7 +152,7 @@ func (e *execution) submit(position int, round engine.Round) {
 	e.pods++
 	start := e.startOf(run, round)
 	p := &pod{run: position, order: e.pods, round: round, launched: start.Plan().Launched}
-	p.size, p.cpu = p.launched.Sizes[memory.Primary], p.launched.CPU
+	p.size, p.cpu = p.launched.Sizes[sizing.Primary], p.launched.CPU
 	p.use = min(run.Peak, p.size.Limit)
 	p.wants = max(min(cmp.Or(1000*run.CPUUsed, math.Inf(1)), float64(start.DeclaredCPU)), 1)
 	e.scheduler.submit(p)
@@ -231,7 +231,7 @@ func (e *execution) lower(t *task) {
 		live := engine.LivePod{
 			Stamp: p.launched.Stamp, Has: engine.Requests{Memory: p.size.Request, CPU: p.cpu}, Changes: p.changes,
 		}
-		live.Least.Memory = memory.WholeMi(cmp.Or(p.sampledUse(e.now), siblings))
+		live.Least.Memory = sizing.WholeMi(cmp.Or(p.sampledUse(e.now), siblings))
 		if p.node != nil {
 			live.Age = time.Duration(e.now-p.startedAt) * time.Millisecond
 		}
@@ -239,8 +239,8 @@ func (e *execution) lower(t *task) {
 			e.charge(p)
 			e.scheduler.lower(p, next)
 			p.changes++
-			p.launched.Sizes, p.launched.CPU = memory.Sizes{memory.Primary: p.size}, p.cpu
-			p.launched = p.launched.WithActualBet()
+			p.launched.Sizes, p.launched.CPU = sizing.Sizes{sizing.Primary: p.size}, p.cpu
+			p.launched = p.launched.WithActualVariant()
 			if p.node != nil {
 				e.divide(p.node)
 			}

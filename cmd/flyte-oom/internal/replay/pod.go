@@ -1,7 +1,7 @@
 package replay
 
 import (
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
@@ -11,7 +11,7 @@ type pod struct {
 	run, order int
 	round      engine.Round
 	launched   workload.Launched
-	size       memory.Size
+	size       sizing.Size
 	use, cpu   int64
 	changes    int
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	flyteoomv1 "github.com/flyte-oom/flyte-oom/idl/gen/flyteoom/v1"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -37,7 +37,7 @@ func (o Options) policy() *idl.Policy {
 	return policy
 }
 
-func oneGi(Run) memory.Size { return memory.Size{Request: 1 << 30, Limit: 1 << 30} }
+func oneGi(Run) sizing.Size { return sizing.Size{Request: 1 << 30, Limit: 1 << 30} }
 
 // Score is the result of one way of sizing.
 type Score struct {
@@ -87,8 +87,8 @@ func Costs(runs []Run, options Options) []Cost {
 	return costs
 }
 
-func (r Run) declared() memory.Size {
-	return memory.Size{Request: min(cmp.Or(r.Reserved, r.Requested), r.Requested), Limit: r.Requested}
+func (r Run) declared() sizing.Size {
+	return sizing.Size{Request: min(cmp.Or(r.Reserved, r.Requested), r.Requested), Limit: r.Requested}
 }
 
 // learnFrom returns a tally for each run.
@@ -160,17 +160,17 @@ func (t *tally) add(other tally) {
 }
 
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
-func (t *tally) play(run Run, declared memory.Size, policy *idl.Policy,
+func (t *tally) play(run Run, declared sizing.Size, policy *idl.Policy,
 	history *learn.History) (attempts []learn.Observation) {
 	start := engine.Start{
 		Round: engine.Round{
-			Policy: policy, Ceilings: memory.Ceilings{Memory: memory.LowestCeiling(0, 0, 0)}, Limits: engine.NoLimits,
+			Policy: policy, Ceilings: sizing.Ceilings{Memory: sizing.LowestCeiling(0, 0, 0)}, Limits: engine.NoLimits,
 		},
-		Declared: memory.Sizes{memory.Primary: declared}, Past: engine.Past{History: history},
+		Declared: sizing.Sizes{sizing.Primary: declared}, Past: engine.Past{History: history},
 	}
 	for t.runs++; ; start.Attempt++ {
 		launched := start.Plan().Launched
-		size := launched.Sizes[memory.Primary]
+		size := launched.Sizes[sizing.Primary]
 		if size.Limit >= run.Peak {
 			t.held += float64(size.Request) * float64(run.RuntimeMs)
 			t.needed += float64(run.Peak) * float64(run.RuntimeMs)

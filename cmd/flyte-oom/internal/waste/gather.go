@@ -14,7 +14,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -115,7 +115,7 @@ func (g *gatherer) fault(err error) {
 
 // fillDeclared is for a run that does not tell flyteadmin's default, where an earlier one has.
 func fillDeclared(runs []*Run) {
-	latest := map[Key]memory.Size{}
+	latest := map[Key]sizing.Size{}
 	for _, run := range runs {
 		task := ByTask.keyOf(run)
 		if run.Override == "" {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
 
@@ -71,8 +71,8 @@ func known(bytes int64) *int64 {
 	return &bytes
 }
 
-func sizesOf(declared, advised memory.Size) Sizes {
-	return Sizes{known(memory.Requested(declared)), known(declared.Bytes()), known(memory.Requested(advised)),
+func sizesOf(declared, advised sizing.Size) Sizes {
+	return Sizes{known(sizing.Requested(declared)), known(declared.Bytes()), known(sizing.Requested(advised)),
 		known(advised.Bytes())}
 }
 
@@ -94,9 +94,9 @@ func (r *Row) describeTask() {
 	}
 	r.UnderRequested = above > len(peaks)/2
 
-	var advised memory.Size
+	var advised sizing.Size
 	for _, given := range advice.For(runs) {
-		if given.ContainerID == memory.Primary && given.Size.Bytes() > advised.Bytes() {
+		if given.ContainerID == sizing.Primary && given.Size.Bytes() > advised.Bytes() {
 			advised = given.Size
 		}
 		r.Places = append(r.Places, Place{
@@ -112,13 +112,13 @@ func (r *Row) describeTask() {
 }
 
 func (r *Row) savingOf(given advice.Advice) (saving *float64) {
-	if given.ContainerID != memory.Primary || given.Size.Bytes() == 0 {
+	if given.ContainerID != sizing.Primary || given.Size.Bytes() == 0 {
 		return nil
 	}
 	for _, run := range r.runs {
 		last := run.last()
 		if held := gibHours(last.Held, last.Seconds); held != nil && last.Succeeded && run.Override == given.Override {
-			addKnown(&saving, *held-orZero(gibHours(memory.Requested(given.Size), last.Seconds)))
+			addKnown(&saving, *held-orZero(gibHours(sizing.Requested(given.Size), last.Seconds)))
 		}
 	}
 	return saving

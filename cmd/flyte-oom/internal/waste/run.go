@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/memory"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -18,7 +18,7 @@ import (
 type Run struct {
 	Key
 	// Declared is zero if it is not known, as is each of the values in an Attempt.
-	Declared      memory.Size
+	Declared      sizing.Size
 	WhyUndeclared string
 	Override      string
 	// CPU is the declared request in millicores.
@@ -31,7 +31,7 @@ type Run struct {
 	Mode   string
 	Learns bool
 	// WouldStart is the size that observe mode has not given the run.
-	WouldStart memory.Size
+	WouldStart sizing.Size
 
 	// replayed is what learning would have cost, if the run is measured.
 	replayed replayed
@@ -40,7 +40,7 @@ type Run struct {
 // Attempt is one try of a run. A job's has the sum of its pods' sizes.
 type Attempt struct {
 	executions.PeakQuery
-	Size memory.Size
+	Size sizing.Size
 	// Held is the request, as a mean over the time that it ran.
 	Held                   int64
 	Succeeded, OutOfMemory bool
@@ -69,12 +69,12 @@ func newRun(scope executions.Scope, workflow string, from executions.Run, declar
 		},
 		Declared: declaration.Size(from, defaultMemory), WhyUndeclared: declaration.WhyUnknown(),
 		Override: declaration.Override, CPU: declaration.CPU, NoRetries: declaration.NoRetries, Execution: from.Execution,
-		WouldStart: memory.Size{Request: cmp.Or(idl.MemoryBytes(first.WouldRequest), wouldStart), Limit: wouldStart},
+		WouldStart: sizing.Size{Request: cmp.Or(idl.MemoryBytes(first.WouldRequest), wouldStart), Limit: wouldStart},
 	}
 	for _, attempt := range from.Attempts {
 		report := attempt.Report
 		size := cmp.Or(executions.SizeIn(report.Containers), run.Declared)
-		if report.Resource == string(memory.Disk) {
+		if report.Resource == string(sizing.Disk) {
 			report.Action, report.StoppedBy = "", "" // The figures are about memory.
 		}
 		peak := idl.MemoryBytes(report.Peak)
@@ -143,7 +143,7 @@ func (r *Run) lostToLearning(number int) bool {
 		return true
 	default:
 		// A task that may be lowered starts 1Mi below its limit. A kill was the node's if that limit was enough.
-		lowered := pod.Size.Request < memory.Scale(r.Declared, pod.Size.Limit).Request-idl.Mi
+		lowered := pod.Size.Request < sizing.Scale(r.Declared, pod.Size.Limit).Request-idl.Mi
 		wasEnough := r.last().Succeeded && cmp.Or(r.peak(), r.last().Size.Limit) <= pod.Size.Limit
 		return lowered && (pod.evicted() || (pod.OutOfMemory && wasEnough))
 	}

@@ -7,11 +7,12 @@
 package flyteoomv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -31,13 +32,13 @@ type Record struct {
 	OomCount uint32 `protobuf:"varint,2,opt,name=oom_count,json=ooms,proto3" json:"oom_count,omitempty"`
 	// The last attempt counted, so that a repeated round counts once.
 	LastAttempt uint32 `protobuf:"varint,3,opt,name=last_attempt,json=attempt,proto3" json:"last_attempt,omitempty"`
-	// The sizes that the task is owed. The next attempt has them, under any bets.
+	// The sizes that plain growth has reached. The next attempt has them, under any head start.
 	Sizes []*ContainerSize `protobuf:"bytes,4,rep,name=sizes,proto3" json:"sizes,omitempty"`
 	// Sizes that were too small, oldest first. A long list loses its middle.
 	Tried []string `protobuf:"bytes,5,rep,name=tried,proto3" json:"tried,omitempty"`
 	// When the last OOM was counted, in Unix milliseconds. Set only under a policy with a delay.
 	KilledAtMs int64 `protobuf:"varint,6,opt,name=killed_at_ms,json=at,proto3" json:"killed_at_ms,omitempty"`
-	// No longer written. Whether a size rests on a guess.
+	// Whether the primary container last grew on a guess, such as after an eviction or a SIGKILL.
 	Guessed bool `protobuf:"varint,7,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	// Kills in an attempt that is still running. The kubelet or an operator may erase them before it ends.
 	Seen []*Kill `protobuf:"bytes,8,rep,name=seen,proto3" json:"seen,omitempty"`
@@ -45,7 +46,7 @@ type Record struct {
 	FreeTries []uint32 `protobuf:"varint,9,rep,packed,name=free_tries,json=free,proto3" json:"free_tries,omitempty"`
 	// Attempts that ran out of memory and spent one of the policy's retries.
 	Budgeted []uint32 `protobuf:"varint,10,rep,packed,name=budgeted,json=spent,proto3" json:"budgeted,omitempty"`
-	// Attempts at a guessed size that never started.
+	// Attempts at a size of the plugin's that never started.
 	Withdrawn []uint32 `protobuf:"varint,11,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	// No longer written. Whether the next attempt is another free try.
 	TryAgain bool `protobuf:"varint,12,opt,name=try_again,json=again,proto3" json:"try_again,omitempty"`
@@ -60,7 +61,7 @@ type Record struct {
 	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
 	// No longer written. The sizes that containers were resized to in place.
 	Carried []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
-	// Sizes that were chosen without proof, oldest first.
+	// The head start, which is the one entry of the kind "above".
 	Bets []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
 	// The checkpoint that the first attempt took over from a recovered execution.
 	Checkpoint string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
@@ -69,7 +70,9 @@ type Record struct {
 	// As sizes, for ephemeral-storage.
 	Disk []*ContainerSize `protobuf:"bytes,21,rep,name=disk,proto3" json:"disk,omitempty"`
 	// As died, for ephemeral-storage. It is never left out.
-	DiskDied      []*ContainerSize `protobuf:"bytes,22,rep,name=disk_died,json=diskDied,proto3" json:"disk_died,omitempty"`
+	DiskDied []*ContainerSize `protobuf:"bytes,22,rep,name=disk_died,json=diskDied,proto3" json:"disk_died,omitempty"`
+	// The last grown pod that the cluster did not run.
+	Unstarted     *Unstarted `protobuf:"bytes,23,opt,name=unstarted,proto3" json:"unstarted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,10 +261,81 @@ func (x *Record) GetDiskDied() []*ContainerSize {
 	return nil
 }
 
-// Bet is a choice of sizes that can be taken back.
+func (x *Record) GetUnstarted() *Unstarted {
+	if x != nil {
+		return x.Unstarted
+	}
+	return nil
+}
+
+// Unstarted is a pod that was refused, or did not start in time.
+type Unstarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "limit-range", "resource-quota", "admission" or "unschedulable".
+	Cause string `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Its memory.
+	Sizes []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
+	// Its ephemeral-storage.
+	Disk          []*ContainerSize `protobuf:"bytes,3,rep,name=disk,proto3" json:"disk,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unstarted) Reset() {
+	*x = Unstarted{}
+	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unstarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unstarted) ProtoMessage() {}
+
+func (x *Unstarted) ProtoReflect() protoreflect.Message {
+	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unstarted.ProtoReflect.Descriptor instead.
+func (*Unstarted) Descriptor() ([]byte, []int) {
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Unstarted) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Unstarted) GetSizes() []*ContainerSize {
+	if x != nil {
+		return x.Sizes
+	}
+	return nil
+}
+
+func (x *Unstarted) GetDisk() []*ContainerSize {
+	if x != nil {
+		return x.Disk
+	}
+	return nil
+}
+
+// Bet is sizes on top of those in the record.
 type Bet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "above", "lowered", "suspected" or "carried".
+	// "above". "carried" is read as the same, and "suspected" as plain growth.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The containers that it is about.
 	Sizes []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
@@ -273,7 +347,7 @@ type Bet struct {
 
 func (x *Bet) Reset() {
 	*x = Bet{}
-	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +359,7 @@ func (x *Bet) String() string {
 func (*Bet) ProtoMessage() {}
 
 func (x *Bet) ProtoReflect() protoreflect.Message {
-	mi := &file_flyteoom_v1_record_proto_msgTypes[1]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +372,7 @@ func (x *Bet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bet.ProtoReflect.Descriptor instead.
 func (*Bet) Descriptor() ([]byte, []int) {
-	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{1}
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Bet) GetKind() string {
@@ -339,7 +413,7 @@ type ContainerSize struct {
 
 func (x *ContainerSize) Reset() {
 	*x = ContainerSize{}
-	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +425,7 @@ func (x *ContainerSize) String() string {
 func (*ContainerSize) ProtoMessage() {}
 
 func (x *ContainerSize) ProtoReflect() protoreflect.Message {
-	mi := &file_flyteoom_v1_record_proto_msgTypes[2]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +438,7 @@ func (x *ContainerSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerSize.ProtoReflect.Descriptor instead.
 func (*ContainerSize) Descriptor() ([]byte, []int) {
-	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ContainerSize) GetGroup() string {
@@ -412,7 +486,7 @@ type Kill struct {
 
 func (x *Kill) Reset() {
 	*x = Kill{}
-	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +498,7 @@ func (x *Kill) String() string {
 func (*Kill) ProtoMessage() {}
 
 func (x *Kill) ProtoReflect() protoreflect.Message {
-	mi := &file_flyteoom_v1_record_proto_msgTypes[3]
+	mi := &file_flyteoom_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +511,7 @@ func (x *Kill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kill.ProtoReflect.Descriptor instead.
 func (*Kill) Descriptor() ([]byte, []int) {
-	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_flyteoom_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Kill) GetSize() *ContainerSize {
@@ -472,7 +546,7 @@ var File_flyteoom_v1_record_proto protoreflect.FileDescriptor
 
 const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\x81\x06\n" +
+	"\x18flyteoom/v1/record.proto\x12\vflyteoom.v1\"\xb7\x06\n" +
 	"\x06Record\x12\x12\n" +
 	"\aversion\x18\x01 \x01(\rR\x01v\x12\x17\n" +
 	"\toom_count\x18\x02 \x01(\rR\x04ooms\x12\x1d\n" +
@@ -499,7 +573,12 @@ const file_flyteoom_v1_record_proto_rawDesc = "" +
 	"checkpoint\x12\x18\n" +
 	"\asuspect\x18\x14 \x01(\tR\asuspect\x12.\n" +
 	"\x04disk\x18\x15 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04disk\x127\n" +
-	"\tdisk_died\x18\x16 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\bdiskDied\"{\n" +
+	"\tdisk_died\x18\x16 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\bdiskDied\x124\n" +
+	"\tunstarted\x18\x17 \x01(\v2\x16.flyteoom.v1.UnstartedR\tunstarted\"\x83\x01\n" +
+	"\tUnstarted\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x120\n" +
+	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\x12.\n" +
+	"\x04disk\x18\x03 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x04disk\"{\n" +
 	"\x03Bet\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x120\n" +
 	"\x05sizes\x18\x02 \x03(\v2\x1a.flyteoom.v1.ContainerSizeR\x05sizes\x12.\n" +
@@ -527,30 +606,34 @@ func file_flyteoom_v1_record_proto_rawDescGZIP() []byte {
 	return file_flyteoom_v1_record_proto_rawDescData
 }
 
-var file_flyteoom_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_flyteoom_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_flyteoom_v1_record_proto_goTypes = []any{
 	(*Record)(nil),        // 0: flyteoom.v1.Record
-	(*Bet)(nil),           // 1: flyteoom.v1.Bet
-	(*ContainerSize)(nil), // 2: flyteoom.v1.ContainerSize
-	(*Kill)(nil),          // 3: flyteoom.v1.Kill
+	(*Unstarted)(nil),     // 1: flyteoom.v1.Unstarted
+	(*Bet)(nil),           // 2: flyteoom.v1.Bet
+	(*ContainerSize)(nil), // 3: flyteoom.v1.ContainerSize
+	(*Kill)(nil),          // 4: flyteoom.v1.Kill
 }
 var file_flyteoom_v1_record_proto_depIdxs = []int32{
-	2,  // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
-	3,  // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
-	2,  // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
-	2,  // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
-	2,  // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
-	1,  // 5: flyteoom.v1.Record.bets:type_name -> flyteoom.v1.Bet
-	2,  // 6: flyteoom.v1.Record.disk:type_name -> flyteoom.v1.ContainerSize
-	2,  // 7: flyteoom.v1.Record.disk_died:type_name -> flyteoom.v1.ContainerSize
-	2,  // 8: flyteoom.v1.Bet.sizes:type_name -> flyteoom.v1.ContainerSize
-	2,  // 9: flyteoom.v1.Bet.disk:type_name -> flyteoom.v1.ContainerSize
-	2,  // 10: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	3,  // 0: flyteoom.v1.Record.sizes:type_name -> flyteoom.v1.ContainerSize
+	4,  // 1: flyteoom.v1.Record.seen:type_name -> flyteoom.v1.Kill
+	3,  // 2: flyteoom.v1.Record.fallback:type_name -> flyteoom.v1.ContainerSize
+	3,  // 3: flyteoom.v1.Record.died:type_name -> flyteoom.v1.ContainerSize
+	3,  // 4: flyteoom.v1.Record.carried:type_name -> flyteoom.v1.ContainerSize
+	2,  // 5: flyteoom.v1.Record.bets:type_name -> flyteoom.v1.Bet
+	3,  // 6: flyteoom.v1.Record.disk:type_name -> flyteoom.v1.ContainerSize
+	3,  // 7: flyteoom.v1.Record.disk_died:type_name -> flyteoom.v1.ContainerSize
+	1,  // 8: flyteoom.v1.Record.unstarted:type_name -> flyteoom.v1.Unstarted
+	3,  // 9: flyteoom.v1.Unstarted.sizes:type_name -> flyteoom.v1.ContainerSize
+	3,  // 10: flyteoom.v1.Unstarted.disk:type_name -> flyteoom.v1.ContainerSize
+	3,  // 11: flyteoom.v1.Bet.sizes:type_name -> flyteoom.v1.ContainerSize
+	3,  // 12: flyteoom.v1.Bet.disk:type_name -> flyteoom.v1.ContainerSize
+	3,  // 13: flyteoom.v1.Kill.size:type_name -> flyteoom.v1.ContainerSize
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_flyteoom_v1_record_proto_init() }
@@ -564,7 +647,7 @@ func file_flyteoom_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_flyteoom_v1_record_proto_rawDesc), len(file_flyteoom_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

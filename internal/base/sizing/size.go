@@ -1,9 +1,10 @@
-// Package memory holds the memory and disk sizes of containers, and their arithmetic. Package plugin exports its types.
-package memory
+// Package sizing holds the memory and disk sizes of containers, and their arithmetic. Package plugin exports its types.
+package sizing
 
 import (
 	"cmp"
 	"math/big"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -72,5 +73,23 @@ func AtMost(size, most Size) Size {
 	return Size{Request: min(size.Request, most.Request), Limit: min(size.Limit, most.Limit)}
 }
 
+// AtLeast lifts the request and the limit to those of least.
+func AtLeast(size, least Size) Size {
+	return Size{Request: max(size.Request, least.Request), Limit: max(size.Limit, least.Limit)}
+}
+
 // Quantity is bytes as Kubernetes takes them.
 func Quantity(bytes int64) resource.Quantity { return *resource.NewQuantity(bytes, resource.BinarySI) }
+
+// EnvLimit is the variable that tells a container the memory limit that it was launched with.
+const EnvLimit = "FLYTE_OOM_MEMORY_LIMIT"
+
+// LaunchLimit is its value in bytes, or zero.
+func LaunchLimit(container *v1.Container) (bytes int64) {
+	for _, variable := range container.Env {
+		if variable.Name == EnvLimit {
+			bytes, _ = strconv.ParseInt(variable.Value, 10, 64)
+		}
+	}
+	return bytes
+}
