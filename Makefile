@@ -20,7 +20,7 @@ export AWS_EC2_METADATA_DISABLED := true
 KUBERNETES := $(if $(KUBEBUILDER_ASSETS),,.tools/kubernetes/installed)
 PROMETHEUS := .tools/prometheus/installed
 
-.PHONY: build propeller image image-core image-binary image-propeller push release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench clean
+.PHONY: build propeller image image-core image-binary image-propeller push release demo demo-report test test-go test-python test-e2e test-race test-node test-upgrade lint generate bench bench-node clean
 
 build: propeller
 	go build -o bin/ ./cmd/flyte-oom
@@ -120,6 +120,10 @@ bench: $(KUBERNETES)
 	go test -run '^$$' -bench . ./plugin/... ./internal/engine/...
 	go test -run '^$$' -bench . -benchtime 1x -p 1 ./propeller/... ./internal/history ./cmd/...
 	go test -run '^$$' -bench . -benchtime 1x -timeout 3h ./e2e
+
+# Times a workflow with and without learning on the real node. It takes about 20 minutes.
+bench-node: $(KUBERNETES) .tools/node/guest/disk .tools/metrics-server/installed
+	go test -run '^$$' -bench '^BenchmarkOnARealNode' -benchtime 1x -timeout 1h -tags node ./e2e
 
 clean:
 	rm -rf bin dist .tools

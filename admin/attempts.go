@@ -3,15 +3,13 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
-	idladmin "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 
 	"github.com/flyte-oom/flyte-oom/idl"
-	"github.com/flyte-oom/flyte-oom/internal/base/taskname"
+	"github.com/flyte-oom/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -21,60 +19,44 @@ import (
 // elements, child executions and the executions that its eager tasks launched.
 func ListAttempts(ctx context.Context, client service.AdminServiceClient,
 	id *core.WorkflowExecutionIdentifier) (History, error) {
-	// Listing the nodes of an execution that does not exist gives no error.
-	execution, err := getExecution(ctx, client, id)
+	runs, err := executions.Read(ctx, client, id)
 	if err != nil {
 		return History{}, err
 	}
-	runs, err := executions.Walk(ctx, client, id, true)
-	if err != nil {
-		return History{}, err
-	}
+	return HistoryOf(runs), nil
+}
+
+// HistoryOf is for this module's commands, which add peaks to the runs first.
+func HistoryOf(runs []*executions.Run) History {
 	history := History{Tasks: []TaskRun{}}
-	sizes := declaredSizes{
-		Declarations: &executions.Declarations{Client: client}, asked: id,
-		workflows: map[string]*core.Identifier{id.GetName(): execution.GetClosure().GetWorkflowId()},
-	}
+	var tasks []string
+	byTask := map[string][]*executions.Run{}
 	for _, run := range runs {
-		if converted := taskRun(run, sizes.of(ctx, run)); len(run.Attempts) > 0 {
-			history.Tasks = append(history.Tasks, converted)
-		} else {
-			history.Cached = append(history.Cached, converted)
+		if len(run.Attempts) == 0 {
+			history.Cached = append(history.Cached, taskRun(run))
+			continue
+		}
+		history.Tasks = append(history.Tasks, taskRun(run))
+		if byTask[run.Name()] = append(byTask[run.Name()], run); len(byTask[run.Name()]) == 1 {
+			tasks = append(tasks, run.Name())
+		}
+		if run.LacksReport() {
+			history.ElementsWithoutReport++
 		}
 	}
 	history.GiBHoursLost = gibHoursLost(history.Tasks)
-	return history, nil
-}
-
-func getExecution(ctx context.Context, client service.AdminServiceClient,
-	id *core.WorkflowExecutionIdentifier) (*idladmin.Execution, error) {
-	execution, err := client.GetExecution(ctx, &idladmin.WorkflowExecutionGetRequest{Id: id})
-	if err != nil {
-		return nil, fmt.Errorf("reading execution %s in %s/%s: %w", id.GetName(), id.GetProject(), id.GetDomain(), err)
+	for _, task := range tasks {
+		for _, given := range advice.For(byTask[task]) {
+			if given.Line() != "" || given.Leak != "" {
+				history.Advice = append(history.Advice, Advice{
+					Task: task, Override: given.Override, Group: given.Group, Container: given.Name,
+					Request: idl.FormatMemory(given.Size.Request), Limit: idl.FormatMemory(given.Size.Limit),
+					Line: given.Line(), Grounds: given.Grounds, Leak: given.Leak,
+				})
+			}
+		}
 	}
-	return execution, nil
-}
-
-// declaredSizes finds the workflow that each run belongs to.
-type declaredSizes struct {
-	*executions.Declarations
-	asked *core.WorkflowExecutionIdentifier
-	// workflows is keyed by execution.
-	workflows map[string]*core.Identifier
-}
-
-// of is empty where the size cannot be read.
-func (d declaredSizes) of(ctx context.Context, run executions.Run) executions.Declaration {
-	if len(run.Attempts) == 0 {
-		return executions.Declaration{}
-	}
-	if _, known := d.workflows[run.Execution]; !known {
-		child, _ := getExecution(ctx, d.Client,
-			&core.WorkflowExecutionIdentifier{Project: d.asked.GetProject(), Domain: d.asked.GetDomain(), Name: run.Execution})
-		d.workflows[run.Execution] = child.GetClosure().GetWorkflowId()
-	}
-	declared, _ := d.Of(ctx, d.workflows[run.Execution], run)
-	return declared
+	return history
 }
 
 // gistOf leaves out a traceback, and a verdict of ours.
@@ -94,12 +76,12 @@ func gistOf(attempt executions.Attempt) string {
 	return cmp.Or(string(words), attempt.Error.GetCode())
 }
 
-func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
-	declared := declaration.Size(run, 0)
+func taskRun(run *executions.Run) TaskRun {
+	declared := run.Declared
 	converted := TaskRun{
-		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: taskname.Plain(run.Task.GetName()),
+		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: run.Name(),
 		Attempts: []Attempt{}, DeclaredRequest: idl.FormatMemory(declared.Request),
-		DeclaredLimit: idl.FormatMemory(declared.Limit), Override: declaration.Override, registered: run.Task.GetName(),
+		DeclaredLimit: idl.FormatMemory(declared.Limit), Override: run.Override, registered: run.Task.GetName(),
 		specNode: run.SpecNode, lineage: run.Lineage,
 	}
 	for _, attempt := range run.Attempts {
@@ -112,7 +94,7 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 		converted.Attempts = append(converted.Attempts, Attempt{
 			Number:        attempt.Number,
 			Outcome:       outcome,
-			Memory:        cmp.Or(report.Memory, declared.String()),
+			Memory:        cmp.Or(report.Memory, attempt.Size.String()),
 			Error:         gistOf(attempt),
 			Origin:        report.Origin,
 			Seconds:       attempt.Seconds,
@@ -120,10 +102,12 @@ func taskRun(run executions.Run, declaration executions.Declaration) TaskRun {
 			Reason:        report.Reason,
 			Containers:    report.Containers,
 			Disk:          report.Disk,
-			Peak:          report.Peak,
+			Peak:          attempt.Peak.Figure(),
+			PeakSampled:   attempt.Peak.Bytes > 0 && !attempt.Peak.IsExact(),
+			PeakSource:    string(attempt.Peak.Source),
 			ResizedFrom:   report.ResizedFrom,
-			CPURequest:    cmp.Or(report.CPURequest, idl.FormatCPU(declaration.CPU)),
-			CPUUsed:       report.CPUUsed,
+			CPURequest:    idl.FormatCPU(attempt.CPURequest),
+			CPUUsed:       idl.FormatCPU(attempt.MeanCPU),
 			DeclaredCPU:   report.DeclaredCPU,
 			Pod:           attempt.Pod,
 			From:          attempt.From,

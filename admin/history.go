@@ -16,6 +16,25 @@ type History struct {
 	GiBHoursLost float64 `json:"gibHoursLost"`
 	// Cached has the runs whose result came from the cache. They have no attempts.
 	Cached []TaskRun `json:"cached,omitempty"`
+	// Advice leaves out what is declared well already.
+	Advice []Advice `json:"advice,omitempty"`
+	// ElementsWithoutReport counts those that have no policy, or whose map is too wide for reports.
+	ElementsWithoutReport int `json:"elementsWithoutReport,omitempty"`
+}
+
+// Advice is what to declare in one place. Group, Container and Override are empty for the task's own memory.
+type Advice struct {
+	Task      string `json:"task"`
+	Override  string `json:"override,omitempty"`
+	Group     string `json:"group,omitempty"`
+	Container string `json:"container,omitempty"`
+	Request   string `json:"request,omitempty"`
+	Limit     string `json:"limit,omitempty"`
+	// Line is the Python that declares the two, and Grounds what they rest on.
+	Line    string `json:"line,omitempty"`
+	Grounds string `json:"grounds,omitempty"`
+	// Leak describes a run that is left out, since it died at every size while the others need far less.
+	Leak string `json:"leak,omitempty"`
 }
 
 // TaskRun is a task node, or one element of a map task.
@@ -55,7 +74,9 @@ type Attempt struct {
 	Containers []idl.ContainerReport `json:"containers,omitempty"`
 	// Disk is as Containers, for ephemeral-storage.
 	Disk []idl.ContainerReport `json:"disk,omitempty"`
-	// Peak is the most memory that the task says it used. If PeakSampled, it is from Prometheus and a lower bound.
+	// Peak is the most memory that was seen in use. PeakSource is "task", or if PeakSampled, "prometheus", "metrics-api"
+	// or "eviction". A job has its peaks in Containers.
+	PeakSource  string `json:"peakSource,omitempty"`
 	Peak        string `json:"peak,omitempty"`
 	PeakSampled bool   `json:"peakSampled,omitempty"`
 	// Pod is the name of the attempt's pod or job, which ran between From and To. A map element has the whole map's times.

@@ -88,7 +88,7 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 		}
 		size := container.Bytes()
 		r.KilledAt.Add(run.registered, node, idl.ContainerKey(container.Group, container.Name), idl.FormatMemory(size))
-		ceiling := r.ceilingFor(attempt)
+		ceiling := r.ceilingFor(attempt, container)
 		if ceiling.Source != "" && (r.Ceiling == "" || ceiling.Bytes < idl.MemoryBytes(r.Ceiling)) {
 			r.Ceiling, r.CeilingSource = idl.FormatMemory(ceiling.Bytes), string(ceiling.Source)
 		}
@@ -107,12 +107,16 @@ func (r *Recovery) addKill(run TaskRun, attempt Attempt) {
 
 // ceilingFor takes the ceiling in the attempt's event, unless the recovery or flyteadmin's API gives a newer value for
 // it.
-func (r *Recovery) ceilingFor(attempt Attempt) sizing.Ceiling {
+func (r *Recovery) ceilingFor(attempt Attempt, container idl.ContainerReport) sizing.Ceiling {
 	met := map[sizing.CeilingSource]int64{cmp.Or(attempt.ceiling.Source, sizing.PolicyCeiling): attempt.ceiling.Bytes}
+	platform := cmp.Or(r.platformLimit, met[sizing.PlatformCeiling])
+	if len(container.Parts) > 0 {
+		platform = 0 // Flyte passes a job's own settings on as they are.
+	}
 	return sizing.LowestCeiling(
 		cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[sizing.PolicyCeiling]),
 		met[sizing.OperatorCeiling],
-		cmp.Or(r.platformLimit, met[sizing.PlatformCeiling]),
+		platform,
 	)
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
 // Recovery is an execution that recovers another.
@@ -56,7 +57,7 @@ func (r *Recovery) Start(ctx context.Context, client service.AdminServiceClient)
 	_, err := client.CreateExecution(ctx, r.request)
 	if status.Code(err) == codes.AlreadyExists {
 		recovered := r.request.GetSpec().GetMetadata().GetReferenceExecution()
-		existing, _ := getExecution(ctx, client, &core.WorkflowExecutionIdentifier{
+		existing, _ := executions.Get(ctx, client, &core.WorkflowExecutionIdentifier{
 			Project: recovered.GetProject(), Domain: recovered.GetDomain(), Name: r.Execution,
 		})
 		if existing.GetSpec().GetMetadata().GetReferenceExecution().GetName() == recovered.GetName() {
@@ -101,6 +102,13 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 	}
 	recovery.policy, _ = idl.ParsePolicy(recovery.Policy)
 	recovery.platformLimit = settings.platformLimit
+	if unhandled := slices.IndexFunc(
+		died,
+		func(run TaskRun) bool { return run.Attempts[0].Origin == "" },
+	); unhandled >= 0 {
+		recovery.warn("flyte-oom did not handle %s in %s. If that is because propeller does not run the plugin for it, it "+
+			"starts at the same size again; see flyte-oom check", died[unhandled].Task, id.GetName())
+	}
 	if policy != nil || len(died) > 0 {
 		effects := sideEffectsOf(ctx, client, settings, policy)
 		died = recovery.withoutSwitchedOff(died, effects.switchedOff)
@@ -123,7 +131,7 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 func recoveryRequest(
 	ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
 ) (request *idladmin.ExecutionCreateRequest, settings inherited, err error) {
-	execution, err := getExecution(ctx, client, id)
+	execution, err := executions.Get(ctx, client, id)
 	if err != nil {
 		return nil, settings, err
 	}

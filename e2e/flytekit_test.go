@@ -48,7 +48,7 @@ func packageIn(t *testing.T, dir, module, codePath string) map[string]flow.Workf
 	pyflyte := exec.Command("env", "pyflyte", "--pkgs", module, "package", "--image", "example/task:1",
 		"--output", archive)
 	if codePath != "" {
-		pyflyte.Args = append(pyflyte.Args, "--copy", "all")
+		pyflyte.Args = append(pyflyte.Args, "--copy", "all", "--in-container-source-path", "/tmp")
 	}
 	pyflyte.Dir, pyflyte.Env = dir, append(pythonEnv(t), "HOME="+t.TempDir())
 	output, err := pyflyte.CombinedOutput()

@@ -108,7 +108,8 @@ func TestOnlyAWaitForMemoryIsTimed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 3s}}")
 	e := s.launch(t, cluster.Run{
-		Workflow: growing.Workflow(), Script: inTurn(kubelet.OOMKilled, waitsFor(v1.PodReasonSchedulingGated, "gated")),
+		Workflow: flow.Task{Policy: "retries=3"}.Workflow(),
+		Script:   inTurn(kubelet.OOMKilled, waitsFor(v1.PodReasonSchedulingGated, "gated")),
 	})
 	// Each wait outlasts the timeout, and the condition keeps the gate's old timestamp throughout.
 	for _, next := range []kubelet.Script{

@@ -4,7 +4,7 @@ package e2e_test
 
 import (
 	"path/filepath"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,11 +23,11 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 	s := newRealSite(t, shipped)
 	code := filepath.Join(s.Path(""), "code.tar.gz")
 	workflows := packageIn(t, "testdata", "evicted", code)
-	registered := strings.NewReplacer("{{ .remote_package_path }}", code, "{{ .dest_dir }}", "/tmp/code")
-	for _, task := range s.inGuest(t, workflows["evicted.disk"]).Tasks {
-		require.Equal(t, "pyflyte-fast-execute", task.GetContainer().GetArgs()[0])
-		for i, arg := range task.GetContainer().GetArgs() {
-			task.GetContainer().Args[i] = registered.Replace(arg)
+	for _, workflow := range workflows {
+		for _, task := range s.inGuest(t, workflow).Tasks {
+			args := task.GetContainer().GetArgs()
+			require.Equal(t, "pyflyte-fast-execute", args[0])
+			args[slices.Index(args, "--additional-distribution")+1] = code
 		}
 	}
 	run := func(t *testing.T, workflow string) execution {

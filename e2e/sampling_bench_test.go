@@ -20,11 +20,11 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/testaid/spread"
 )
 
-// BenchmarkSampling keeps a map of 2,000 pods running under learn=request, beside a stand-in for the metrics API.
+// BenchmarkSampling keeps a map of 2,000 pods running under retries=3, beside a stand-in for the metrics API.
 func BenchmarkSampling(b *testing.B) {
 	var calls, ratios, stockMiB []float64
 	for range min(3, *mostPairs) {
-		ours, callsPerInterval := keepRunning(b, "plugins: {oom: {default: 'retries=3,learn=request,learn-cpu=true'}}")
+		ours, callsPerInterval := keepRunning(b, "plugins: {oom: {default: retries=3}}")
 		stock, _ := keepRunning(b, stockOnly)
 		calls, stockMiB = append(calls, callsPerInterval), append(stockMiB, stock.peakMiB)
 		ratios = append(ratios, ours.peakMiB/stock.peakMiB)

@@ -49,6 +49,9 @@ type Report struct {
 	Seconds float64 `json:"seconds"`
 	// Peak is the most memory that the task says it used.
 	Peak string `json:"peak"`
+	// Sampled stands in for Peak. It is the highest sample from SampledBy: "prometheus", "metrics-api" or "eviction".
+	Sampled   string `json:"sampled"`
+	SampledBy string `json:"sampledBy"`
 	// CPURequest and CPUUsed are means over the run time, set once a pod has ended. DeclaredCPU is set if the request
 	// may have been lowered.
 	CPURequest  string `json:"cpuRequest"`
@@ -71,10 +74,17 @@ type ContainerReport struct {
 	Replicas int    `json:"replicas,omitempty"`
 	Request  string `json:"request,omitempty"`
 	Limit    string `json:"limit,omitempty"`
+	// DeclaredRequest and DeclaredLimit are set for a job's group that has started at a learnt size.
+	DeclaredRequest string `json:"declaredRequest,omitempty"`
+	DeclaredLimit   string `json:"declaredLimit,omitempty"`
 	// Evidence is set if the container ran out.
 	Evidence    string `json:"evidence,omitempty"`
 	NextRequest string `json:"nextRequest,omitempty"`
 	NextLimit   string `json:"nextLimit,omitempty"`
+	// Peak, Sampled and SampledBy are as in a Report, for the pod of a job's group that used most.
+	Peak      string `json:"peak,omitempty"`
+	Sampled   string `json:"sampled,omitempty"`
+	SampledBy string `json:"sampledBy,omitempty"`
 	// Parts has the job's own settings that add up to the limit, such as Spark's heap and overhead.
 	Parts map[string]string `json:"parts,omitempty"`
 }
@@ -115,6 +125,8 @@ func (r *Report) Value() *structpb.Value {
 	out.text("reason", r.Reason)
 	out.number("seconds", r.Seconds)
 	out.text("peak", r.Peak)
+	out.text("sampled", r.Sampled)
+	out.text("sampledBy", r.SampledBy)
 	out.text("cpuRequest", r.CPURequest)
 	out.text("cpuUsed", r.CPUUsed)
 	out.text("declaredCpu", r.DeclaredCPU)
@@ -133,9 +145,14 @@ func (c ContainerReport) value() *structpb.Value {
 	out.number("replicas", float64(c.Replicas))
 	out.text("request", c.Request)
 	out.text("limit", c.Limit)
+	out.text("declaredRequest", c.DeclaredRequest)
+	out.text("declaredLimit", c.DeclaredLimit)
 	out.text("evidence", c.Evidence)
 	out.text("nextRequest", c.NextRequest)
 	out.text("nextLimit", c.NextLimit)
+	out.text("peak", c.Peak)
+	out.text("sampled", c.Sampled)
+	out.text("sampledBy", c.SampledBy)
 	if len(c.Parts) > 0 {
 		parts := fields{}
 		for key, size := range c.Parts {

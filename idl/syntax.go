@@ -1,6 +1,7 @@
 package idl
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -78,7 +79,13 @@ func unquote(text string) string {
 	return text
 }
 
+// jsonOnlyEscapes takes out the escape that the YAML parser lacks.
+var jsonOnlyEscapes = strings.NewReplacer(`\\`, `\\`, `\/`, `/`)
+
 func splitYAML(text string) (entries []entry, problems Problems) {
+	if json.Valid([]byte(text)) {
+		text = jsonOnlyEscapes.Replace(text)
+	}
 	var document, another yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\t", "  ")))
 	if err := decoder.Decode(&document); err != nil {

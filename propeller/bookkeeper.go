@@ -8,6 +8,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/record"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
 )
 
@@ -20,6 +21,7 @@ func (b bookkeeper) Round() engine.Round {
 		inherited = b.node.Task.OutputWriter().GetPreviousCheckpointsPrefix().String()
 	}
 	return engine.Round{
+		Name:                 node.PodName(b.node.Task).Name,
 		Attempt:              b.node.Attempt,
 		Created:              !b.node.Launching(),
 		Policy:               b.policy,
@@ -32,7 +34,9 @@ func (b bookkeeper) Round() engine.Round {
 }
 
 func (b bookkeeper) platformLimit(resource sizing.Resource) int64 {
-	if resources := b.node.Task.TaskExecutionMetadata().GetPlatformResources(); resources != nil {
+	if resources := b.node.Task.TaskExecutionMetadata().
+		GetPlatformResources(); resources != nil &&
+		!b.plugin.ignoresPlatformLimit {
 		return resource.SizeIn(*resources).Limit
 	}
 	return 0

@@ -1,76 +1,26 @@
 package propeller
 
 import (
-	v1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
-	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 )
 
-// JobKind is what differs between kinds of job. A kind may also have the methods of the interfaces below.
-type JobKind interface {
-	// ReplicaGroups lists the groups of a job that have pods or may get some, in a fixed order.
-	ReplicaGroups(job client.Object) []ReplicaGroup
-	// Locate returns the name of the job that a pod belongs to, and the pod's group.
-	// It sees every pod in the cluster, so it must be quick.
-	Locate(pod *v1.Pod) (job, group string, found bool)
-}
-
-// ReplicaGroup is a set of like pods in a job. They grow together.
-type ReplicaGroup struct {
-	Name     string
-	Replicas int
-	// Template points into the job, so that a change to it changes the job, unless the kind is a Storer.
-	Template *v1.PodSpec
-	// Primary is the name of the container that does the work.
-	Primary string
-	// OnlyLaunches means that the task's code runs in other groups.
-	OnlyLaunches bool
-	// Optional is how many of the Replicas the job can start without.
-	Optional int
-	// Replaceable means that the job runs on when one of these pods dies.
-	Replaceable bool
-	// ExitCodes count as OOM, whatever the policy lists.
-	ExitCodes []uint32
-	// Parts has the job's own settings whose bytes add up to the primary container's memory. Advice names them.
-	Parts map[string]int64
-}
-
-// Blamer knows which group the task's error file is about.
-type Blamer interface {
-	// Blame takes the file's message. groupAt gives the group of the pod that has or had an address, or "".
-	Blame(message string, groupAt func(podIP string) string) (group string)
-}
-
-// Witness knows signs of an OOM that neither the pods nor the usual exceptions show.
-type Witness interface {
-	// Testify takes the error file's message, which may be empty. It returns no evidence if it has none.
-	// diagnose.Sigkill counts only if the policy has sigkill=true.
-	Testify(job client.Object, message string) (group string, evidence diagnose.Evidence)
-}
-
-// Restater knows where else a job states the memory of a group.
-type Restater interface {
-	// Restate changes a job that has not been created yet, after the limit of the group's primary container has
-	// changed. The sizes are bytes. The note, if any, tells the user what stays fixed.
-	Restate(job client.Object, group string, declared, granted int64) (note string)
-}
-
-// Storer is for a job that has no pod templates, so that ReplicaGroups has to make them up.
-type Storer interface {
-	// Validate says why a job's sizes cannot be read. Such a job is left to Flyte.
-	Validate(job client.Object) error
-	// Store takes the groups back, after their templates have got their sizes and variables.
-	Store(job client.Object, groups []ReplicaGroup)
-}
-
-// Namer is for a job whose pods name something else than the job, such as its cluster.
-type Namer interface {
-	// NameInPods is what Locate returns for the job's pods, or "" if it has none yet.
-	NameInPods(job client.Object) string
-}
+type (
+	// JobKind is what differs between kinds of job. A kind may also have the methods of the interfaces below.
+	JobKind = kind.JobKind
+	// ReplicaGroup is a set of like pods in a job. They grow together.
+	ReplicaGroup = workload.PodSet
+	// Blamer knows which group the task's error file is about.
+	Blamer = kind.Blamer
+	// Witness knows signs of an OOM that neither the pods nor the usual exceptions show.
+	Witness = kind.Witness
+	// Restater knows where else a job states the memory of a group.
+	Restater = kind.Restater
+	// Storer is for a job that has no pod templates.
+	Storer = kind.Storer
+	// Namer is for a job whose pods name something else than the job.
+	Namer = kind.Namer
+)
 
 // Abstainer may leave all its jobs to Flyte.
 type Abstainer interface {
@@ -78,34 +28,8 @@ type Abstainer interface {
 	Abstain() string
 }
 
-func adapted(jobs JobKind, watch *kind.JobWatch) kind.Jobs {
-	adapter := kind.Jobs{Watch: watch, Sets: func(job client.Object) (sets []workload.PodSet) {
-		for _, group := range jobs.ReplicaGroups(job) {
-			sets = append(sets, workload.PodSet(group))
-		}
-		return sets
-	}}
-	if blamer, ok := jobs.(Blamer); ok {
-		adapter.Blame = blamer.Blame
-	}
-	if witness, ok := jobs.(Witness); ok {
-		adapter.Witness = witness.Testify
-	}
-	if restater, ok := jobs.(Restater); ok {
-		adapter.RestateLimit = restater.Restate
-	}
-	if storer, ok := jobs.(Storer); ok {
-		adapter.Check = storer.Validate
-		adapter.Store = func(job client.Object, sets []workload.PodSet) {
-			groups := make([]ReplicaGroup, len(sets))
-			for i, set := range sets {
-				groups[i] = ReplicaGroup(set)
-			}
-			storer.Store(job, groups)
-		}
-	}
-	if namer, ok := jobs.(Namer); ok {
-		adapter.NameInPods = namer.NameInPods
-	}
-	return adapter
+// JobKindWithoutPlatformLimit is for a job whose pods Flyte does not hold to flyteadmin's limits.
+type JobKindWithoutPlatformLimit interface {
+	// IgnoresPlatformLimit only marks the kind.
+	IgnoresPlatformLimit()
 }

@@ -28,26 +28,26 @@ import (
 
 // oomPlugin is the core.Plugin that propeller calls.
 type oomPlugin struct {
-	id       string
-	stock    stock.Plugin
-	kind     kind.Kind
-	kube     core.KubeClient
-	clock    clock.PassiveClock
-	policies *policies
-	records  records.Keeper
-	// histories is nil if the tasks of this plugin do not learn.
+	id        string
+	stock     stock.Plugin
+	kind      kind.Kind
+	kube      core.KubeClient
+	clock     clock.PassiveClock
+	policies  *policies
+	records   records.Keeper
 	histories *learning.Memory
 	inputs    *inputs.Meter
 	floors    *floors.Floors
 	patcher   *patcher.Patcher
 	attempts  *attempts.Store
-	// sampler is nil with no Prometheus, and follower for jobs.
+	// sampler is nil with no Prometheus.
 	sampler  *sampler.Sampler
 	follower *follower.Follower
 	// whyNoResize is empty if a pod can grow in place.
-	whyNoResize string
-	metrics     *report.Metrics
-	alarms      workqueue.TypedDelayingInterface[types.NamespacedName]
+	whyNoResize          string
+	ignoresPlatformLimit bool
+	metrics              *report.Metrics
+	alarms               workqueue.TypedDelayingInterface[types.NamespacedName]
 
 	warnUnsupported sync.Once
 }

@@ -38,9 +38,12 @@ func (r recaller) Recall(ctx context.Context, declared sizing.Sizes) engine.Past
 		if len(r.policy.GetScalesWith().GetValues()) > 0 {
 			past.Notes = append(past.Notes, "scales-with has no effect without learn=request, raise or fit")
 		}
-	case !r.learns():
-		past.Notes = append(past.Notes,
-			"learn does not apply to tasks of the plugin "+r.plugin.id+", so they start as declared")
+	case r.isJob():
+		input, _ := r.input(ctx)
+		past.Groups = map[string]learn.History{}
+		for group, known := range r.groupHistories(declared) {
+			past.Groups[group] = known.Recall(ctx, input)
+		}
 	case limit == 0:
 		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
 	default:
@@ -60,30 +63,54 @@ func (r recaller) Recall(ctx context.Context, declared sizing.Sizes) engine.Past
 
 // addRequests adds what learn=request needs.
 func (r recaller) addRequests(ctx context.Context, past *engine.Past, declared int64) {
-	work := r.drafted
-	if work.Gone() {
-		work = r.workload
-	}
+	work := r.asBuilt()
 	metadata := r.node.Task.TaskExecutionMetadata()
 	past.Floor = r.plugin.floors.Of(ctx, floors.Question{
 		Namespace: metadata.GetNamespace(), AboutCPU: engine.LearnsCPU(r.policy),
 	}, metadata.GetLabels(), work.PrimaryPod())
 	past.DeclaredCPU, past.LeastCPU = workload.CPURequest(work.Primary()), past.Floor.CPURequestFor(work.Primary())
+	past.PodHasDeadline = work.PrimaryPod().Spec.ActiveDeadlineSeconds != nil
 	past.History.Running = r.plugin.follower.Running(r.key(declared))
 	past.WhyNoSamples = r.plugin.follower.Failure()
 }
 
+// asBuilt is the workload before the cluster has changed it, if this round has built it.
+func (r recaller) asBuilt() workload.Workload {
+	if r.drafted.Gone() {
+		return r.workload
+	}
+	return r.drafted
+}
+
+// groupHistories has that of each group of the job that declares a limit.
+func (r recaller) groupHistories(declared sizing.Sizes) map[string]learning.Task {
+	histories := map[string]learning.Task{}
+	for _, set := range r.asBuilt().Sets {
+		if key := r.key(declared[sizing.ContainerID{Group: set.Name}].Limit); key.Declared > 0 {
+			key.Group, key.Replicas = set.Name, set.Replicas
+			histories[set.Name] = r.plugin.histories.Of(r.node.Task.DataStore(), key)
+		}
+	}
+	return histories
+}
+
+func (r recaller) run(ctx context.Context, summary report.Summary) learning.Run {
+	input, _ := r.input(ctx)
+	return learning.Run{ID: summary.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now, Input: input}
+}
+
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
 func (r recaller) teach(ctx context.Context, summary report.Summary) {
+	for group, lesson := range summary.GroupLessons {
+		r.groupHistories(r.drafted.Sizes())[group].Remember(r.run(ctx, summary), lesson)
+	}
 	declared := summary.Launched.Declared.Limit
 	unmeasured := summary.Success != nil && r.plugin.sampler != nil &&
-		(summary.Success.Peak == 0 || (summary.Success.MeanCPU == 0 && engine.LearnsCPU(r.policy)))
+		(!summary.Success.Peak.IsExact() || (summary.Success.MeanCPU == 0 && engine.LearnsCPU(r.policy)))
 	if (summary.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
 		return
 	}
-	known := r.history(declared)
-	run := learning.Run{ID: summary.AttemptID(), IsRetry: r.node.Attempt > 0, At: r.now}
-	run.Input, _ = r.input(ctx)
+	known, run := r.history(declared), r.run(ctx, summary)
 	if summary.Success != nil {
 		if earlier := summary.Success.EarlierLesson(); earlier != nil {
 			known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *earlier)
@@ -103,8 +130,8 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 		Started:   cmp.Or(started, r.now),
 		Ended:     ended,
 		Found: func(peak usage.Peak) {
-			if success.Peak == 0 {
-				success.Peak, success.Sampled = peak.Bytes, true
+			if !success.Peak.IsExact() {
+				success.Peak = sizing.Peak{Bytes: peak.Bytes, Source: sizing.Prometheus}
 			}
 			success.MeanCPU = cmp.Or(success.MeanCPU, peak.MeanCPU())
 			if lesson := success.Lesson(); lesson != nil {

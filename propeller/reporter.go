@@ -32,6 +32,7 @@ func (r reporter) Report(ctx context.Context, result engine.Result) {
 	}
 	summary := report.Summary{
 		Mode: r.settings.Mode, Scope: r.scope, Node: r.node, Object: r.object, Workload: r.workload, Result: result,
+		Uses: r.uses,
 	}
 	summary.WouldStart = r.wouldStart(result)
 	if result.Launched.MayLower() {

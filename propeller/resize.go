@@ -25,16 +25,14 @@ import (
 type inPlace struct{ *round }
 
 func (p inPlace) Sample(pod resize.Target) (resize.Samples, bool) {
-	if p.plugin.follower == nil {
+	subject := follower.Subject{
+		Name: node.PodName(p.node.Task), Workflow: p.node.Task.TaskExecutionMetadata().GetOwnerID(),
+		Pods: runningPods(pod.Workload),
+		Task: recaller(p).key(workload.StampOn(pod.Primary()).Declared.Limit),
+	}
+	if len(subject.Pods) == 0 {
 		return resize.Samples{}, false
 	}
-	subject := follower.Subject{
-		Name:     node.PodName(p.node.Task),
-		Workflow: p.node.Task.TaskExecutionMetadata().GetOwnerID(),
-		Primary:  pod.Primary().Name,
-		Created:  pod.PrimaryPod().CreationTimestamp.Time,
-	}
-	subject.Task = recaller(p).key(workload.StampOn(pod.Primary()).Declared.Limit)
 	mayGrow := p.policy.GetResize() && p.plugin.whyNoResize == "" && !p.attempt.Get().GaveUp
 	if mayGrow {
 		subject.Triggers = pod.Triggers()

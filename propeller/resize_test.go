@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 )
@@ -61,7 +62,7 @@ func newResizingRig(t testing.TB, pods int) *resizingRig {
 	require.NoError(t, err)
 	r.plugin.(*oomPlugin).whyNoResize = ""
 	r.plugin.(*oomPlugin).follower = follower.Start(t.Context(), follower.Config{
-		Source: prometheusClient, Interval: config.Interval, Failed: func(error, bool) {},
+		Source: prometheusClient, Kind: sizing.Prometheus, Interval: config.Interval, Failed: func(error, bool) {},
 		Wake: func(workflow types.NamespacedName) { r.woken <- workflow },
 	}, r.clock)
 

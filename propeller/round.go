@@ -9,10 +9,12 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
+	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
@@ -44,6 +46,8 @@ type round struct {
 	// object is the pod or job, or nil.
 	object   client.Object
 	workload workload.Workload
+	// uses has each group's, once the workload has ended.
+	uses map[string]sizing.Use
 	// drafted is the workload as it was last built.
 	drafted workload.Workload
 	// remarks are the host's own notes for the event.
@@ -108,5 +112,9 @@ func (r *round) canRead(object client.Object) bool {
 	return err == nil
 }
 
-// learns reports whether the policy asks for that, and this plugin can.
-func (r *round) learns() bool { return learn.Enabled(r.policy) && r.plugin.histories != nil }
+func (r *round) learns() bool { return learn.Enabled(r.policy) }
+
+func (r *round) isJob() bool {
+	_, isJob := r.plugin.kind.(kind.Jobs)
+	return isJob
+}

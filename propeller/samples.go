@@ -13,6 +13,7 @@ import (
 	metrics "k8s.io/metrics/pkg/client/clientset/versioned/typed/metrics/v1beta1"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/follower"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/report"
@@ -22,35 +23,55 @@ import (
 // metricsInterval is within the shortest time between two scrapes of metrics-server.
 const metricsInterval = 10 * time.Second
 
-// sampleFromPrometheus follows running pods, and asks for the peaks of those that have ended.
-func (p *oomPlugin) sampleFromPrometheus(ctx context.Context, config usage.Config, clock clock.WithTicker) error {
+// followers has one for each propeller, by the context in which that loads its plugins. They all share its calls.
+var followers sync.Map
+
+// startSampling takes nil for a site with no Prometheus.
+func (p *oomPlugin) startSampling(ctx context.Context, prometheus *usage.Config, clock clock.WithTicker) error {
+	config := fromMetricsAPI(metricsAPI(ctx))
+	if prometheus != nil {
+		var err error
+		if config, err = p.fromPrometheus(ctx, *prometheus, clock); err != nil {
+			return err
+		}
+	}
+	start, _ := followers.LoadOrStore(ctx, sync.OnceValue(func() *follower.Follower {
+		context.AfterFunc(ctx, func() { followers.Delete(ctx) })
+		return follower.Start(ctx, config, clock)
+	}))
+	p.follower = start.(func() *follower.Follower)()
+	return nil
+}
+
+// fromPrometheus also starts to ask for the peaks of pods that have ended.
+func (p *oomPlugin) fromPrometheus(ctx context.Context, config usage.Config,
+	clock clock.WithTicker) (follower.Config, error) {
 	client, err := usage.NewClient(config)
 	if err != nil {
-		return fmt.Errorf("plugins.oom.prometheus: %w", err)
+		return follower.Config{}, fmt.Errorf("plugins.oom.prometheus: %w", err)
 	}
 	failed := func(err error) {
 		logger.Warnf(ctx, "flyte-oom: %v", err)
 		p.metrics.Fault(report.FaultOfPrometheus(err))
 	}
 	p.sampler = sampler.Start(ctx, client, config.Interval, clock, failed)
-	p.follower = follower.Start(ctx, follower.Config{
-		Source: client, Interval: config.Interval, SampledAfter: config.ShortestRun, Wake: p.alarms.Add,
-		Failed: func(err error, _ bool) { failed(fmt.Errorf("no pod can be resized for now: %w", err)) },
-	}, clock)
-	return nil
+	return follower.Config{
+		Source: client, Kind: sizing.Prometheus, Interval: config.Interval, SampledAfter: config.ShortestRun,
+		Wake:   p.alarms.Add,
+		Failed: func(err error, _ bool) { failed(fmt.Errorf("no running pod is sampled or resized for now: %w", err)) },
+	}, nil
 }
 
-// sampleFromMetricsAPI needs no setting, so a cluster that lacks the API is no fault.
-func (p *oomPlugin) sampleFromMetricsAPI(ctx context.Context, source follower.MetricsAPI, clock clock.WithTicker) {
-	p.whyNoResize = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
-	p.follower = follower.Start(ctx, follower.Config{
-		Source: source, Interval: metricsInterval,
+// fromMetricsAPI needs no setting, so a cluster that lacks the API is no fault.
+func fromMetricsAPI(source follower.MetricsAPI) follower.Config {
+	return follower.Config{
+		Source: source, Kind: sizing.MetricsAPI, Interval: metricsInterval,
 		Failed: func(err error, isNew bool) {
 			if isNew { // Flyte's logger would hide a warning at the charts' level.
 				log.Printf("flyte-oom: pods' use is not sampled, since %v", err)
 			}
 		},
-	}, clock)
+	}
 }
 
 func metricsAPI(ctx context.Context) follower.MetricsAPI {

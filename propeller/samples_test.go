@@ -56,12 +56,12 @@ func newMetricsRig(t testing.TB) *metricsRig {
 	r.clock.FakeClock = clocktesting.NewFakeClock(time.Now())
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
-	r.plugin.(*oomPlugin).sampleFromMetricsAPI(t.Context(), follower.MetricsAPI{
+	r.plugin.(*oomPlugin).follower = follower.Start(t.Context(), fromMetricsAPI(follower.MetricsAPI{
 		Timeout: time.Second,
 		Connect: func() (*metrics.MetricsV1beta1Client, error) {
 			return metrics.NewForConfig(&rest.Config{Host: server.URL})
 		},
-	}, r.clock)
+	}), r.clock)
 	return r
 }
 
@@ -216,7 +216,7 @@ func TestARunWithAGapGivesNoPeak(t *testing.T) {
 		},
 		"across a restart": func(r *metricsRig, task *fakeTask) {
 			p := r.plugin.(*oomPlugin)
-			p.sampleFromMetricsAPI(r.Context(), p.follower.Source.(follower.MetricsAPI), r.clock)
+			p.follower = follower.Start(r.Context(), p.follower.Config, r.clock)
 			r.round(task)
 		},
 	} {

@@ -12,9 +12,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
-	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/kind"
-	"github.com/flyte-oom/flyte-oom/propeller/internal/node"
 )
 
 // watcher has the stock plugin look at the pod or job, and adds what Flyte leaves out.
@@ -42,10 +40,20 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 		// Flyte passes on no event of a map element that keeps running, so the last event carries the obstacle.
 		w.remarks = append(w.remarks, w.attempt.Get().Obstacle)
 	}
+	if !idl.Enabled(w.policy) {
+		return seen, nil
+	}
+	if phase.Phase().IsTerminal() {
+		w.uses = w.measure()
+		seen.Uses = w.uses
+	}
+	// A learnt size that does not start is ended by a round in which the job still looks active.
+	if w.isJob() && w.learns() && (phase.Phase().IsTerminal() || seen.Wait.Started.IsZero()) {
+		seen.Declared = w.declared(ctx)
+	}
 	switch {
-	case !idl.Enabled(w.policy):
 	case phase.Phase().IsSuccess():
-		return afterExit(ctx, w.round, w.withUse(seen))
+		return afterExit(ctx, w.round, seen)
 	case phase.Phase().IsFailure():
 		seen.State = engine.Failed
 		seen.Stock = engine.Verdict{Err: phase.Err(), Retry: phase.Phase() == core.PhaseRetryableFailure}
@@ -57,20 +65,6 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 		}}
 	}
 	return seen, nil
-}
-
-// withUse adds what the metrics API has shown. Prometheus is asked after the round instead.
-func (w watcher) withUse(seen engine.Status) engine.Status {
-	if !engine.LearnsRequest(w.policy) || w.plugin.follower == nil || w.plugin.sampler != nil {
-		return seen
-	}
-	use := w.plugin.follower.UseOf(node.PodName(w.node.Task))
-	seen.WorkingSet, seen.MeanCPU = use.Highest, use.MeanCPU
-	measuresItself := diagnose.Peak(seen.Workload.PrimaryPod(), seen.Workload.Primary().Name) > 0
-	if failure := w.plugin.follower.Failure(); failure != "" && use.Highest == 0 && !measuresItself {
-		w.remarks = append(w.remarks, "this run has no peak, since "+failure)
-	}
-	return seen
 }
 
 func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.Status {

@@ -40,7 +40,7 @@ func Wrap(entry k8s.PluginEntry) core.PluginEntry {
 }
 
 // WrapJob is Wrap for a plugin whose resource is a job, from which an operator makes the pods.
-// The policy key learn does not apply.
+// Under any learn, each group starts at the size that last worked.
 func WrapJob(entry k8s.PluginEntry, jobs JobKind) core.PluginEntry {
 	return wrap(entry, jobs, clock.RealClock{})
 }
@@ -91,18 +91,22 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 		return nil, err
 	}
 	node.WidenMapCounters()
+	if err := p.startSampling(ctx, cfg.Prometheus, clock); err != nil {
+		return nil, err
+	}
+	p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock,
+		func() { p.metrics.Fault(report.MetadataStore) })
+	if err != nil {
+		return nil, err
+	}
 	if jobs == nil {
 		p.kind = kind.Pods{}
 		p.floors = floors.New(kube.GetClient(), clock)
 		p.patcher = patcher.Start(ctx, kube.GetClient())
 		if cfg.Prometheus == nil {
-			p.sampleFromMetricsAPI(ctx, metricsAPI(ctx), clock)
-		} else if err := p.sampleFromPrometheus(ctx, *cfg.Prometheus, clock); err != nil {
-			return nil, err
+			p.whyNoResize = "resize needs plugins.oom.prometheus, so the task grows only by a retry"
 		}
-		p.histories, err = learning.New(ctx, *storage.GetConfig(), setup.MetricsScope(), cfg.HistoryTTL, clock,
-			func() { p.metrics.Fault(report.MetadataStore) })
-		return p, err
+		return p, nil
 	}
 	if elsewhere, ok := jobs.(Abstainer); ok && elsewhere.Abstain() != "" {
 		return abstaining{p, elsewhere.Abstain()}, nil
@@ -111,7 +115,8 @@ func load(ctx context.Context, setup core.SetupContext, entry k8s.PluginEntry, j
 	if err != nil {
 		return nil, fmt.Errorf("watching the pods of %s: %w", entry.ID, err)
 	}
-	p.kind = adapted(jobs, watch)
+	p.kind = kind.Jobs{JobKind: jobs, Watch: watch}
+	_, p.ignoresPlatformLimit = jobs.(JobKindWithoutPlatformLimit)
 	p.whyNoResize = "resize does not apply to tasks of the plugin " + p.id + ", so they grow only by a retry"
 	return p, nil
 }

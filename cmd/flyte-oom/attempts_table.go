@@ -3,13 +3,16 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/flyte-oom/flyte-oom/admin"
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/executions"
 )
 
@@ -57,11 +60,18 @@ func printAttempts(out *printer, execution string, history admin.History) {
 	}
 	out.table(withoutConstant(rows, "ATTEMPT", "DISK", "ORIGIN", "INSTANCE", "PEAK", "DURATION", "CPU"))
 	printFailures(out, execution, history)
-	printSizes(out, history)
+	printAdvice(out, history)
 	out.line("")
+	printSources(out, history)
 	out.line("Lost to kills: %s GiB-hours", strconv.FormatFloat(history.GiBHoursLost, 'f', 3, 64))
 	if saved := coreHoursSaved(history); saved > 0 {
 		out.line("CPU saved by learning: %.3f core-hours", saved)
+	}
+	if history.ElementsWithoutReport > 0 {
+		out.line(
+			"%d map elements have no report, since they have no policy or their map is too wide.",
+			history.ElementsWithoutReport,
+		)
 	}
 	if unreported {
 		out.line("An attempt with no OOM policy and no declared memory has no known size, and is not counted.")
@@ -94,7 +104,7 @@ func summedRow(execution string, runs []admin.TaskRun) []string {
 			return cmp.Compare(amount(a.Attempts[0]), amount(b.Attempts[0]))
 		})
 		if slices.ContainsFunc(runs, func(run admin.TaskRun) bool { return label(run) != label(most) }) {
-			return "up to " + strings.TrimPrefix(label(most), atLeast)
+			return "up to " + strings.TrimPrefix(label(most), "at least ")
 		}
 		return label(most)
 	}
@@ -150,8 +160,6 @@ func withoutConstant(rows [][]string, titles ...string) [][]string {
 	return rows
 }
 
-const atLeast = "at least "
-
 // printFailures gives each reason once, since a map's elements often fail alike.
 func printFailures(out *printer, execution string, history admin.History) {
 	var reasons []string
@@ -180,11 +188,39 @@ func printFailures(out *printer, execution string, history admin.History) {
 	}
 }
 
-func peakLabel(attempt admin.Attempt) string {
-	if attempt.PeakSampled {
-		return atLeast + attempt.Peak
+// peaksOf has the attempt's peak under "", or those of a job's groups.
+func peaksOf(attempt admin.Attempt) map[string]sizing.Peak {
+	peaks := map[string]sizing.Peak{"": {Bytes: idl.MemoryBytes(attempt.Peak), Source: sizing.Source(attempt.PeakSource)}}
+	for _, c := range attempt.Containers {
+		if c.Group != "" && c.Name == "" {
+			peaks[c.Group] = sizing.PeakIn(c.Peak, c.Sampled, c.SampledBy)
+		}
 	}
-	return attempt.Peak
+	maps.DeleteFunc(peaks, func(_ string, peak sizing.Peak) bool { return peak.Bytes == 0 })
+	return peaks
+}
+
+func peakLabel(attempt admin.Attempt) string {
+	var labels []string
+	for group, peak := range peaksOf(attempt) {
+		labels = append(labels, strings.TrimSpace(group+" "+peak.String()))
+	}
+	slices.Sort(labels)
+	return strings.Join(labels, ", ")
+}
+
+func printSources(out *printer, history admin.History) {
+	counts := map[sizing.Source]int{}
+	for _, run := range history.Tasks {
+		for _, attempt := range run.Attempts {
+			for _, peak := range peaksOf(attempt) {
+				counts[peak.Source]++
+			}
+		}
+	}
+	if len(counts) > 0 {
+		out.line("Peaks: %s.", waste.Sources(counts))
+	}
 }
 
 // cpuLabel is empty unless the use is known or the request was lowered.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/admin"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/learnt"
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
@@ -113,7 +115,8 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 		if task.NextCPU != "" {
 			next += " and " + task.NextCPU + " CPU"
 		}
-		rows = append(rows, []string{task.Task, task.Declared, strconv.Itoa(task.Runs), task.HighestPeak, task.TypicalCPU,
+		rows = append(rows, []string{labelOf(task), task.Declared, strconv.Itoa(task.Runs),
+			sizing.Peak{Bytes: idl.MemoryBytes(task.HighestPeak), Source: task.PeakSource}.String(), task.TypicalCPU,
 			task.Policy, next,
 			cmp.Or(task.Error, task.Grounds)})
 	}
@@ -132,17 +135,36 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 			break
 		}
 		out.line("")
-		out.line("%s, with %s declared:", task.Task, task.Declared)
-		rows = [][]string{{"WHEN", "OUTCOME", "SIZE", "PEAK", "WORKING SET", "CPU", "INPUT"}}
+		out.line("%s, with %s declared:", labelOf(task), task.Declared)
+		rows = [][]string{{"WHEN", "ATTEMPT", "OUTCOME", "SIZE", "PEAK", "WORKING SET", "CPU", "INPUT"}}
 		for _, seen := range task.Observations {
 			peak := seen.Peak
 			if seen.Sampled {
 				peak = fmt.Sprint("at least ", peak)
 			}
-			rows = append(rows, []string{seen.At.UTC().Format(time.DateTime), seen.Outcome, seen.Size, peak, seen.WorkingSet,
-				cpuLabel(admin.Attempt{CPUUsed: seen.CPUUsed, CPURequest: seen.CPURequest, DeclaredCPU: seen.DeclaredCPU}),
-				seen.Input})
+			attempt := "1"
+			if seen.Retry {
+				attempt = "later"
+			}
+			rows = append(
+				rows,
+				[]string{seen.At.UTC().Format(time.DateTime), attempt, seen.Outcome, seen.Size, peak, seen.WorkingSet,
+					cpuLabel(admin.Attempt{CPUUsed: seen.CPUUsed, CPURequest: seen.CPURequest, DeclaredCPU: seen.DeclaredCPU}),
+					seen.Input},
+			)
 		}
-		out.table(withoutConstant(rows, "WORKING SET", "CPU", "INPUT"))
+		out.table(withoutConstant(rows, "ATTEMPT", "WORKING SET", "CPU", "INPUT"))
+	}
+}
+
+// labelOf tells apart the histories of one task.
+func labelOf(task learnt.Task) string {
+	switch {
+	case task.Group != "":
+		return fmt.Sprintf("%s (%d x %s)", task.Task, task.Replicas, task.Group)
+	case task.Map:
+		return task.Task + " (in a map)"
+	default:
+		return task.Task
 	}
 }

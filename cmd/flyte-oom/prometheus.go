@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 
 	promconfig "github.com/prometheus/common/config"
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
@@ -39,10 +42,15 @@ func (p *prometheusFlags) client() (*usage.Client, error) {
 		return nil, fmt.Errorf("--prometheus-query %w", err)
 	}
 	if p.httpFile != "" {
-		http, _, err := promconfig.LoadHTTPConfigFile(p.httpFile)
+		content, err := input.Read(p.httpFile, os.Stdin, input.MostForYAML)
+		if err != nil {
+			return nil, err
+		}
+		http, err := promconfig.LoadHTTPConfig(string(input.Text(content)))
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %s", p.httpFile, scalar.WithoutQuoted(err.Error()))
 		}
+		http.SetDirectory(filepath.Dir(p.httpFile))
 		p.config.HTTP = *http
 	}
 	return usage.NewClient(p.config)

@@ -41,6 +41,14 @@ func (r *remoteFlags) addTo(cmd *cobra.Command) {
 	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "the deadline of each call, a login included")
 }
 
+// endpointPattern is a gRPC target. Flyte's client panics on a URL.
+var endpointPattern = regexp.MustCompile(
+	`^(dns:(//[^/\s]*/)?|passthrough:///)?([\w.-]+|\[[\w:.]+\])?(:\d+)?$|^unix:\S+$`,
+)
+
+// placePattern finds the line or the key in an error about flytectl's config.
+var placePattern = regexp.MustCompile(`\bline \d+|\bdecoding '\w+'`)
+
 var consolePath = regexp.MustCompile(`/projects/([^/]+)/domains/([^/]+)/executions/([^/]+)`)
 
 // execution takes a name, or the URL of an execution's page in the console.
@@ -117,7 +125,10 @@ func (r *remoteFlags) config(ctx context.Context) (*adminclient.Config, error) {
 		section := root.MustRegisterSection("admin", &config)
 		if err := viper.NewAccessor(stdconfig.Options{SearchPaths: []string{path},
 			RootSection: root}).UpdateConfig(ctx); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
+			// The file has secrets, and the loader's error quotes it in many ways.
+			place := strings.Join(placePattern.FindAllString(err.Error(), 1), "")
+			return nil, fmt.Errorf("reading %s: bad YAML or a bad value%s; in a URL, write %% as %%25", path,
+				strings.TrimSuffix(" ("+place+")", " ()"))
 		}
 		config = *section.GetConfig().(*adminclient.Config)
 	} else if named != "" || !errors.Is(err, fs.ErrNotExist) {
@@ -128,6 +139,10 @@ func (r *remoteFlags) config(ctx context.Context) (*adminclient.Config, error) {
 	}
 	if config.Endpoint.String() == "" {
 		return nil, fmt.Errorf("found no admin.endpoint in %s; run flytectl config init, or give --endpoint", path)
+	}
+	if !endpointPattern.MatchString(cmp.Or(r.endpoint, config.Endpoint.String())) {
+		return nil, errors.New("--endpoint or admin.endpoint must be a host and a port, such as flyte.example.com:443, " +
+			"with no https:// before it and no path")
 	}
 	config.UseInsecureConnection = config.UseInsecureConnection || r.insecure
 	// A large map task's attempts are more than gRPC's default of 4 MiB.

@@ -15,10 +15,11 @@ import (
 )
 
 type replayOutput struct {
-	Timing string `json:"timing"`
-	Learn  string `json:"learn"`
-	Peaks  bool   `json:"peaks"`
-	CPU    bool   `json:"learn_cpu"`
+	Timing     string `json:"timing"`
+	Learn      string `json:"learn"`
+	Peaks      bool   `json:"peaks"`
+	CPU        bool   `json:"learn_cpu"`
+	MetricsAPI bool   `json:"metrics_api"`
 	replay.Scores
 	Files []replayFile `json:"files"`
 }
@@ -54,6 +55,9 @@ func replayCommand(out *printer) *cobra.Command {
 	cmd.Flags().StringVar(&flags.headroom, "headroom", "", "the policy's headroom, a percentage")
 	cmd.Flags().BoolVar(&flags.WithoutPeaks, "without-peaks", false,
 		"show the learner only which sizes were killed and which succeeded")
+	cmd.Flags().BoolVar(&flags.MetricsAPI, "metrics-api", false,
+		"measure as the metrics API does: no peak for a run under 45s, a margin, and nothing learnt about limits")
+	cmd.Flags().Float64Var(&flags.Cached, "cached", 0, "with --metrics-api, the share of each sample that is cached files")
 	cmd.Flags().StringVar(&flags.timing, "timing", "sequential",
 		"with no cluster: sequential, where a run sees all earlier rows, or recorded, only those complete when it was "+
 			"submitted")
@@ -68,7 +72,13 @@ func replayCommand(out *printer) *cobra.Command {
 		if err := flags.resolve(cmd); err != nil {
 			return err
 		}
-		output := replayOutput{Timing: flags.timing, Learn: flags.learn, Peaks: !flags.WithoutPeaks, CPU: flags.CPU}
+		output := replayOutput{
+			Timing:     flags.timing,
+			Learn:      flags.learn,
+			Peaks:      !flags.WithoutPeaks,
+			CPU:        flags.CPU,
+			MetricsAPI: flags.MetricsAPI,
+		}
 		var all []replay.Scores
 		for _, file := range files {
 			played, err := parseFile(cmd, file, input.MostForData, flags.play)
@@ -101,6 +111,10 @@ func (f *replayFlags) resolve(cmd *cobra.Command) error {
 		return fmt.Errorf("--timing is %q, and must be sequential or recorded", f.timing)
 	case !f.Request && f.learn != "fit":
 		return fmt.Errorf("--learn is %q, and must be request or fit", f.learn)
+	case f.MetricsAPI && f.WithoutPeaks:
+		return errors.New("give either --metrics-api or --without-peaks")
+	case !(f.Cached >= 0 && f.Cached < 1) || (f.Cached > 0 && !f.MetricsAPI):
+		return errors.New("--cached needs --metrics-api, and a share from 0 to below 1, such as 0.3")
 	case f.CPU && !f.Request:
 		return errors.New("--learn-cpu needs --learn request")
 	case !(f.cluster.Crowding >= 0 && f.cluster.Crowding <= 10):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/replay"
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
 )
@@ -67,7 +68,7 @@ func (f *reportFlags) run(cmd *cobra.Command, out *printer) error {
 	if report.Incomplete && len(found.Runs) == 0 {
 		return remoteError{errors.New("no run could be read")}
 	}
-	err = writeTrace(f.traceFile, found.Runs)
+	err = writeTrace(cmd, f.traceFile, found.Runs)
 	printReport(out, report)
 	if report.Incomplete {
 		return remoteError{errors.Join(errors.New("the report is incomplete; the warnings name the calls that failed"), err)}
@@ -146,7 +147,8 @@ func printReport(out *printer, report waste.Report) {
 	}
 }
 
-func writeTrace(path string, runs []*waste.Run) error {
+// writeTrace leaves out the oldest runs if replay could not read them all.
+func writeTrace(cmd *cobra.Command, path string, runs []*waste.Run) error {
 	if path == "" {
 		return nil
 	}
@@ -154,9 +156,20 @@ func writeTrace(path string, runs []*waste.Run) error {
 	if len(trace) == 0 {
 		return fmt.Errorf("%s was not written, since no run has a peak", path)
 	}
-	var content bytes.Buffer
-	if err := waste.WriteCSV(&content, replay.TraceRows(trace)); err != nil {
-		return err
+	for all := len(trace); ; trace = trace[len(trace)/20+1:] {
+		var content bytes.Buffer
+		if err := waste.WriteCSV(&content, replay.TraceRows(trace)); err != nil {
+			return err
+		}
+		if content.Len() > input.MostForData<<20 {
+			continue
+		}
+		if len(trace) < all {
+			(&printer{to: cmd.ErrOrStderr()}).warnings(
+				[]string{fmt.Sprintf("%s has only the latest %d of %d runs, since replay "+
+					"reads %d MiB; for the others, give an earlier --until", path, len(trace), all, input.MostForData)},
+			)
+		}
+		return os.WriteFile(path, content.Bytes(), 0o666)
 	}
-	return os.WriteFile(path, content.Bytes(), 0o666)
 }

@@ -36,7 +36,8 @@ type Host interface {
 	Create(ctx context.Context, order Order) (Creation, error)
 	// Observe looks at the workload that was created.
 	Observe(ctx context.Context) (Status, error)
-	// Sample returns the latest use of a running pod. It reports false if the host cannot grow the pod in place.
+	// Sample follows the pods that run, and returns the latest use of a lone one. It reports false if the host cannot
+	// grow that in place.
 	Sample(pod resize.Target) (resize.Samples, bool)
 	// Resize asks for the step's sizes in the background, if it has any. It returns what to report: how an
 	// earlier step has turned out, or else this step's obstacle.
@@ -48,6 +49,8 @@ type Host interface {
 
 // Round is one call of propeller for one attempt. A round can be repeated, or cut off at any point.
 type Round struct {
+	// Name is that of the attempt's pod or job.
+	Name string
 	// Attempt counts from zero.
 	Attempt uint32
 	// Created means that an earlier round has created the attempt's workload.
@@ -74,12 +77,14 @@ type Past struct {
 	// Recovered holds the sizes that were killed in the execution that this one recovers, as quantities
 	// keyed by idl.ContainerKey or idl.DiskKey.
 	Recovered map[string]string
-	// History is nil unless the task learns.
+	// History is nil unless the task is one pod that learns. Groups has that of each group of a job that does.
 	History *learn.History
+	Groups  map[string]learn.History
 	// Floor is set under learn=request.
 	Floor placement.Floor
 	// DeclaredCPU is the primary container's request, and LeastCPU the lowest that it may get. Both are millicores.
 	DeclaredCPU, LeastCPU int64
+	PodHasDeadline        bool
 	// WhyNoSamples says why the host cannot measure a pod's use, if it knows.
 	WhyNoSamples string
 	// Notes say what is missing, and why.
@@ -133,9 +138,9 @@ type Status struct {
 	ErrorFile *idlcore.ExecutionError
 	// EvidenceWait is how long evidence of a kill may still arrive after a failure.
 	EvidenceWait time.Duration
-	// WorkingSet and MeanCPU are what the metrics API has shown of a pod that has succeeded, or zero.
-	WorkingSet, MeanCPU int64
-	// Declared is set for a task that learns, if its workload has gone with its stamp.
+	// Uses has what the primary containers have used, by group, once the workload has ended.
+	Uses map[string]sizing.Use
+	// Declared is set for a task that learns, if it has no stamp with that: a job, or a pod that has gone.
 	Declared sizing.Sizes
 }
 
@@ -164,6 +169,8 @@ type Result struct {
 	Resize resize.Step
 	// Success lets the host add a peak to the lesson later.
 	Success *Success
+	// GroupLessons is Lesson for a job.
+	GroupLessons map[string]learn.Observation
 	// Notes tell the user what did not go as the policy says.
 	Notes []string
 

@@ -67,8 +67,13 @@ func (l Lowering) For(pod LivePod) Requests {
 		return wanted
 	}
 	next := Requests{
-		Memory: lower(pod.Stamp.Lowerable, pod.Has.Memory, max(l.memory.Bytes, pod.Least.Memory), l.memory.Peaks),
-		CPU:    lower(pod.Stamp.DeclaredCPU > 0, pod.Has.CPU, max(l.cpu.Millicores, pod.Least.CPU), l.cpu.Runs),
+		Memory: lower(
+			pod.Stamp.Lowerable,
+			pod.Has.Memory,
+			max(l.memory.Bytes, l.memory.Evicted, pod.Least.Memory),
+			l.memory.Peaks,
+		),
+		CPU: lower(pod.Stamp.DeclaredCPU > 0, pod.Has.CPU, max(l.cpu.Millicores, pod.Least.CPU), l.cpu.Runs),
 	}
 	if !worthACall {
 		return Requests{}
@@ -93,7 +98,7 @@ func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used
 		Stamp: launched.Stamp,
 		Has:   Requests{Memory: size.Request, CPU: launched.CPU},
 		Least: Requests{
-			Memory: max(sizing.WholeMi(cmp.Or(used, start.History.Running)), start.Floor.RequestFor(size.Limit)),
+			Memory: max(cmp.Or(sizing.WholeMi(used), start.running()), start.Floor.RequestFor(size.Limit)),
 			CPU:    start.LeastCPU,
 		},
 		Changes: pod.Changes(),

@@ -47,7 +47,9 @@ func (o observer) Observe(ctx context.Context) (Status, error) {
 		seen.Stock = Verdict{}
 	}
 	seen.EvidenceWait = 0
-	seen.Declared = nil
+	if seen.Workload.Gone() {
+		seen.Declared = nil
+	}
 	seen.Launched.Resizable = true
 	seen.Launched.Lowerable, seen.Launched.DeclaredCPU = false, 0
 	if !seen.Launched.Chosen() && learn.Enabled(o.Round().Policy) {

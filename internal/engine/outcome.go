@@ -52,7 +52,7 @@ type Outcome struct {
 	Action  grow.Action
 	// Reason is also set for an attempt that waits for a node.
 	Reason string
-	// Cause is the part of Reason that says why a failure does not count as an OOM.
+	// Cause says why a failure does not count as an OOM.
 	Cause   string
 	Kills   []diagnose.Kill
 	Growths []grow.Growth
@@ -60,6 +60,8 @@ type Outcome struct {
 	StoppedBy string
 	// Free means that the plugin adds a retry, since a learnt size or a head start may have caused the failure.
 	Free bool
+	// LostToLearning means that a lowered request or limit is taken for the cause.
+	LostToLearning bool
 	// Resource is what ran out, if there are Kills or the task is stopped.
 	Resource sizing.Resource
 	// Rescued has what had run out before the task succeeded.
@@ -68,6 +70,8 @@ type Outcome struct {
 	Record *record.Record
 	// Lesson is what later runs should know, or nil.
 	Lesson *learn.Observation
+
+	unplaced bool
 }
 
 // replaced returns a user failure whose message puts reason ahead of Flyte's own.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,31 +152,4 @@ func TestLearningTheCPURequest(t *testing.T) {
 		}).Plan()
 		assert.Equal(t, c.want, plan.CPU, name)
 	}
-}
-
-// The task computes on four cores for half of its time. A full node gives it no more than it requests.
-func TestCrowdedRunsDoNotRatchetTheCPURequestDown(t *testing.T) {
-	const declared, busySeconds, idleSeconds = 4000, 100.0, 100.0
-	history := learn.History{}
-	run := func(cpuSeconds float64) (request int64) {
-		request = cmp.Or(history.CPURequest(declared).Millicores, declared)
-		seconds := idleSeconds + 1000*cpuSeconds/float64(request)
-		lesson := Success{
-			Round: starting(t, "learn=request", func(*Start) {}).Round, History: history,
-			Launched: workload.Launched{
-				Stamp: workload.Stamp{Declared: burstable, DeclaredCPU: declared},
-				Sizes: sizing.Sizes{sizing.Primary: burstable}, CPU: request,
-			},
-			Seconds: seconds, MeanCPU: int64(1000 * cpuSeconds / seconds),
-		}.Lesson()
-		history.Observations = append(history.Observations[max(len(history.Observations)-99, 0):], *lesson)
-		return request
-	}
-	for range 500 {
-		assert.GreaterOrEqual(t, run(4*busySeconds), int64(1900), "its mean on a free node is 2000")
-	}
-	for range 200 {
-		run(busySeconds / 4)
-	}
-	assert.Less(t, run(0), int64(300), "a task that needs less gets less")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
+	"github.com/flyte-oom/flyte-oom/internal/spark"
 )
 
 // Declaration is what a task's template says, merged with the node that overrides it.
@@ -74,7 +75,7 @@ func (m *memo[T]) get(id *core.Identifier, load func() (T, error)) (T, error) {
 }
 
 // Of gives the task's own size with the node's override. After an error, the size is unknown.
-func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run Run) (Declaration, error) {
+func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run *Run) (Declaration, error) {
 	unread := Declaration{unknown: "a call to flyteadmin failed"}
 	parent, err := d.workflowOf(ctx, registered, run)
 	if err != nil {
@@ -112,7 +113,7 @@ func (d *Declarations) Of(ctx context.Context, registered *core.Identifier, run 
 }
 
 // workflowOf returns the workflow that has the run's node. It is empty if flyteadmin does not have that.
-func (d *Declarations) workflowOf(ctx context.Context, registered *core.Identifier, run Run) (workflow, error) {
+func (d *Declarations) workflowOf(ctx context.Context, registered *core.Identifier, run *Run) (workflow, error) {
 	var found *workflow
 	var err error
 	if run.dynamic != nil {
@@ -135,9 +136,8 @@ func declaredIn(template *core.TaskTemplate) Declaration {
 	if template.GetContainer() == nil {
 		declared.unknown = "the task has no container"
 	}
-	if template.GetType() == "spark" {
-		const why = "Spark takes its memory from spark_conf, which only the plugin's events show"
-		return Declaration{unknown: why, ignoresResources: true, NoRetries: declared.NoRetries}
+	if template.GetType() == spark.TaskType {
+		return Declaration{unknown: spark.WhyUndeclared, ignoresResources: true, NoRetries: declared.NoRetries}
 	}
 	var spec v1.PodSpec
 	if pod := template.GetK8SPod().GetPodSpec(); pod != nil && utils.UnmarshalStructToObj(pod, &spec) == nil {
@@ -200,10 +200,10 @@ func nodesIn(closure *core.CompiledWorkflowClosure, primaryName string) map[node
 	return nodes
 }
 
-// Size is the run's declared one. The plugin's reports have it with flyteadmin's defaults and limits. Without them
+// sizeOf is the run's declared size. The plugin's reports have it with flyteadmin's defaults and limits. Without them
 // it follows Flyte: flyteadmin fills in the task's missing request or limit, an override then replaces the values
 // that it sets, and the request is cut to the limit.
-func (d Declaration) Size(run Run, platformDefault int64) sizing.Size {
+func (d Declaration) sizeOf(run *Run, platformDefault int64) sizing.Size {
 	for _, attempt := range run.Attempts {
 		if size := declaredFor(attempt.Report); size.Limit > 0 {
 			return size
@@ -227,14 +227,15 @@ func declaredFor(report idl.Report) sizing.Size {
 			Request: idl.MemoryBytes(cmp.Or(report.DeclaredRequest, report.DeclaredLimit)),
 			Limit:   idl.MemoryBytes(report.DeclaredLimit),
 		}
-	case report.Origin == "declared" && report.ResizedFrom == "":
-		return SizeIn(report.Containers)
+	case report.Origin == "declared" && report.ResizedFrom == "",
+		slices.ContainsFunc(report.Containers, func(c idl.ContainerReport) bool { return c.DeclaredLimit != "" }):
+		return DeclaredIn(report.Containers)
 	default:
 		return sizing.Size{}
 	}
 }
 
-// WhyUnknown is for a Size of zero.
+// WhyUnknown is for a declared size of zero.
 func (d Declaration) WhyUnknown() string {
 	return cmp.Or(d.unknown, "the task declares none; give --default-memory")
 }
@@ -249,4 +250,13 @@ func SizeIn(containers []idl.ContainerReport) (size sizing.Size) {
 		}
 	}
 	return size
+}
+
+// DeclaredIn is SizeIn for a first attempt, with what each group declares in place of a learnt size.
+func DeclaredIn(containers []idl.ContainerReport) sizing.Size {
+	containers = slices.Clone(containers)
+	for i, c := range containers {
+		containers[i].Request, containers[i].Limit = cmp.Or(c.DeclaredRequest, c.Request), cmp.Or(c.DeclaredLimit, c.Limit)
+	}
+	return SizeIn(containers)
 }

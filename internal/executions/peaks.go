@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
@@ -18,35 +19,33 @@ const (
 	tooShort    = "its runs are too short to sample"
 )
 
-// PeakQuery asks for what Prometheus knows of an attempt's primary container, and takes the answer.
-type PeakQuery struct {
-	Name string
-	// Primary is the container's name, if the task's template gives one.
-	Primary string
-	// UsualNamespace is preferred where two have a pod of this name. flyteadmin does not tell the real one.
-	UsualNamespace string
-	From, To       time.Time
-	// Seconds is how long it ran. If that is zero, Sample fills in how long it was sampled for.
-	Seconds float64
-	// Peak stays zero unless there is one to believe. NoPeak then says why.
-	Peak   int64
-	NoPeak string
-	// MeanCPU is in millicores. Sample fills it in with a peak, unless it is set.
-	MeanCPU int64
+// peakQuery is an attempt to ask Prometheus about.
+type peakQuery struct {
+	*Attempt
+	run *Run
 }
 
-// Sample asks in batches. A query that fails twice costs only its own pods, and is in the error.
-func Sample(ctx context.Context, client *usage.Client, pods []*PeakQuery,
-	progress func(done int)) (warnings []string, err error) {
+// Sample fills in the peak of each success that has reported none, and the run time where that is unknown. It asks in
+// batches. A query that fails twice costs only its own pods, and is in the error.
+func Sample(ctx context.Context, client *usage.Client, runs []*Run,
+	progress func(done, all int)) (warnings []string, err error) {
+	var pods []peakQuery
+	for _, run := range runs {
+		for i, a := range run.Attempts {
+			if a.Pod != "" && !a.Peak.IsExact() && !run.IsJob() && (a.Succeeded() || a.Seconds == 0) {
+				pods = append(pods, peakQuery{&run.Attempts[i], run})
+			}
+		}
+	}
 	// Pods from the same time keep a query's window short.
-	slices.SortStableFunc(pods, func(a, b *PeakQuery) int { return a.From.Compare(b.From) })
+	slices.SortStableFunc(pods, func(a, b peakQuery) int { return a.From.Compare(b.From) })
 	asked := make([]usage.PodPeriod, len(pods))
 	for i, pod := range pods {
-		asked[i] = usage.PodPeriod{Name: pod.Name, From: pod.From, To: pod.To}
+		asked[i] = usage.PodPeriod{Name: pod.Pod, From: pod.From, To: pod.To}
 	}
 	var faults []error
 	fellBack := false
-	for done := 0; done < len(pods) && ctx.Err() == nil; progress(done) {
+	for done := 0; done < len(pods) && ctx.Err() == nil; progress(done, len(pods)) {
 		end := done + client.Batch(asked[done:])
 		peaks, err := client.Peaks(ctx, asked[done:end])
 		if err != nil {
@@ -59,7 +58,7 @@ func Sample(ctx context.Context, client *usage.Client, pods []*PeakQuery,
 			fellBack = fellBack || peak.FellBack
 		}
 		for _, pod := range pods[done:end] {
-			container, found := pod.primaryAmong(byPod[pod.Name])
+			container, found := pod.primaryAmong(byPod[pod.Pod])
 			pod.take(client, peaks[container], found, err)
 		}
 		done = end
@@ -70,13 +69,14 @@ func Sample(ctx context.Context, client *usage.Client, pods []*PeakQuery,
 	return append(warnings, gapsAmong(pods)...), errors.Join(append(faults, ctx.Err())...)
 }
 
-func (p *PeakQuery) take(client *usage.Client, peak usage.Peak, found bool, err error) {
+func (p peakQuery) take(client *usage.Client, peak usage.Peak, found bool, err error) {
 	ran := time.Duration(p.Seconds * float64(time.Second))
 	switch {
 	case err != nil:
 		p.NoPeak = queryFailed
 	case client.Believable(peak, ran):
-		p.Peak, p.MeanCPU = peak.Bytes, cmp.Or(p.MeanCPU, peak.MeanCPU())
+		p.Peak = sizing.Peak{Bytes: max(peak.Bytes, p.Peak.Proven()), Source: sizing.Prometheus}
+		p.MeanCPU = cmp.Or(p.MeanCPU, peak.MeanCPU())
 	case !found && (ran == 0 || client.LongEnough(ran)):
 		p.NoPeak = noSeries
 	default:
@@ -88,13 +88,13 @@ func (p *PeakQuery) take(client *usage.Client, peak usage.Peak, found bool, err 
 }
 
 // gapsAmong takes the pods oldest first. Not every server tells its retention, but each one shows it.
-func gapsAmong(pods []*PeakQuery) []string {
-	lacksSeries := func(pod *PeakQuery) bool { return pod.NoPeak == noSeries }
-	first := slices.IndexFunc(pods, func(pod *PeakQuery) bool { return pod.Peak > 0 })
+func gapsAmong(pods []peakQuery) []string {
+	lacksSeries := func(pod peakQuery) bool { return pod.NoPeak == noSeries }
+	first := slices.IndexFunc(pods, func(pod peakQuery) bool { return pod.Peak.Source == sizing.Prometheus })
 	switch {
 	case first < 0 && slices.ContainsFunc(pods, lacksSeries):
 		return []string{usage.ErrNoSeries.Error() + ", and that its retention reaches back to them"}
-	case first > 0 && slices.ContainsFunc(pods[:first], func(pod *PeakQuery) bool {
+	case first > 0 && slices.ContainsFunc(pods[:first], func(pod peakQuery) bool {
 		return lacksSeries(pod) && pod.To.Before(pods[first].From)
 	}):
 		return []string{fmt.Sprintf("Prometheus has no peak from before %s UTC; the period may be longer than its retention",
@@ -104,11 +104,11 @@ func gapsAmong(pods []*PeakQuery) []string {
 	}
 }
 
-func (p *PeakQuery) primaryAmong(containers []usage.Container) (usage.Container, bool) {
+func (p peakQuery) primaryAmong(containers []usage.Container) (usage.Container, bool) {
 	// Flyte names the container after the pod, and flytekit's pod templates call it primary.
 	for _, prefer := range []func(usage.Container) bool{
-		func(c usage.Container) bool { return c.Namespace == p.UsualNamespace },
-		func(c usage.Container) bool { return c.Name == p.Primary || c.Name == p.Name },
+		func(c usage.Container) bool { return c.Namespace == p.run.UsualNamespace() },
+		func(c usage.Container) bool { return c.Name == p.run.Primary || c.Name == p.Pod },
 		func(c usage.Container) bool { return c.Name == "primary" },
 	} {
 		if slices.ContainsFunc(containers, prefer) {

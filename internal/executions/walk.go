@@ -43,9 +43,12 @@ func List(ctx context.Context, client service.AdminServiceClient, project, domai
 // and maps. With children, it also follows launch plans and eager workflows into their executions. A call that
 // fails costs only the runs under it, and is in the error.
 func Walk(ctx context.Context, client service.AdminServiceClient, id *core.WorkflowExecutionIdentifier,
-	children bool) ([]Run, error) {
+	children bool) ([]*Run, error) {
 	w := walker{client: client, followChildren: children, visited: map[string]bool{}}
 	err := w.nodes(ctx, id, nil, Lineage{})
+	for _, run := range w.runs {
+		run.Scope = Scope{id.GetProject(), id.GetDomain()} // Flyte launches a child in its parent's.
+	}
 	return w.runs, err
 }
 
@@ -53,7 +56,7 @@ type walker struct {
 	client         service.AdminServiceClient
 	followChildren bool
 	visited        map[string]bool
-	runs           []Run
+	runs           []*Run
 }
 
 // nodes visits the nodes under parent, or an execution's top nodes if parent is nil.

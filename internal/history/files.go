@@ -43,12 +43,12 @@ func (f Files) read(ctx context.Context, path storage.DataReference) (file, erro
 	return decode(content)
 }
 
-func (f Files) write(ctx context.Context, key Key, content file) error {
+func (f Files) write(ctx context.Context, path storage.DataReference, key Key, content file) error {
 	encoded, err := encode(key, content)
 	if err != nil {
 		return err
 	}
-	return blob.Write(ctx, f.store, f.path(key), encoded)
+	return blob.Write(ctx, f.store, path, encoded)
 }
 
 // Stored is one file.
@@ -58,6 +58,8 @@ type Stored struct {
 	Entries []Entry
 	// Err says why the file could not be read.
 	Err error
+
+	path storage.DataReference
 }
 
 // List reads the histories in a project and domain: of the tasks that match a pattern, or of all if that is empty.
@@ -71,6 +73,7 @@ func (f Files) List(ctx context.Context, project, domain, pattern string, now ti
 	var all []Stored
 	for _, found := range paths {
 		hash, size, _ := strings.Cut(strings.TrimSuffix(path.Base(found.String()), ".json"), "-")
+		size, _, _ = strings.Cut(size, "-")
 		declared, err := strconv.ParseInt(size, 10, 64)
 		if err != nil {
 			continue
@@ -87,7 +90,8 @@ func (f Files) List(ctx context.Context, project, domain, pattern string, now ti
 		if pattern != "" && hash != hashOf(pattern) && (err != nil || !taskname.Matches(pattern, content.Task)) {
 			continue
 		}
-		all = append(all, Stored{Key{project, domain, content.Task, declared}, content.merged(now, ttl).Entries, err})
+		key := Key{project, domain, content.Task, declared, content.Group, content.Replicas}
+		all = append(all, Stored{key, content.merged(now, ttl).Entries, err, found})
 	}
 	return all, nil
 }
@@ -110,5 +114,5 @@ func (f Files) Forget(ctx context.Context, stored Stored, now time.Time) error {
 	if len(stored.Entries) > 0 {
 		now = time.UnixMilli(stored.Entries[len(stored.Entries)-1].AtMs)
 	}
-	return f.write(ctx, stored.Key, file{ForgottenMs: now.UnixMilli()})
+	return f.write(ctx, stored.path, stored.Key, file{ForgottenMs: now.UnixMilli()})
 }

@@ -30,10 +30,18 @@ var (
 type Key struct {
 	Project, Domain, Task string
 	Declared              int64
+	// Group and Replicas are set for a job. Fewer workers each need more.
+	Group    string
+	Replicas int
 }
 
+// path has more than a number after the dash for a group, so releases before 0.4.0 pass over it.
 func (k Key) path() string {
-	return fmt.Sprintf("%s/%s/%s-%d.json", url.PathEscape(k.Project), url.PathEscape(k.Domain), hashOf(k.Task), k.Declared)
+	name := fmt.Sprint(hashOf(k.Task), "-", k.Declared)
+	if k.Group != "" {
+		name += fmt.Sprint("-", hashOf(k.Group), "x", k.Replicas)
+	}
+	return fmt.Sprintf("%s/%s/%s.json", url.PathEscape(k.Project), url.PathEscape(k.Domain), name)
 }
 
 func hashOf(task string) string {
@@ -58,14 +66,14 @@ type Entry struct {
 	InputOf string  `json:"inputOf,omitempty"`
 	// Seconds is how long a successful attempt ran.
 	Seconds float64 `json:"seconds,omitempty"`
-	// WorkingSet is the highest sample from the metrics API.
+	// WorkingSet is the highest sample from the metrics API, or the use that an eviction named.
 	WorkingSet int64     `json:"workingSet,omitempty"`
 	CPU        learn.CPU `json:"cpu,omitzero"`
 }
 
 // addSamples takes what Prometheus has said after the run.
 func (e *Entry) addSamples(later Entry) {
-	if e.Peak == 0 {
+	if e.Peak == 0 || (e.Sampled && later.Peak > e.Peak) {
 		e.Peak, e.Sampled = later.Peak, later.Sampled
 	}
 	if e.CPU.Used == 0 && later.CPU.Used > 0 {
@@ -76,6 +84,7 @@ func (e *Entry) addSamples(later Entry) {
 // Known returns what the entries tell the learner about a run with the given input.
 func Known(entries []Entry, input learn.Input) learn.History {
 	known := learn.History{Input: input, Observations: make([]learn.Observation, 0, len(entries))}
+	open := 0
 	for _, entry := range entries {
 		if entry.InputOf != input.Of {
 			entry.Input = 0
@@ -84,7 +93,14 @@ func Known(entries []Entry, input learn.Input) learn.History {
 			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input,
 			Seconds: entry.Seconds, WorkingSet: entry.WorkingSet, CPU: entry.CPU,
 		})
-		if !entry.Retry || known.Runs == 0 {
+		// A success is a run, also if its first attempt has taught nothing. So is a failure that no success has followed.
+		switch {
+		case !entry.Retry && entry.Outcome != learn.Succeeded:
+			known.Runs++
+			open++
+		case entry.Retry && entry.Outcome == learn.Succeeded && open > 0:
+			open--
+		case entry.Outcome == learn.Succeeded || known.Runs == 0:
 			known.Runs++
 		}
 	}
@@ -93,15 +109,17 @@ func Known(entries []Entry, input learn.Input) learn.History {
 
 type file struct {
 	Version int `json:"version"`
-	// Task is for people; the path holds only its hash.
-	Task    string  `json:"task"`
-	Entries []Entry `json:"observations"`
+	// The path holds only the hashes of Task and Group.
+	Task     string  `json:"task"`
+	Group    string  `json:"group,omitempty"`
+	Replicas int     `json:"replicas,omitempty"`
+	Entries  []Entry `json:"observations"`
 	// ForgottenMs voids the entries up to that time, wherever they are still held.
 	ForgottenMs int64 `json:"forgotten,omitempty"`
 }
 
 func encode(key Key, content file) ([]byte, error) {
-	content.Version, content.Task = formatVersion, key.Task
+	content.Version, content.Task, content.Group, content.Replicas = formatVersion, key.Task, key.Group, key.Replicas
 	return json.Marshal(content)
 }
 
@@ -115,7 +133,10 @@ func decode(content []byte) (file, error) {
 		return file{}, errUnreadable
 	}
 	f.Entries = slices.DeleteFunc(f.Entries, func(e Entry) bool {
-		known := slices.Contains([]learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect, learn.Unplaced}, e.Outcome)
+		known := slices.Contains(
+			[]learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect, learn.Unplaced, learn.Evicted},
+			e.Outcome,
+		)
 		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
 	})
 	for i := 1; i < len(f.Entries); i++ {

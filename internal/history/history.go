@@ -172,7 +172,7 @@ func (h *History) flush(ctx context.Context, t *task) {
 	h.mu.Unlock()
 
 	if err == nil {
-		err = h.files.write(ctx, t.key, known)
+		err = h.files.write(ctx, h.files.path(t.key), t.key, known)
 	}
 	if err != nil {
 		logger.Warnf(ctx, "flyte-oom: cannot update %s: %v", h.files.path(t.key), err)

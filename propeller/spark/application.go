@@ -57,7 +57,7 @@ const (
 	pysparkKey = "spark.executor.pyspark.memory"
 	offHeapKey = "spark.memory.offHeap.size"
 
-	leastOverhead = 384 * idl.Mi
+	leastOverhead = "384m"
 )
 
 func heapKey(role string) string     { return "spark." + role + ".memory" }
@@ -79,9 +79,9 @@ func (a application) memoryOf(role string) (map[string]int64, error) {
 	parts := map[string]int64{}
 	for _, key := range []string{heapKey(role), overheadKey(role), pysparkKey, offHeapKey} {
 		if text := written[key]; text != "" {
-			bytes, readable := parseSize(text, key)
-			if !readable {
-				return nil, fmt.Errorf("%s is %q, and must be a size such as 2g or 1500m", key, scalar.Shorten(text))
+			bytes, err := parseSize(text, key)
+			if err != nil {
+				return nil, err
 			}
 			parts[key] = bytes
 		}
@@ -89,9 +89,11 @@ func (a application) memoryOf(role string) (map[string]int64, error) {
 	if _, stated := parts[overheadKey(role)]; stated {
 		return parts, nil
 	}
+	leastKey := "spark." + role + ".minMemoryOverhead"
+	least, leastErr := parseSize(cmp.Or(conf[leastKey], leastOverhead), leastKey)
 	factor, err := a.overheadFactor(role)
-	parts[overheadKey(role)] = max(int64(factor*float64(parts[heapKey(role)]/idl.Mi))*idl.Mi, leastOverhead)
-	return parts, err
+	parts[overheadKey(role)] = max(int64(factor*float64(parts[heapKey(role)]/idl.Mi))*idl.Mi, least)
+	return parts, cmp.Or(err, leastErr)
 }
 
 func (a application) overheadFactor(role string) (float64, error) {
@@ -119,10 +121,11 @@ const (
 var sizePattern = regexp.MustCompile(`^(\d+)(b|([kmgtp])b?)?$`)
 
 // parseSize rounds down to whole MiB. A bare number is MiB, but bytes for off-heap memory.
-func parseSize(text, key string) (bytes int64, readable bool) {
+func parseSize(text, key string) (bytes int64, err error) {
+	unreadable := fmt.Errorf("%s is %q, and must be a size such as 2g or 1500m", key, scalar.Shorten(text))
 	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
-		return 0, false
+		return 0, unreadable
 	}
 	unit := cmp.Or(match[3], match[2], "m")
 	if match[2] == "" && key == offHeapKey {
@@ -130,7 +133,10 @@ func parseSize(text, key string) (bytes int64, readable bool) {
 	}
 	count, _ := strconv.ParseFloat(match[1], 64)
 	size := count * math.Pow(1024, float64(strings.Index("bkmgtp", unit)))
-	return int64(min(size, mostBytes)) / idl.Mi * idl.Mi, size <= mostBytes
+	if size > mostBytes {
+		return 0, unreadable
+	}
+	return int64(size) / idl.Mi * idl.Mi, nil
 }
 
 func sum(parts map[string]int64) (total int64) {

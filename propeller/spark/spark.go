@@ -30,6 +30,9 @@ func Register() { propeller.RegisterJob("spark", sparkJob{}) }
 
 type sparkJob struct{}
 
+// IgnoresPlatformLimit marks the kind: Flyte passes spark_conf on as it is.
+func (sparkJob) IgnoresPlatformLimit() {}
+
 func (sparkJob) Validate(job client.Object) error {
 	app := read(job)
 	_, driverErr := app.memoryOf(driver)
@@ -47,8 +50,9 @@ func (sparkJob) ReplicaGroups(job client.Object) []propeller.ReplicaGroup {
 			v1.ResourceMemory: sizing.Quantity(sum(parts)),
 			v1.ResourceCPU:    *resource.NewQuantity(max(pods.Cores, 1), resource.DecimalSI),
 		}
+		name := cmp.Or(app.Spec.SparkConf["spark.kubernetes."+role+".podTemplateContainerName"], "spark-kubernetes-"+role)
 		container := v1.Container{
-			Name: "spark-kubernetes-" + role, Image: pods.Image, Env: pods.Env,
+			Name: name, Image: pods.Image, Env: pods.Env,
 			Resources: v1.ResourceRequirements{Requests: resources, Limits: resources.DeepCopy()},
 		}
 		return propeller.ReplicaGroup{

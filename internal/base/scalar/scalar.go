@@ -85,9 +85,14 @@ func UnknownKey(key string, known []string) string {
 // IsDecimal reports whether the text is a plain number that is not negative.
 func IsDecimal(text string) bool { return decimalPattern.MatchString(text) }
 
-var quotedPattern = regexp.MustCompile("`[^`]*`|\"(?:[^\"\\\\]|\\\\.)*\"|\\B'[^']*'")
+var (
+	quotedPattern = regexp.MustCompile("`.*`|\"(?:[^\"\\\\]|\\\\.)*\"|\\B'[^']*'")
+	// The YAML parser names a key without quotes, and takes password:SECRET for one.
+	keyPattern = regexp.MustCompile(`(?s)field .* (not found|already set) in type \S+`)
+)
 
 // WithoutQuoted removes what a parser's error quotes from its input, since that may be a secret.
 func WithoutQuoted(message string) string {
+	message = keyPattern.ReplaceAllString(message, "a key is unknown or repeated; is a space missing after a colon?")
 	return quotedPattern.ReplaceAllString(message, "(a value)")
 }

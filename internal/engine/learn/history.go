@@ -3,6 +3,8 @@ package learn
 import (
 	"cmp"
 	"slices"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Outcome is how an attempt ended, as far as memory goes.
@@ -17,6 +19,8 @@ const (
 	Suspect Outcome = "suspect"
 	// Unplaced is a learnt size that the cluster did not start.
 	Unplaced Outcome = "unplaced"
+	// Evicted is an eviction for memory under a lowered request. Its WorkingSet is the use that the node named.
+	Evicted Outcome = "evicted"
 )
 
 // Observation is one finished attempt. Sizes are bytes.
@@ -36,6 +40,29 @@ type Observation struct {
 	CPU        CPU
 }
 
+// WithPeak puts a peak where its source may count.
+func (o Observation) WithPeak(peak sizing.Peak) Observation {
+	if o.Peak = peak.Proven(); o.Peak == 0 {
+		o.WorkingSet = peak.Bytes
+	}
+	o.Sampled = o.Peak > 0 && !peak.IsExact()
+	return o
+}
+
+// Measured undoes WithPeak.
+func (o Observation) Measured() sizing.Peak {
+	switch {
+	case o.Peak > 0 && o.Sampled:
+		return sizing.Peak{Bytes: o.Peak, Source: sizing.Prometheus}
+	case o.Peak > 0:
+		return sizing.Peak{Bytes: o.Peak, Source: sizing.Reported}
+	case o.WorkingSet > 0:
+		return sizing.Peak{Bytes: o.WorkingSet, Source: sizing.MetricsAPI}
+	default:
+		return sizing.Peak{}
+	}
+}
+
 // History is what earlier runs of a task have shown.
 type History struct {
 	// Observations is oldest first.
@@ -46,6 +73,11 @@ type History struct {
 	Input Input
 	// Running is the most bytes that a pod of the task which still runs has used so far, or zero.
 	Running int64
+}
+
+// Has reports whether an attempt has ended so.
+func (h History) Has(outcome Outcome) bool {
+	return slices.ContainsFunc(h.Observations, func(o Observation) bool { return o.Outcome == outcome })
 }
 
 // MaxObservations is how many observations of a task are kept.

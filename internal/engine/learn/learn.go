@@ -22,8 +22,6 @@ const (
 	padding         = 32
 	smallestProbe   = 256
 	smallestStart   = 64
-	// With more peaks than firstRuns, a start goes all the way down.
-	firstRuns = 4
 )
 
 // Learner derives sizes from what earlier runs of one task needed.
@@ -58,22 +56,19 @@ func For(policy *idl.Policy, declared int64, history History) Learner {
 // Start returns the size in bytes for a first attempt. The caller applies the ceiling.
 func (l Learner) Start() int64 {
 	l.History = withoutRunaway(l.History)
-	proven := l.estimate(false)
-	suspected := proven
-	if slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Suspect }) {
-		suspected = l.estimate(true)
+	proven := l.evidence(false)
+	start := l.limit(proven)
+	if (History{Observations: l.History}).Has(Suspect) {
+		start = max(start, min(l.limit(l.evidence(true)), l.Declared))
 	}
-	if suspected.bytes == 0 || (!l.Fit && !l.outgrewDeclared() && proven.beyond <= 1) {
-		return l.Declared
-	}
-	start := max(proven.bytes, min(suspected.bytes, l.Declared))
-	if start > l.Declared {
+	switch {
+	case start > l.Declared && (l.Fit || l.outgrewDeclared() || proven.beyond > 1):
 		return l.placeable(start)
-	}
-	if !l.Fit {
+	case start > 0 && l.Fit:
+		return start
+	default:
 		return l.Declared
 	}
-	return start
 }
 
 // placeable keeps a start below the sizes that the cluster did not start, unless it has run one since.
@@ -103,57 +98,58 @@ func (l Learner) outgrewDeclared() bool {
 	return slices.ContainsFunc(l.History, func(o Observation) bool { return o.Outcome == Killed || o.Size > l.Declared })
 }
 
-// estimate is a size and the figures that it comes from. Its bytes are zero if the history says nothing.
-type estimate struct {
-	bytes int64
-	// need and kill are in Mi.
-	need, kill   int64
+// evidence is what the history says about this run, in Mi.
+type evidence struct {
+	// need is the highest recent peak or the forecast, and kill the highest limit that no later peak explains.
+	need, kill int64
+	// recent has the peaks that vary for no known cause. peaks counts them all.
+	recent       []int64
+	peaks        int
 	followsInput bool
 	beyond       float64
 }
 
-func (l Learner) estimate(countSuspects bool) (e estimate) {
+func (l Learner) evidence(countSuspects bool) evidence {
 	expected, followsInput := forecastFor(l.Input, l.History)
+	e := evidence{followsInput: followsInput, beyond: max(expected.beyond, 1)}
 	var laterPeak int64
-	var recent []int64
-	var peaks int64
 	for i, o := range slices.Backward(l.History) {
 		switch failed := o.Outcome == Killed || (o.Outcome == Suspect && countSuspects); {
 		case o.need() > 0:
 			laterPeak = max(laterPeak, o.need())
-			peaks++
+			e.peaks++
 			if len(l.History)-i <= peakWindow {
-				e.need = laterPeak
-				recent = append(recent, o.need())
+				e.need, e.recent = laterPeak, append(e.recent, o.need())
 			}
 		case failed && mebibytes(o.Size) > laterPeak && (!followsInput || o.Input <= l.Input):
 			e.kill = max(e.kill, mebibytes(o.Size))
 		}
 	}
-	e.followsInput = followsInput
-	e.beyond = max(expected.beyond, 1)
 	if followsInput {
-		e.need = int64(math.Ceil(expected.need))
-		recent = nil // The input explains how they vary.
-	}
-	var size int64
-	if e.need > 0 {
-		size = min(l.withHeadroom(e.need), l.most(e))
-		// The margin guards against a start that we made too low, so it never passes the declared size.
-		size = max(size, min(e.need+padding+margin(recent), mebibytes(l.Declared)))
-		size = partOfTheWay(size, mebibytes(l.Declared), peaks)
-	}
-	if e.kill > 0 || e.need == 0 {
-		size = max(size, l.withoutPeaks(e.kill))
-	}
-	if size > 0 {
-		e.bytes = toBytes(max(size, smallestStart))
+		e.need, e.recent = int64(math.Ceil(expected.need)), nil
 	}
 	return e
 }
 
+// limit is in bytes, or zero if the evidence says nothing.
+func (l Learner) limit(e evidence) int64 {
+	var size int64
+	if declared := mebibytes(l.Declared); e.need > 0 {
+		// The margin guards against a start that we made too low, so it never passes the declared size.
+		guard := min(e.need+padding+margin(e.recent), declared)
+		size = estimate(e.need, l.withHeadroom, atMost(l.most(e)), atLeast(guard), nearDeclared(declared, e.peaks))
+	}
+	if e.kill > 0 || e.need == 0 {
+		size = max(size, l.withoutPeaks(e.kill))
+	}
+	if size == 0 {
+		return 0
+	}
+	return toBytes(max(size, smallestStart))
+}
+
 func (l Learner) withHeadroom(need int64) int64 {
-	return percent(need, 100+int64(min(ptr.Deref(l.Headroom, defaultHeadroom), 1000))) + padding
+	return estimate(need, withMargin(ptr.Deref(l.Headroom, defaultHeadroom)), plus(padding))
 }
 
 // margin is for peaks that vary. Most of it shrinks as more of them are known.
@@ -169,7 +165,7 @@ func margin(peaks []int64) int64 {
 }
 
 // most bounds a start, so that a task that fills any limit cannot raise its own. Only a kill or a larger input does.
-func (l Learner) most(e estimate) int64 {
+func (l Learner) most(e evidence) int64 {
 	// unprompted is the largest size that no peak has caused: the declared one, or twice a kill.
 	unprompted, worked, filled := mebibytes(l.Declared), int64(0), int64(0)
 	for _, o := range l.History {
@@ -187,14 +183,6 @@ func (l Learner) most(e estimate) int64 {
 		return max(filled, e.need)
 	}
 	return int64(float64(max(l.withHeadroom(unprompted), worked)) * e.beyond)
-}
-
-// partOfTheWay keeps a size nearer to the declared one while few peaks are known.
-func partOfTheWay(size, declared, peaks int64) int64 {
-	if size >= declared || peaks > firstRuns {
-		return size
-	}
-	return int64(math.Ceil(float64(size) * math.Pow(float64(declared)/float64(size), 0.5/float64(peaks*peaks))))
 }
 
 // withoutPeaks returns Mi, from the sizes that worked above the largest kill.
@@ -229,18 +217,16 @@ func mebibytes(bytes int64) int64 {
 
 func toBytes(mebibytes int64) int64 { return min(mebibytes, math.MaxInt64/idl.Mi) * idl.Mi }
 
-func percent(value, share int64) int64 { return (value*share + 99) / 100 }
-
 // ExpectedPeak is the most bytes that the history predicts for this run, with a little for noise, or zero.
 func (l Learner) ExpectedPeak() int64 {
 	l.History = withoutRunaway(l.History)
-	return toBytes(percent(l.estimate(false).need, noisePercent))
+	return toBytes(percent(l.evidence(false).need, noisePercent))
 }
 
 // Grounds says what Start is based on, such as "a peak of 300Mi". input is the caller's words for Input.
 func (l Learner) Grounds(input string) string {
 	l.History = withoutRunaway(l.History)
-	switch e := l.estimate(true); {
+	switch e := l.evidence(true); {
 	case e.kill > e.need:
 		return "a failure at " + idl.FormatMemory(toBytes(e.kill))
 	case e.followsInput:

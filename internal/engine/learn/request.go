@@ -11,9 +11,11 @@ import (
 
 const (
 	// typicalShare of the run time has gone to runs that used no more than the typical peak.
-	typicalShare = 0.75
-	// doubt is added to a request as a share of it, divided by the number of peaks.
-	doubt = 3.0
+	typicalShare   = 0.75
+	requestPadding = 16
+	// An eviction holds the request up for so many successes. By then they are over a quarter of any history, and so
+	// they set the typical peak if they are as large.
+	evictionRuns = 30
 )
 
 // Request is what a task should ask for.
@@ -23,32 +25,45 @@ type Request struct {
 	// Peaks is how many peaks it is based on, and Typical the one that it follows.
 	Peaks   int
 	Typical int64
+	// Sample is the figure that Typical adds a margin to, or zero.
+	Sample int64
 	// FollowsInput means that Typical is forecast from this run's input.
 	FollowsInput bool
+	// Evicted is the highest use that a recent eviction has named, with a margin. Bytes leaves it out.
+	Evicted int64
 	// Longest is the run time of the longest of those runs.
 	Longest time.Duration
 }
 
-// Request follows what the task typically uses. It passes the declared request only if that use does.
+// Request follows what the task typically uses. It passes the declared request only if a proven use does.
 func (l Learner) Request(declared int64) Request {
-	runs := slices.Clone(l.History)
+	runs, proven := slices.Clone(l.History), false
 	for i, run := range runs {
 		if run.Peak == 0 {
-			runs[i].Peak, runs[i].Sampled = run.WorkingSet, true
+			runs[i].Peak, runs[i].Sampled, runs[i].Size = run.WorkingSet, true, min(run.Size, declared)
 		}
+		proven = proven || run.hasPeak()
 	}
 	runs = slices.DeleteFunc(withoutRunaway(runs), func(o Observation) bool { return !o.hasPeak() })
-	if len(runs) == 0 {
-		return Request{}
-	}
 	expected, followsInput := forecastFor(l.Input, runs)
+	request := Request{Peaks: len(runs), FollowsInput: followsInput, Evicted: l.evicted(followsInput)}
+	if len(runs) == 0 {
+		return request
+	}
 	typical := int64(math.Ceil(expected.need))
 	if !followsInput {
 		typical = typicalOf(runs, Observation.need)
+		if run := runs[slices.IndexFunc(runs, func(o Observation) bool { return o.need() == typical })]; run.Sampled {
+			request.Sample = toBytes(mebibytes(run.Peak))
+		}
 	}
-	wanted := percent(typical, 100+int64(min(ptr.Deref(l.Headroom, 0), 1000)))
-	size := memoryEstimator.request(wanted, mebibytes(declared), len(runs))
-	request := Request{Bytes: toBytes(size), Peaks: len(runs), Typical: toBytes(typical), FollowsInput: followsInput}
+	wanted, most := withMargin(ptr.Deref(l.Headroom, 0))(typical), mebibytes(declared)
+	if proven && wanted > most {
+		most = wanted + requestPadding
+	}
+	size := estimate(wanted, withDoubt(len(runs)), plus(requestPadding), atLeast(smallestStart), atMost(most),
+		nearDeclared(mebibytes(declared), len(runs)))
+	request.Bytes, request.Typical = toBytes(size), toBytes(typical)
 	for _, run := range runs {
 		request.Longest = max(request.Longest, time.Duration(min(run.Seconds, 1e9))*time.Second)
 	}
@@ -58,23 +73,18 @@ func (l Learner) Request(declared int64) Request {
 	return request
 }
 
-// estimator turns typical use into a request. Memory is in Mi, and CPU in millicores.
-type estimator struct{ padding, least int64 }
-
-var (
-	memoryEstimator = estimator{padding: 16, least: smallestStart}
-	cpuEstimator    = estimator{least: 100}
-)
-
-// request has a margin that shrinks as more runs are known. It passes declared only if use does.
-func (e estimator) request(use, declared int64, runs int) int64 {
-	most := declared
-	if use > declared {
-		most = use + e.padding
+// evicted passes over the eviction of a run with a larger input, if the input explains the peaks.
+func (l Learner) evicted(followsInput bool) (bytes int64) {
+	successes := 0
+	for _, o := range slices.Backward(l.History) {
+		if o.Outcome == Succeeded {
+			successes++
+		}
+		if o.Outcome == Evicted && successes < evictionRuns && (!followsInput || o.Input <= l.Input) {
+			bytes = max(bytes, toBytes(percent(mebibytes(o.WorkingSet), sampledPercent)))
+		}
 	}
-	unsure := doubt * max(1/float64(runs)-1.0/MaxObservations, 0)
-	size := min(int64(math.Ceil(float64(use)*(1+unsure)))+e.padding, most)
-	return partOfTheWay(max(size, min(e.least, most)), declared, int64(runs))
+	return bytes
 }
 
 // typicalOf sorts the runs. A long one counts for more, since it holds its request for longer.

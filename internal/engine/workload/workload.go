@@ -11,17 +11,35 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// PodSet has the fields of propeller.ReplicaGroup.
+// PodSet is a set of like pods, which grow together. Package propeller exports it as ReplicaGroup.
 type PodSet struct {
-	Name         string
-	Replicas     int
-	Template     *v1.PodSpec
-	Primary      string
+	Name     string
+	Replicas int
+	// Template points into the job, so that a change to it changes the job, unless the kind is a Storer.
+	Template *v1.PodSpec
+	// Primary is the name of the container that does the work. In a pod that has none so named, it is the first.
+	Primary string
+	// OnlyLaunches means that the task's code runs in other groups.
 	OnlyLaunches bool
-	Optional     int
-	Replaceable  bool
-	ExitCodes    []uint32
-	Parts        map[string]int64
+	// Optional is how many of the Replicas the job can start without.
+	Optional int
+	// Replaceable means that the job runs on when one of these pods dies.
+	Replaceable bool
+	// ExitCodes count as OOM, whatever the policy lists.
+	ExitCodes []uint32
+	// Parts has the job's own settings whose bytes add up to the primary container's memory. Advice names them. Such a
+	// group has no disk to grow, and its peaks say nothing about its need.
+	Parts map[string]int64
+}
+
+// PrimaryContainer returns an empty one if the template lacks it.
+func (s PodSet) PrimaryContainer() *v1.Container {
+	for id, container := range s.Containers() {
+		if id.Name == "" {
+			return container
+		}
+	}
+	return &v1.Container{}
 }
 
 // Containers yields pointers into the template.
@@ -111,14 +129,10 @@ func (w Workload) Sizes() sizing.Sizes {
 
 // Primary returns the primary container of the first set, or an empty one.
 func (w Workload) Primary() *v1.Container {
-	for _, set := range w.Sets {
-		for id, container := range set.Containers() {
-			if id.Name == "" {
-				return container
-			}
-		}
+	if w.Gone() {
+		return &v1.Container{}
 	}
-	return &v1.Container{}
+	return w.Sets[0].PrimaryContainer()
 }
 
 // PrimaryPod returns the pod that holds sizing.Primary, or an empty one.

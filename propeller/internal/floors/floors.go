@@ -120,10 +120,10 @@ func (f *Floors) refresh(ctx context.Context, known *namespace, probe *v1.Pod) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	known.askAgain = f.clock.Now().Add(refreshAfter)
-	switch {
+	switch rejection := stock.RejectionIn(err); {
 	case err == nil:
 		known.floor = floorInAdmission(probe, admitted)
-	case stock.RejectionIn(err) != nil:
+	case rejection != nil && rejection.Kind != placement.Quota: // A quota hides what the API server has made of the pod.
 		// If this names no floor, a pod with a lower request may be refused too. It then starts as declared.
 		known.floor = floorInRejection(err.Error())
 	default:

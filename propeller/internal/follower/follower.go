@@ -1,4 +1,4 @@
-// Package follower follows the use of running pods, and wakes the workflow of one that nears its limit.
+// Package follower samples the use of running pods, and wakes the workflow of one that nears its limit.
 package follower
 
 import (
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
@@ -20,18 +21,24 @@ import (
 const (
 	// staleAfter allows for the usual scrape interval of up to a minute.
 	staleAfter = 90 * time.Second
-	// forgetAfter drops a pod that no round asks about, as when its workflow was deleted.
+	// forgetAfter drops an attempt that no round asks about, as when its workflow was deleted.
 	forgetAfter = 30 * time.Minute
 )
 
-// Subject is a running pod to follow.
+// Subject is an attempt to follow.
 type Subject struct {
 	Name, Workflow types.NamespacedName
-	// Triggers has the bytes above which each container needs a round, by name.
+	// Pods are those that run now.
+	Pods []Pod
+	// Triggers has the bytes above which each container of a lone pod needs a round, by name.
 	Triggers map[string]int64
-	Primary  string
-	// Task is the same for the pods that learn together.
+	// Task is the same for the attempts that learn together.
 	Task history.Key
+}
+
+// Pod is one of an attempt's.
+type Pod struct {
+	Name, Group, Primary string
 	// Created is the API server's date of the pod.
 	Created time.Time
 }
@@ -40,14 +47,16 @@ type followed struct {
 	Subject
 	firstAskedAt, askedAt time.Time
 	samples               map[string]usage.Sample
-	primary               series
+	// series is keyed by pod, and keeps those that have ended.
+	series map[string]*series
 }
 
 // Config says what to follow the pods with.
 type Config struct {
 	Source   usage.Source
+	Kind     sizing.Source
 	Interval time.Duration
-	// SampledAfter is how long a pod may run with no sample before that is a fault. Zero is for ever.
+	// SampledAfter is how long a pod must run to have a peak. It is a fault if it then has no sample. Zero asks for neither.
 	SampledAfter time.Duration
 	Wake         func(workflow types.NamespacedName)
 	// Failed is called for each call that fails. isNew is false if the one before failed in the same way.
@@ -60,8 +69,8 @@ type Follower struct {
 	clock   clock.PassiveClock
 	started time.Time
 
-	mu   sync.Mutex
-	pods map[types.NamespacedName]*followed
+	mu       sync.Mutex
+	attempts map[types.NamespacedName]*followed
 	// running has the highest use among each task's pods.
 	running map[history.Key]int64
 	// failure is the last call's, or empty.
@@ -71,7 +80,8 @@ type Follower struct {
 // Start runs until ctx ends.
 func Start(ctx context.Context, config Config, clock clock.WithTicker) *Follower {
 	f := &Follower{
-		Config: config, clock: clock, started: clock.Now().Truncate(time.Second), pods: map[types.NamespacedName]*followed{},
+		Config: config, clock: clock, started: clock.Now().Truncate(time.Second),
+		attempts: map[types.NamespacedName]*followed{},
 	}
 	ticker := clock.NewTicker(config.Interval)
 	go func() {
@@ -89,20 +99,25 @@ func Start(ctx context.Context, config Config, clock clock.WithTicker) *Follower
 }
 
 // Follow hands out each fresh sample above a trigger once.
-func (f *Follower) Follow(pod Subject) resize.Samples {
+func (f *Follower) Follow(attempt Subject) resize.Samples {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	known := f.pods[pod.Name]
+	now, known := f.clock.Now(), f.attempts[attempt.Name]
 	if known == nil {
-		known = &followed{firstAskedAt: f.clock.Now()}
-		// A pod that is older than this process may have had its peak already.
-		known.primary = series{changedAt: f.clock.Now(), hasGap: pod.Created.Before(f.started)}
-		f.pods[pod.Name] = known
+		known = &followed{firstAskedAt: now, series: map[string]*series{}}
+		f.attempts[attempt.Name] = known
 	}
-	known.Subject, known.askedAt = pod, f.clock.Now()
-	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: f.failure != "", Highest: known.primary.highest}
+	known.Subject, known.askedAt = attempt, now
+	samples := resize.Samples{Bytes: map[string]int64{}, IsDown: f.failure != ""}
+	for _, pod := range attempt.Pods {
+		if known.series[pod.Name] == nil {
+			// A pod that is older than this process may have had its peak already.
+			known.series[pod.Name] = &series{group: pod.Group, changedAt: now, hasGap: pod.Created.Before(f.started)}
+		}
+		samples.Highest = max(samples.Highest, known.series[pod.Name].highest)
+	}
 	for name, sample := range known.samples {
-		if f.clock.Since(sample.At) < staleAfter {
+		if now.Sub(sample.At) < staleAfter {
 			samples.Bytes[name] = sample.Bytes
 		}
 	}
@@ -110,14 +125,23 @@ func (f *Follower) Follow(pod Subject) resize.Samples {
 	return samples
 }
 
-// UseOf is for a pod that has just ended.
-func (f *Follower) UseOf(pod types.NamespacedName) Use {
+// UsesOf is for an attempt that has just ended. Each group has the use of its pod with the highest peak.
+func (f *Follower) UsesOf(attempt types.NamespacedName) map[string]sizing.Use {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if known := f.pods[pod]; known != nil {
-		return known.primary.use(f.clock.Now())
+	uses, known := map[string]sizing.Use{}, f.attempts[attempt]
+	if known == nil || f.clock.Since(known.firstAskedAt) < f.SampledAfter {
+		return uses
 	}
-	return Use{}
+	for _, pod := range known.Pods {
+		known.series[pod.Name].expect(f.clock.Now())
+	}
+	for _, pod := range known.series {
+		if use := pod.use(f.Kind); use.Peak.Bytes > uses[pod.group].Peak.Bytes {
+			uses[pod.group] = use
+		}
+	}
+	return uses
 }
 
 // Running returns the most bytes that a running pod of the task has used, or zero.
@@ -134,23 +158,21 @@ func (f *Follower) Failure() string {
 	return f.failure
 }
 
-// Forget does nothing on a nil Follower.
-func (f *Follower) Forget(pod types.NamespacedName) {
-	if f != nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		delete(f.pods, pod)
-	}
+// Forget is for an attempt that has ended.
+func (f *Follower) Forget(attempt types.NamespacedName) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.attempts, attempt)
 }
 
 func (f *Follower) namespaces() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	maps.DeleteFunc(f.pods, func(_ types.NamespacedName, known *followed) bool {
+	maps.DeleteFunc(f.attempts, func(_ types.NamespacedName, known *followed) bool {
 		return f.clock.Since(known.askedAt) > forgetAfter
 	})
 	namespaces := map[string]bool{}
-	for name := range f.pods {
+	for name := range f.attempts {
 		namespaces[name.Namespace] = true
 	}
 	return slices.Collect(maps.Keys(namespaces))
@@ -158,7 +180,7 @@ func (f *Follower) namespaces() []string {
 
 // expectsSeries reports whether a pod has been followed for long enough to have been scraped.
 func (f *Follower) expectsSeries() bool {
-	for _, known := range f.pods {
+	for _, known := range f.attempts {
 		if f.SampledAfter > 0 && known.askedAt.Sub(known.firstAskedAt) >= f.SampledAfter {
 			return true
 		}
@@ -188,24 +210,29 @@ func (f *Follower) Sample(ctx context.Context) {
 			f.Failed(usage.ErrNoSeries, true)
 		}
 	}
-	for container, sample := range latest {
-		if known := f.pods[types.NamespacedName{Namespace: container.Namespace, Name: container.Pod}]; known != nil {
-			f.take(known, container.Name, sample)
+	for _, known := range f.attempts {
+		for _, pod := range known.Pods {
+			f.take(known, pod, latest)
 		}
 	}
 }
 
-func (f *Follower) take(known *followed, container string, sample usage.Sample) {
-	if container == known.Primary {
-		known.primary.add(sample, f.clock.Now())
-		f.running[known.Task] = max(f.running[known.Task], known.primary.highest)
+func (f *Follower) take(known *followed, pod Pod, latest map[usage.Container]usage.Sample) {
+	sampleOf := func(container string) usage.Sample {
+		return latest[usage.Container{Namespace: known.Name.Namespace, Pod: pod.Name, Name: container}]
 	}
-	trigger, mayGrow := known.Triggers[container]
-	if mayGrow && sample.Bytes > trigger && f.clock.Since(sample.At) < staleAfter {
-		if known.samples == nil {
-			known.samples = map[string]usage.Sample{}
+	// A running container holds some memory, so zero is no measurement.
+	if sample := sampleOf(pod.Primary); sample.Bytes > 0 {
+		known.series[pod.Name].add(sample, f.clock.Now())
+		f.running[known.Task] = max(f.running[known.Task], known.series[pod.Name].highest)
+	}
+	for container, trigger := range known.Triggers {
+		if sample := sampleOf(container); sample.Bytes > trigger && f.clock.Since(sample.At) < staleAfter {
+			if known.samples == nil {
+				known.samples = map[string]usage.Sample{}
+			}
+			known.samples[container] = sample
+			f.Wake(known.Workflow)
 		}
-		known.samples[container] = sample
-		f.Wake(known.Workflow)
 	}
 }

@@ -3,6 +3,7 @@ package follower
 import (
 	"time"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
 )
 
@@ -15,6 +16,7 @@ const (
 
 // series sums up the samples of one container. Gaps go by propeller's clock, since a node's may be off.
 type series struct {
+	group           string
 	highest, cpuSum int64
 	count           int64
 	// sampledAt is the source's date of the last sample. changedAt is when that came, or when the series began.
@@ -27,20 +29,20 @@ func (s *series) add(sample usage.Sample, now time.Time) {
 	if !sample.At.After(s.sampledAt) {
 		return
 	}
-	s.hasGap = s.hasGap || now.Sub(s.changedAt) > longestGap
+	s.expect(now)
 	s.sampledAt, s.changedAt = sample.At, now
 	s.highest = max(s.highest, sample.Bytes)
 	s.cpuSum += sample.CPU
 	s.count++
 }
 
-// Use is a pod's highest bytes and its mean millicores.
-type Use struct{ Highest, MeanCPU int64 }
+// expect notes a time at which the pod was running.
+func (s *series) expect(now time.Time) { s.hasGap = s.hasGap || now.Sub(s.changedAt) > longestGap }
 
-// use is zero unless the samples cover the whole run up to now.
-func (s *series) use(now time.Time) Use {
-	if s.hasGap || s.count < leastSamples || now.Sub(s.changedAt) > longestGap {
-		return Use{}
+// use is zero unless the samples cover the whole run.
+func (s *series) use(source sizing.Source) sizing.Use {
+	if s.hasGap || s.count < leastSamples {
+		return sizing.Use{}
 	}
-	return Use{Highest: s.highest, MeanCPU: max(s.cpuSum/s.count, 1)}
+	return sizing.Use{Peak: sizing.Peak{Bytes: s.highest, Source: source}, MeanCPU: (s.cpuSum + s.count - 1) / s.count}
 }

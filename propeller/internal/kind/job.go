@@ -20,50 +20,45 @@ import (
 // kubelet of the pod that died first has reported.
 const evidenceWait = 3 * time.Second
 
-// Jobs is the Kind of a task whose pods an operator makes from a job. Its functions are those of
-// propeller.JobKind and the interfaces beside it. All after Sets may be nil.
+// Jobs is the Kind of a task whose pods an operator makes from a job.
 type Jobs struct {
-	Watch        *JobWatch
-	Sets         func(job client.Object) []workload.PodSet
-	Blame        func(message string, groupAt func(podIP string) string) (group string)
-	Witness      func(job client.Object, message string) (group string, evidence diagnose.Evidence)
-	RestateLimit func(job client.Object, group string, declared, granted int64) (note string)
-	Check        func(job client.Object) error
-	Store        func(job client.Object, sets []workload.PodSet)
-	NameInPods   func(job client.Object) string
+	JobKind
+	Watch *JobWatch
 }
 
 // identity is the job's metadata, under the name that its pods give it.
 func (j Jobs) identity(job client.Object) metav1.Object {
-	if j.NameInPods == nil {
+	namer, renames := j.JobKind.(Namer)
+	if !renames {
 		return job
 	}
 	return &metav1.ObjectMeta{
-		Namespace: job.GetNamespace(), Name: cmp.Or(j.NameInPods(job), job.GetName()), UID: job.GetUID(),
+		Namespace: job.GetNamespace(), Name: cmp.Or(namer.NameInPods(job), job.GetName()), UID: job.GetUID(),
 		CreationTimestamp: job.GetCreationTimestamp(),
 	}
 }
 
 // Validate implements Kind.
 func (j Jobs) Validate(job client.Object) error {
-	if j.Check == nil {
-		return nil
+	if storer, ok := j.JobKind.(Storer); ok {
+		return storer.Validate(job)
 	}
-	return j.Check(job)
+	return nil
 }
 
 // Draft copies the job, since its sets may share parts of their templates.
 func (j Jobs) Draft(built client.Object, _ func() []string) (client.Object, workload.Workload) {
 	job := built.DeepCopyObject().(client.Object)
-	return job, workload.Workload{Sets: j.Sets(job)}
+	return job, workload.Workload{Sets: j.ReplicaGroups(job)}
 }
 
 // View implements Kind.
 func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) workload.Workload {
-	view := workload.Workload{Sets: j.Sets(job)}
+	view := workload.Workload{Sets: j.ReplicaGroups(job)}
 	add := func(pod jobPod, state workload.MemberState) {
 		if i := slices.IndexFunc(view.Sets, func(set workload.PodSet) bool { return set.Name == pod.group }); i >= 0 {
-			member := diagnose.Attempt{Pod: pod.Pod, Group: pod.group, Primary: view.Sets[i].Primary}
+			primary := primaryName(pod.Spec.Containers, func() []string { return []string{view.Sets[i].Primary} })
+			member := diagnose.Attempt{Pod: pod.Pod, Group: pod.group, Primary: primary}
 			view.Pods = append(view.Pods, workload.Member{Attempt: member, MemberState: state})
 		}
 	}
@@ -80,13 +75,13 @@ func (j Jobs) View(ctx context.Context, job client.Object, _ func() []string) wo
 	for _, set := range view.Sets {
 		j.markStarted(identity, set, &view)
 	}
-	if j.Blame != nil {
+	if blamer, ok := j.JobKind.(Blamer); ok {
 		view.Blame = func(message string) string {
-			return j.Blame(message, func(ip string) string { return j.Watch.past.groupAt(identity, ip) })
+			return blamer.Blame(message, func(ip string) string { return j.Watch.past.groupAt(identity, ip) })
 		}
 	}
-	if j.Witness != nil {
-		view.OwnEvidence = func(message string) (string, diagnose.Evidence) { return j.Witness(job, message) }
+	if witness, ok := j.JobKind.(Witness); ok {
+		view.OwnEvidence = func(message string) (string, diagnose.Evidence) { return witness.Testify(job, message) }
 	}
 	return view
 }
@@ -131,16 +126,17 @@ func (j Jobs) markStarted(job metav1.Object, set workload.PodSet, view *workload
 
 // Restate implements Kind.
 func (j Jobs) Restate(job client.Object, changed, declared workload.Workload) (notes []string) {
-	if j.Store != nil {
-		j.Store(job, changed.Sets)
+	if storer, ok := j.JobKind.(Storer); ok {
+		storer.Store(job, changed.Sets)
 	}
-	if j.RestateLimit == nil {
+	restater, ok := j.JobKind.(Restater)
+	if !ok {
 		return nil
 	}
 	before, after := declared.Sizes(), changed.Sizes()
 	for _, set := range changed.Sets {
 		if id := (sizing.ContainerID{Group: set.Name}); before[id].Limit > 0 && after[id].Limit != before[id].Limit {
-			notes = append(notes, j.RestateLimit(job, set.Name, before[id].Limit, after[id].Limit))
+			notes = append(notes, restater.Restate(job, set.Name, before[id].Limit, after[id].Limit))
 		}
 	}
 	return notes

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	mostJobs      = 1024
-	mostAddresses = 1 << 15
+	// mostJobs counts only those in which something has failed.
+	mostJobs      = 1 << 13
+	mostAddresses = 1 << 16
 	// podsPerVerdict bounds the pods kept for each group with a kill, and again for those without,
 	// so that a thousand crashing peers cannot push out the pod that died first.
 	podsPerVerdict = 4
@@ -24,6 +25,13 @@ type past struct {
 	mu     sync.Mutex
 	jobs   *lru.Cache[types.NamespacedName, *jobPast]
 	groups *lru.Cache[address, string]
+	// started has the groups of which enough pods have started.
+	started *lru.Cache[groupOfJob, struct{}]
+}
+
+type groupOfJob struct {
+	job   types.UID
+	group string
 }
 
 type address struct {
@@ -35,9 +43,8 @@ type jobPast struct {
 	// uid is empty until a round has seen the job.
 	uid    types.UID
 	failed []failedPod
-	// losses and started are keyed by group.
-	losses  map[string]int
-	started map[string]bool
+	// losses is keyed by group.
+	losses map[string]int
 	// failedAt is when a round first saw the job itself as failed.
 	failedAt time.Time
 }
@@ -51,7 +58,8 @@ func newPast() *past {
 	// These fail only for a size below one.
 	jobs, _ := lru.New[types.NamespacedName, *jobPast](mostJobs)
 	groups, _ := lru.New[address, string](mostAddresses)
-	return &past{jobs: jobs, groups: groups}
+	started, _ := lru.New[groupOfJob, struct{}](mostAddresses)
+	return &past{jobs: jobs, groups: groups, started: started}
 }
 
 func keyOf(job metav1.Object) types.NamespacedName {
@@ -61,7 +69,7 @@ func keyOf(job metav1.Object) types.NamespacedName {
 func (p *past) named(name types.NamespacedName) *jobPast {
 	job, found := p.jobs.Get(name)
 	if !found {
-		job = &jobPast{losses: map[string]int{}, started: map[string]bool{}}
+		job = &jobPast{losses: map[string]int{}}
 		p.jobs.Add(name, job)
 	}
 	return job
@@ -140,6 +148,9 @@ func (p *past) seeLoss(name types.NamespacedName, group string) {
 func (p *past) of(object metav1.Object) (failed []failedPod, losses map[string]int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.jobs.Contains(keyOf(object)) {
+		return nil, map[string]int{}
+	}
 	job := p.job(object)
 	for _, pod := range job.failed {
 		if !pod.CreationTimestamp.Time.Before(object.GetCreationTimestamp().Time) {
@@ -151,11 +162,12 @@ func (p *past) of(object metav1.Object) (failed []failedPod, losses map[string]i
 
 // hasStarted reports whether a group has started, now or earlier.
 func (p *past) hasStarted(object metav1.Object, group string, startedNow bool) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	started := p.job(object).started
-	started[group] = started[group] || startedNow
-	return started[group]
+	key := groupOfJob{object.GetUID(), group}
+	if startedNow {
+		p.started.Add(key, struct{}{})
+	}
+	_, started := p.started.Get(key)
+	return started
 }
 
 // firstFailed returns when a round first saw the job as failed, which is now for the first caller.

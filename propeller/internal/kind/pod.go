@@ -55,5 +55,8 @@ func primaryName(containers []v1.Container, candidates func() []string) string {
 			}
 		}
 	}
+	if len(containers) == 0 {
+		return ""
+	}
 	return containers[0].Name
 }

@@ -45,3 +45,11 @@ func embedded(owner any, name string) any {
 	}
 	return nil
 }
+
+// MapWidth is the number of elements in an element's map, or zero if that is not known.
+func (n Node) MapWidth() int {
+	if status := statusOfMap(n); status != nil && status.ArrayNodeStatus != nil {
+		return int(status.ArrayNodeStatus.SubNodePhases.ItemsCount)
+	}
+	return 0
+}

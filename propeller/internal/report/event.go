@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	lru "github.com/hashicorp/golang-lru/v2"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,6 +33,8 @@ type Summary struct {
 	Object   client.Object
 	Workload workload.Workload
 	engine.Result
+	// Uses has each group's, once the attempt has ended.
+	Uses map[string]sizing.Use
 	// News is for people to read. It is set where an attempt starts, is resized or is decided.
 	News string
 	// MeanRequests is zero unless a request was lowered while the pod ran.
@@ -43,21 +47,37 @@ func (r Summary) Publish(phase core.PhaseInfo) {
 	if info == nil {
 		return
 	}
-	switch {
-	case !r.Node.IsElement || info.CustomInfo != nil:
-		info.CustomInfo = withReport(info.CustomInfo, r.report(phase.Phase()))
-	// A map's event is as large as all its elements' reports, and flyteadmin keeps the one from the launch.
-	case !r.Round.Created || phase.Phase().IsTerminal() || r.News != "":
-		info.CustomInfo = shared(r.report(phase.Phase()))
-	}
-
+	ended := phase.Phase().IsTerminal()
+	var reasons []string
 	// Notes become reasons only now and then, or each event would repeat them.
-	if r.News == "" && r.Node.LastPhase != core.PhaseUndefined {
-		return
+	if r.News != "" || r.Node.LastPhase == core.PhaseUndefined {
+		reasons = slices.Clone(r.Notes)
+	}
+	switch {
+	case !r.Node.IsElement:
+		info.CustomInfo = withReport(info.CustomInfo, r.report(phase.Phase()))
+	// Flyteadmin keeps an element's last report, so the rounds between its start and its end need none.
+	case !r.Round.Created || ended || r.News != "":
+		theirs := &structpb.Struct{Fields: maps.Clone(info.CustomInfo.GetFields())}
+		delete(theirs.Fields, idl.ReportKey)
+		ours := within(roomFor(r.Node.MapWidth(), phase)-proto.Size(theirs), r.report(phase.Phase()))
+		if info.CustomInfo = ours; len(theirs.Fields) > 0 {
+			maps.Copy(theirs.Fields, ours.GetFields())
+			info.CustomInfo = theirs
+		}
+	}
+	if ended {
+		advice := ""
+		if len(r.Rescued) > 0 {
+			advice = r.toDeclare(r.report(phase.Phase()))
+		}
+		reasons = append(reasons, strings.TrimSpace(r.used()+" "+advice))
 	}
 	now := r.Round.Now
-	for _, reason := range append(slices.Clip(r.Notes), r.News) {
-		if reason != "" {
+	for _, reason := range append(reasons, r.News) {
+		// A round is played again once Flyte has read an error file.
+		told := slices.ContainsFunc(info.AdditionalReasons, func(told core.ReasonInfo) bool { return told.Reason == reason })
+		if reason != "" && !told {
 			info.AdditionalReasons = append(info.AdditionalReasons, core.ReasonInfo{Reason: reason, OccurredAt: &now})
 		}
 	}
@@ -106,15 +126,12 @@ func (r Summary) report(phase core.Phase) *idl.Report {
 	if phase.IsTerminal() {
 		report.Seconds = r.secondsRun()
 		report.MeanRequest = idl.FormatMemory(r.MeanRequests.Memory)
-		if r.Launched.Declared.Limit > 0 {
+		use := r.useOf("")
+		report.Peak, report.Sampled, report.SampledBy = use.Peak.Fields()
+		report.CPUUsed = idl.FormatCPU(use.MeanCPU)
+		if r.Launched.Declared.Limit > 0 || use.MeanCPU > 0 {
 			report.CPURequest = idl.FormatCPU(cmp.Or(r.MeanRequests.CPU, r.Launched.CPU))
 			report.DeclaredCPU = idl.FormatCPU(r.Launched.DeclaredCPU)
-		}
-		if r.Success != nil {
-			report.CPUUsed = idl.FormatCPU(r.Success.MeanCPU)
-		}
-		if peak := diagnose.Peak(r.Workload.PrimaryPod(), r.Workload.Primary().Name); peak > 0 && r.Action == "" {
-			report.Peak = idl.FormatMemory(sizing.WholeMi(peak))
 		}
 	}
 	if idl.Enabled(r.Round.Policy) {
@@ -152,8 +169,12 @@ func (r Summary) withContainer(list []idl.ContainerReport, set workload.PodSet, 
 		return list
 	}
 	entry.Replicas = set.Replicas
-	if id.Name == "" && id.Resource == sizing.Memory && len(set.Parts) > 0 {
+	if id == (sizing.ContainerID{Group: set.Name}) && set.Name != "" {
 		entry.Parts = formatted(set.Parts)
+		entry.Peak, entry.Sampled, entry.SampledBy = r.useOf(set.Name).Peak.Fields()
+		if declared := r.Launched.Plain[id]; r.Launched.Origin == workload.Learnt {
+			entry.DeclaredRequest, entry.DeclaredLimit = idl.FormatMemory(declared.Request), idl.FormatMemory(declared.Limit)
+		}
 	}
 	return append(list, entry)
 }

@@ -48,12 +48,20 @@ const (
 	ResizeLowered  ResizeResult = "lowered"
 )
 
+// The causes of an attempt's loss to learning.
+const lostToEviction, lostOtherwise = "eviction", "failure"
+
 // The names are fixed, since some servers refuse a pattern for a name. No label grows with the number of tasks or runs.
 var (
-	ooms       = counter("ooms_total", "Attempts that ran out of memory or disk.", "resource", "evidence")
-	growths    = counter("growths_total", "Retries that were given more.", "resource")
-	stops      = counter("stops_total", "Runs that needed more and could not grow.", "resource", "ceiling")
-	rescued    = counter("rescued_total", "Tasks that succeeded after they had run out.", "resource")
+	ooms    = counter("ooms_total", "Attempts that ran out of memory or disk.", "resource", "evidence")
+	growths = counter("growths_total", "Retries that were given more.", "resource")
+	stops   = counter("stops_total", "Runs that needed more and could not grow.", "resource", "ceiling")
+	rescued = counter("rescued_total", "Runs that succeeded after they had grown.", "resource")
+	lost    = counter("lost_to_learning_total", "Attempts that failed under a lowered request or limit.", "cause")
+	spared  = counter(
+		"needed_learnt_limit_total",
+		"Runs that succeeded at a learnt limit, and used more than the declared one.",
+	)
 	bytesAdded = counter("added_bytes_total", "Bytes added to retries, for one pod of each group.", "resource")
 	held       = counter("held_byte_seconds_total",
 		"The primary container's memory request times its run time, over all attempts.")
@@ -109,6 +117,9 @@ func (m *Metrics) Start(r Summary) {
 			stops.WithLabelValues(m.labels(r, name, by)...)
 		}
 	}
+	spared.WithLabelValues(m.labels(r)...)
+	lost.WithLabelValues(m.labels(r, lostToEviction)...)
+	lost.WithLabelValues(m.labels(r, lostOtherwise)...)
 	for _, result := range []ResizeResult{ResizeAsked, ResizeHindered, ResizeLowered} {
 		resizes.WithLabelValues(m.labels(r, string(result))...)
 	}
@@ -145,8 +156,18 @@ func (m *Metrics) Count(r Summary) {
 		}
 	}
 	outcome := r.Outcome
-	if (len(outcome.Kills) == 0 && outcome.StoppedBy == "" && len(outcome.Rescued) == 0) || !first(r.AttemptID()) {
+	outgrew := r.Success != nil && r.Launched.Origin == workload.Learnt && r.Launched.Declared.Limit > 0 &&
+		r.Success.Peak.Bytes > r.Launched.Declared.Limit
+	counts := len(outcome.Kills) > 0 || outcome.StoppedBy != "" || len(outcome.Rescued) > 0 || r.LostToLearning || outgrew
+	switch {
+	case !counts || !first(r.AttemptID()):
 		return
+	case outgrew:
+		add(spared, 1)
+	case r.LostToLearning && r.Launched.Variant == workload.LowerRequest:
+		add(lost, 1, lostToEviction)
+	case r.LostToLearning:
+		add(lost, 1, lostOtherwise)
 	}
 	lacked := string(outcome.Resource.Name())
 	if kills := diagnose.KillsOf(outcome.Resource, outcome.Kills); len(kills) > 0 {

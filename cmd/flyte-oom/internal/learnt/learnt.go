@@ -84,9 +84,15 @@ func mapSection(section any, into *storage.Config) error {
 
 // Task is what has been learnt about a task at one declared size.
 type Task struct {
-	Task     string `json:"task"`
+	Task string `json:"task"`
+	// Map means the task's runs as elements of a map, which have a history of their own.
+	Map bool `json:"map,omitempty"`
+	// Group and Replicas are set for a job.
+	Group    string `json:"group,omitempty"`
+	Replicas int    `json:"replicas,omitempty"`
 	Declared string `json:"declared"`
-	Runs     int    `json:"runs"`
+	// Runs counts those that the Observations come from.
+	Runs int `json:"runs"`
 	// Policy is the one that NextStart assumes. The history does not hold the task's own.
 	Policy    string `json:"policy"`
 	NextStart string `json:"nextStart"`
@@ -95,8 +101,9 @@ type Task struct {
 	// TypicalCPU is the mean use that learning follows, and NextCPU the request under learn-cpu=true.
 	TypicalCPU string `json:"typicalCpu,omitempty"`
 	NextCPU    string `json:"nextCpu,omitempty"`
-	// HighestPeak has no margin in it.
+	// HighestPeak has no margin in it. PeakSource is "task", "prometheus" or "metrics-api".
 	HighestPeak  string        `json:"highestPeak,omitempty"`
+	PeakSource   sizing.Source `json:"peakSource,omitempty"`
 	Grounds      string        `json:"grounds"`
 	Observations []Observation `json:"observations"`
 	// Assumes lists what NextStart rests on and the history does not hold.
@@ -111,10 +118,12 @@ type Task struct {
 type Observation struct {
 	At      time.Time `json:"at"`
 	Outcome string    `json:"outcome"`
-	Size    string    `json:"size"`
-	Peak    string    `json:"peak,omitempty"`
-	Sampled bool      `json:"sampled,omitempty"`
-	Input   string    `json:"input,omitempty"`
+	// Retry is false for the first attempt of a run.
+	Retry   bool   `json:"retry,omitempty"`
+	Size    string `json:"size"`
+	Peak    string `json:"peak,omitempty"`
+	Sampled bool   `json:"sampled,omitempty"`
+	Input   string `json:"input,omitempty"`
 	// WorkingSet is from the metrics API.
 	WorkingSet  string `json:"workingSet,omitempty"`
 	CPUUsed     string `json:"cpuUsed,omitempty"`
@@ -134,7 +143,12 @@ func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Polic
 		}
 	}
 	slices.SortFunc(tasks, func(a, b Task) int {
-		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.stored.Declared, b.stored.Declared))
+		return cmp.Or(
+			cmp.Compare(a.Task, b.Task),
+			cmp.Compare(a.stored.Task, b.stored.Task),
+			cmp.Compare(a.Group, b.Group),
+			cmp.Compare(a.stored.Declared, b.stored.Declared),
+		)
 	})
 	return tasks, err
 }
@@ -142,7 +156,7 @@ func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Polic
 func describe(stored history.Stored, applied settings.Settings, own *idl.Policy) Task {
 	task := Task{
 		Task: taskname.Plain(stored.Task), Declared: idl.FormatMemory(stored.Declared), Observations: []Observation{},
-		stored: stored,
+		Map: taskname.Plain(stored.Task) != stored.Task, Group: stored.Group, Replicas: stored.Replicas, stored: stored,
 	}
 	if stored.Err != nil {
 		task.Error = stored.Err.Error()
@@ -157,17 +171,21 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	// The next input is not known, so the latest one stands in.
 	latest := stored.Entries[len(stored.Entries)-1]
 	known := history.Known(stored.Entries, learn.Input{Amount: latest.Input, Of: latest.InputOf})
+	id := sizing.ContainerID{Group: stored.Group}
 	start := engine.Start{
 		Round: engine.Round{
 			Policy: policy, Ceilings: sizing.Ceilings{Memory: applied.Ceiling(policy, 0)}, Limits: engine.NoLimits,
 		},
-		Declared: sizing.Sizes{sizing.Primary: {Request: stored.Declared, Limit: stored.Declared}},
+		Declared: sizing.Sizes{id: {Request: stored.Declared, Limit: stored.Declared}},
 	}
 	switch {
 	case applied.Mode != settings.Enforce:
 		task.Grounds = "the operator's mode is " + string(applied.Mode)
 	case !idl.Enabled(policy):
 		task.Grounds = "its policy is switched off"
+	case learn.Enabled(policy) && stored.Group != "":
+		start.Groups = map[string]learn.History{stored.Group: known}
+		task.Assumes = assumptions(resolved.Policy, own, known)
 	case learn.Enabled(policy):
 		start.History = &known
 		task.Assumes = assumptions(resolved.Policy, own, known)
@@ -183,12 +201,14 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	}
 	task.Runs = known.Runs
 	task.Policy = idl.FormatPolicy(policy)
-	task.NextStart = next.Sizes.String()
+	task.NextStart = next.Sizes[id].String()
 	if engine.LearnsRequest(policy) && start.History != nil {
 		task.NextRequest = idl.FormatMemory(next.Sizes[sizing.Primary].Request)
 	}
-	highest := slices.MaxFunc(stored.Entries, func(a, b history.Entry) int { return cmp.Compare(a.Peak, b.Peak) })
-	task.HighestPeak = idl.FormatMemory(sizing.WholeMi(highest.Peak))
+	highest := slices.MaxFunc(known.Observations, func(a, b learn.Observation) int {
+		return cmp.Compare(a.Measured().Bytes, b.Measured().Bytes)
+	}).Measured()
+	task.HighestPeak, task.PeakSource = highest.Figure(), highest.Source
 	if next.Grounds != nil {
 		task.Grounds = next.Grounds()
 	}
@@ -198,10 +218,18 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 			input = learn.Input{Amount: entry.Input, Of: entry.InputOf}.String()
 		}
 		task.Observations = append(task.Observations, Observation{
-			At: time.UnixMilli(entry.AtMs).UTC(), Outcome: string(entry.Outcome), Size: idl.FormatMemory(entry.Size),
-			Peak: idl.FormatMemory(sizing.WholeMi(entry.Peak)), Sampled: entry.Sampled, Input: input,
-			WorkingSet: idl.FormatMemory(sizing.WholeMi(entry.WorkingSet)), CPUUsed: idl.FormatCPU(int64(entry.CPU.Used)),
-			CPURequest: idl.FormatCPU(int64(entry.CPU.Requested)), DeclaredCPU: idl.FormatCPU(int64(entry.CPU.Declared)),
+			At: time.UnixMilli(entry.AtMs).
+				UTC(),
+			Outcome:     string(entry.Outcome),
+			Retry:       entry.Retry,
+			Size:        idl.FormatMemory(entry.Size),
+			Peak:        idl.FormatMemory(sizing.WholeMi(entry.Peak)),
+			Sampled:     entry.Sampled,
+			Input:       input,
+			WorkingSet:  idl.FormatMemory(sizing.WholeMi(entry.WorkingSet)),
+			CPUUsed:     idl.FormatCPU(int64(entry.CPU.Used)),
+			CPURequest:  idl.FormatCPU(int64(entry.CPU.Requested)),
+			DeclaredCPU: idl.FormatCPU(int64(entry.CPU.Declared)),
 		})
 	}
 	return task

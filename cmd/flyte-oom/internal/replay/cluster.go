@@ -104,7 +104,16 @@ func slowdown(took, baseline []float64) float64 {
 func (e *execution) start(runs []int) {
 	ceiling := sizing.LowestCeiling(0, 0, e.scheduler.Memory)
 	for _, run := range runs {
-		e.submit(run, engine.Round{Policy: e.policy, Ceilings: sizing.Ceilings{Memory: ceiling}, Limits: engine.NoLimits})
+		e.submit(run, engine.Round{
+			Name: fmt.Sprint(
+				e.runs[run].Task,
+				"-",
+				run,
+			),
+			Policy:   e.policy,
+			Ceilings: sizing.Ceilings{Memory: ceiling},
+			Limits:   engine.NoLimits,
+		})
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {
 		run := e.runs[p.run]
@@ -154,6 +163,7 @@ func (e *execution) submit(position int, round engine.Round) {
 	p := &pod{run: position, order: e.pods, round: round, launched: start.Plan().Launched}
 	p.size, p.cpu = p.launched.Sizes[sizing.Primary], p.launched.CPU
 	p.use = min(run.Peak, p.size.Limit)
+	p.workingSet = e.options.workingSet(p.use, p.size.Limit)
 	p.wants = max(min(cmp.Or(1000*run.CPUUsed, math.Inf(1)), float64(start.DeclaredCPU)), 1)
 	e.scheduler.submit(p)
 	if p.launched.MayLower() {
@@ -185,7 +195,10 @@ func (e *execution) fail(p *pod, evidence diagnose.Evidence) {
 	outcome := engine.Settle(engine.Failure{
 		Round: p.round, Launched: p.launched, Wait: placement.Wait{Started: time.Unix(1, 0)},
 		Diagnosis: diagnose.Diagnosis{
-			Kills: []diagnose.Kill{{Evidence: evidence, Size: p.size, Usage: p.use}}, Disrupted: evidence == diagnose.Eviction,
+			Kills: []diagnose.Kill{
+				{Evidence: evidence, Size: p.size, Usage: p.workingSet},
+			},
+			Disrupted: evidence == diagnose.Eviction,
 		},
 	})
 	e.taskOf(e.runs[p.run]).learn(outcome.Lesson, e.runs[p.run])
@@ -202,11 +215,9 @@ func (e *execution) succeed(p *pod) {
 	e.took[p.run] = took
 	e.tally.needed += float64(run.Peak) * took
 	success := engine.Success{Round: p.round, Launched: p.launched, Seconds: took / 1000}
-	if !e.options.WithoutPeaks {
-		success.Peak, success.Sampled = run.Peak, run.Sampled > 0
-	}
-	if e.options.CPU && run.CPUUsed > 0 && took > 0 {
-		success.MeanCPU, success.History = int64(math.Ceil(p.cpuTime/took)), learn.History{Observations: t.history}
+	success.Peak = e.options.peakOf(run, p.size.Limit, took)
+	if e.options.CPU && run.CPUUsed > 0 && took > 0 && (!e.options.MetricsAPI || success.Peak.Bytes > 0) {
+		success.MeanCPU = int64(math.Ceil(p.cpuTime / took))
 	}
 	t.learn(success.EarlierLesson(), run)
 	t.learn(success.Lesson(), run)

@@ -65,3 +65,15 @@ func parseWith(mark rune, text string) int64 {
 	}
 	return int64(math.Round(number))
 }
+
+var scientificPattern = regexp.MustCompile(`^\d[.,]?(\d*)[eE]\+?(\d+)$`)
+
+// isRounded reports whether a time in milliseconds has lost its seconds. A short one such as 3.6E+06 is taken for exact.
+func isRounded(text string, value int64) bool {
+	match := scientificPattern.FindStringSubmatch(text)
+	if match == nil {
+		return false
+	}
+	exponent, _ := strconv.Atoi(match[2])
+	return exponent-len(match[1]) > 3 && (len(match[1]) > 1 || value >= 1e11)
+}

@@ -13,6 +13,7 @@ type pod struct {
 	launched   workload.Launched
 	size       sizing.Size
 	use, cpu   int64
+	workingSet int64
 	changes    int
 
 	// It wants so much CPU, and gets share of that. left is its work, as the time that it takes at a speed of one.
@@ -28,12 +29,9 @@ type pod struct {
 	gone                         bool
 }
 
-// firstSampleAfter is how long propeller takes to get a pod's first sample.
-const firstSampleAfter = 30_000
-
 func (p *pod) sampledUse(now float64) int64 {
 	if p.node == nil || now-p.startedAt < firstSampleAfter {
 		return 0
 	}
-	return p.use
+	return p.workingSet
 }

@@ -21,6 +21,9 @@ type Options struct {
 	// Recorded shows a run only those that were complete when it was submitted.
 	Recorded     bool
 	WithoutPeaks bool
+	// MetricsAPI measures each run as that does. Cached is the share of a sample that is cached files.
+	MetricsAPI bool
+	Cached     float64
 	// Headroom is nil for the default.
 	Headroom *uint32
 	// Request is learn=request in place of fit, and CPU adds learn-cpu=true.
@@ -121,8 +124,7 @@ func learnFrom(runs []Run, options Options) []tally {
 		results[i] = tallies[i].play(run, run.declared(), policy,
 			&learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
 		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
-			success.Peak = run.Peak
-			success.Sampled = run.Sampled > 0
+			*success = success.WithPeak(options.peakOf(run, success.Size, float64(run.RuntimeMs)))
 			success.Seconds = float64(run.RuntimeMs) / 1000
 		}
 	}

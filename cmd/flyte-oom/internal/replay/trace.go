@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/input"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Run is one row of a trace.
@@ -23,7 +24,7 @@ type Run struct {
 	Peak, RuntimeMs, Requested int64
 	// Reserved is the memory request, if that is below the limit in Requested.
 	Reserved int64
-	// Sampled is 1 if Peak is from Prometheus.
+	// Sampled is the position in Sources of where Peak is from.
 	Sampled int64
 	// Input is the size of the run's input, or zero.
 	Input int64
@@ -32,6 +33,9 @@ type Run struct {
 	// After has the positions of the runs that must end first.
 	After []int
 }
+
+// Sources are the values of the column peak_sampled.
+var Sources = []sizing.Source{sizing.Reported, sizing.Prometheus, sizing.MetricsAPI}
 
 // A trace must have the first of these columns.
 var columns = []string{"task", "submit_ms", "complete_ms", "peak_bytes", "runtime_ms", "requested_bytes",
@@ -212,6 +216,11 @@ func parseRow(cells []string, marks notation) (run Run, err error) {
 		}
 	}
 	switch {
+	case isRounded(cells[1], run.SubmitMs) || isRounded(cells[2], run.CompleteMs):
+		return run, errors.New("a spreadsheet has rounded submit_ms or complete_ms, as in 1.79863E+12; use the original " +
+			"file, or format those columns as whole numbers before you save")
+	case run.Sampled >= int64(len(Sources)):
+		return run, errors.New("peak_sampled must be 0, 1 for Prometheus or 2 for the metrics API")
 	case run.Peak == 0 || run.Requested == 0:
 		return run, errors.New("peak_bytes and requested_bytes must be above 0; drop the row if one is unknown")
 	case run.CompleteMs < run.SubmitMs:

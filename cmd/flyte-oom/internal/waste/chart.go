@@ -26,9 +26,9 @@ func chartOf(runs []*Run) chart {
 	for some := range slices.Chunk(runs, (len(runs)+mostColumns-1)/mostColumns) {
 		var w worst
 		for _, run := range some {
-			w.request = max(w.request, run.last().Held)
-			w.limit = max(w.limit, run.last().Size.Limit)
-			w.peak = max(w.peak, run.peak())
+			w.request = max(w.request, run.Last().Held)
+			w.limit = max(w.limit, run.Last().Size.Limit)
+			w.peak = max(w.peak, run.Peak())
 			for _, pod := range run.Attempts {
 				if pod.OutOfMemory {
 					w.kill = max(w.kill, pod.Size.Limit)
@@ -70,6 +70,6 @@ func chartOf(runs []*Run) chart {
 		Kills:    dots(func(w worst) int64 { return w.kill }),
 		Top:      Size(&top),
 		From:     runs[0].Attempts[0].From.UTC().Format(minutes),
-		To:       runs[len(runs)-1].last().To.UTC().Format(minutes),
+		To:       runs[len(runs)-1].Last().To.UTC().Format(minutes),
 	}
 }

@@ -17,7 +17,7 @@ func (c *CPU) include(run *Run) {
 			addKnown(&c.Saved, coreHours(attempt.CPULowered, attempt.Seconds))
 		}
 	}
-	if last := run.last(); last.MeanCPU > 0 && last.CPURequest > 0 && last.Seconds > 0 {
+	if last := run.Last(); last.MeanCPU > 0 && last.CPURequest > 0 && last.Seconds > 0 {
 		c.Runs++
 		addKnown(&c.Requested, coreHours(last.CPURequest, last.Seconds))
 		addKnown(&c.Used, coreHours(last.MeanCPU, last.Seconds))

@@ -57,7 +57,8 @@ func (r Request) fields(row Row) []field {
 		{"added_for_rescues_gib_hours", row.Enforced.AddedForRescues}, {"added_in_vain_gib_hours", row.Enforced.AddedInVain},
 		{"no_own_retries", row.NoRetries}, {"execution", row.Execution},
 		{"cpu_requested_core_hours", row.CPU.Requested}, {"cpu_used_core_hours", row.CPU.Used},
-		{"cpu_saved_core_hours", row.CPU.Saved},
+		{"cpu_saved_core_hours", row.CPU.Saved}, {"needed_learnt_limit", row.Enforced.NeededLearntLimit},
+		{"elements_without_report", row.ElementsWithoutReport},
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/grow"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
@@ -16,6 +18,10 @@ type Figures struct {
 	Runs            int `json:"runs"`
 	RunsWithPeak    int `json:"runsWithPeak"`
 	FailedForMemory int `json:"failedForMemory"`
+	// PeakSources counts RunsWithPeak by where that came from.
+	PeakSources map[sizing.Source]int `json:"peakSources,omitempty"`
+	// ElementsWithoutReport have no policy, or their map is too wide for reports.
+	ElementsWithoutReport int `json:"elementsWithoutReport"`
 	// Measured is the runs with a peak whose size and run time are known too.
 	Measured int `json:"measuredRuns"`
 	// Uncounted is the runs that Held lacks in whole or in part.
@@ -47,6 +53,10 @@ type Figures struct {
 type Enforced struct {
 	Runs    int `json:"runs"`
 	Rescued int `json:"rescued"`
+	// NeededLearntLimit counts the runs that started at a learnt limit, and used more than the declared one.
+	NeededLearntLimit int `json:"neededLearntLimit"`
+	// FailedForMemory is the part of the Figures' that the plugin handled.
+	FailedForMemory int `json:"failedForMemory"`
 	// Stopped counts the runs that failed for want of memory, by what kept them from growing.
 	Stopped           map[string]int `json:"stopped,omitempty"`
 	LearningKills     int            `json:"learningKills"`
@@ -107,6 +117,13 @@ func countIf(count *int, counts bool) {
 	}
 }
 
+func increment[K comparable](counts *map[K]int, key K) {
+	if *counts == nil {
+		*counts = map[K]int{}
+	}
+	(*counts)[key]++
+}
+
 func figuresOf(runs []*Run) (f Figures) {
 	for _, run := range runs {
 		f.include(run)
@@ -115,10 +132,14 @@ func figuresOf(runs []*Run) (f Figures) {
 }
 
 func (f *Figures) include(run *Run) {
-	last := run.last()
+	last := run.Last()
 	f.Runs++
-	countIf(&f.RunsWithPeak, run.peak() > 0)
-	countIf(&f.FailedForMemory, last.OutOfMemory && !last.Succeeded)
+	if run.Peak() > 0 {
+		f.RunsWithPeak++
+		increment(&f.PeakSources, last.Peak.Source)
+	}
+	countIf(&f.ElementsWithoutReport, run.LacksReport())
+	countIf(&f.FailedForMemory, last.OutOfMemory && !last.Succeeded())
 	uncounted := false
 	// The replay has no failures but kills, so the others are left out on both sides.
 	var comparable float64
@@ -130,11 +151,11 @@ func (f *Figures) include(run *Run) {
 		}
 		add(&f.Held, held)
 		addKnown(&f.Lost, 0)
-		if pod.OutOfMemory && !pod.Succeeded {
+		if pod.OutOfMemory && !pod.Succeeded() {
 			add(&f.Lost, held)
 			add(&f.Wasted, held)
 		}
-		if pod.Succeeded || pod.OutOfMemory {
+		if pod.Succeeded() || pod.OutOfMemory {
 			comparable += *held
 		}
 	}
@@ -143,7 +164,7 @@ func (f *Figures) include(run *Run) {
 	if run.measured() {
 		f.includeMeasured(run, comparable)
 	}
-	switch settings.Mode(run.Mode) {
+	switch settings.Mode(run.Mode()) {
 	case settings.Enforce:
 		f.Enforced.include(run)
 	case settings.Observe:
@@ -152,20 +173,20 @@ func (f *Figures) include(run *Run) {
 }
 
 func (f *Figures) includeMeasured(run *Run, held float64) {
-	last := run.last()
+	last := run.Last()
 	request := run.replayed.request.ByteSeconds / byteSecondsPerGiBHour
 	fit := run.replayed.fit.ByteSeconds / byteSecondsPerGiBHour
 	addKnown(&f.HeldWithPeak, held)
-	add(&f.Used, gibHours(run.peak(), last.Seconds))
-	unused := orZero(gibHours(last.Held-run.peak(), last.Seconds))
+	add(&f.Used, gibHours(run.Peak(), last.Seconds))
+	unused := orZero(gibHours(last.Held-run.Peak(), last.Seconds))
 	addKnown(&f.Wasted, unused)
 	addKnown(&f.WastedWithPeak, unused+held-orZero(gibHours(last.Held, last.Seconds)))
 	f.Measured++
-	addKnown(&f.AboveRequest, orZero(gibHours(run.peak()-run.Declared.Request, last.Seconds)))
+	addKnown(&f.AboveRequest, orZero(gibHours(run.Peak()-run.Declared.Request, last.Seconds)))
 	addKnown(&f.Request, request)
 	addKnown(&f.Fit, fit)
 	f.FitKills += run.replayed.fit.Kills
-	if !run.Learns {
+	if !run.Learns() {
 		f.CouldLearn.Runs++
 		addKnown(&f.CouldLearn.Held, held)
 		addKnown(&f.CouldLearn.RequestSaves, held-request)
@@ -178,29 +199,29 @@ func (f *Figures) includeMeasured(run *Run, held float64) {
 const unrecorded = "unrecorded"
 
 func (e *Enforced) include(run *Run) {
-	last := run.last()
+	last := run.Last()
 	e.Runs++
 	outgrew := false
 	for number, pod := range run.Attempts {
-		lost := run.lostToLearning(number)
-		countIf(&e.LearningEvictions, lost && pod.evicted())
-		countIf(&e.LearningKills, lost && pod.OutOfMemory && !pod.evicted())
+		lost := run.LostToLearning(number)
+		countIf(&e.LearningEvictions, lost && pod.Evicted())
+		countIf(&e.LearningKills, lost && pod.OutOfMemory && !pod.Evicted())
 		held, declared := gibHours(pod.Held, pod.Seconds), gibHours(run.Declared.Request, pod.Seconds)
 		if held != nil && declared != nil {
 			saved := *declared - *held
 			if lost {
 				saved = -*held
 			}
-			e.addSaving(run, saved, outgrew || !run.Learns)
+			e.addSaving(run, saved, outgrew || !run.Learns())
 		}
-		outgrew = outgrew || (!lost && pod.Action == string(grow.Grow))
+		action, _ := decision(pod)
+		outgrew = outgrew || (!lost && action == grow.Grow)
 	}
-	countIf(&e.Rescued, outgrew && last.Succeeded)
-	if !last.Succeeded && (last.StoppedBy != "" || last.Action == string(grow.Stop)) {
-		if e.Stopped == nil {
-			e.Stopped = map[string]int{}
-		}
-		e.Stopped[cmp.Or(last.StoppedBy, unrecorded)]++
+	countIf(&e.Rescued, outgrew && last.Succeeded())
+	countIf(&e.NeededLearntLimit, run.neededLearntLimit())
+	countIf(&e.FailedForMemory, last.OutOfMemory && !last.Succeeded())
+	if action, stoppedBy := decision(*last); !last.Succeeded() && (stoppedBy != "" || action == grow.Stop) {
+		increment(&e.Stopped, cmp.Or(stoppedBy, unrecorded))
 	}
 }
 
@@ -210,7 +231,7 @@ func (e *Enforced) addSaving(run *Run, saved float64, byGrowth bool) {
 	switch {
 	case !byGrowth:
 		addKnown(&e.SavedByLearning, saved)
-	case run.last().Succeeded:
+	case run.Last().Succeeded():
 		addKnown(&e.AddedForRescues, 0-saved)
 	default:
 		addKnown(&e.AddedInVain, 0-saved)
@@ -220,12 +241,14 @@ func (e *Enforced) addSaving(run *Run, saved float64, byGrowth bool) {
 func (o *Observed) include(run *Run) {
 	first := run.Attempts[0]
 	o.Runs++
-	countIf(&o.WouldGrow, first.Action == string(grow.Grow) && first.StoppedBy == "")
-	would := gibHours(run.WouldStart.Request, first.Seconds)
-	countIf(&o.WouldStart, run.WouldStart.Limit > 0)
+	action, stoppedBy := decision(first)
+	countIf(&o.WouldGrow, action == grow.Grow && stoppedBy == "")
+	limit := idl.MemoryBytes(first.Report.WouldStart)
+	would := gibHours(cmp.Or(idl.MemoryBytes(first.Report.WouldRequest), limit), first.Seconds)
+	countIf(&o.WouldStart, limit > 0)
 	switch {
 	case would == nil:
-	case first.Succeeded && run.peak() > run.WouldStart.Limit:
+	case first.Succeeded() && first.Peak.Proven() > limit:
 		o.WouldKill++
 		addKnown(&o.WouldSave, -*would/2) // As in a replay, it dies half-way.
 	default:

@@ -54,7 +54,7 @@ func Gather(ctx context.Context, source Source) Found {
 		err := executions.List(ctx, source.Admin, scope.Project, scope.Domain,
 			executions.CreatedBetween(source.Since, source.Until), func(execution *admin.Execution) error {
 				group.Go(func() error {
-					g.read(ctx, scope, execution)
+					g.read(ctx, execution)
 					return nil
 				})
 				return nil
@@ -63,7 +63,7 @@ func Gather(ctx context.Context, source Source) Found {
 	}
 	_ = group.Wait() // Its functions return none.
 	slices.SortFunc(g.Runs, func(a, b *Run) int {
-		return cmp.Or(a.Attempts[0].From.Compare(b.Attempts[0].From), cmp.Compare(a.Attempts[0].Name, b.Attempts[0].Name))
+		return cmp.Or(a.Attempts[0].From.Compare(b.Attempts[0].From), cmp.Compare(a.Attempts[0].Pod, b.Attempts[0].Pod))
 	})
 	fillDeclared(g.Runs)
 	g.sample(ctx)
@@ -82,7 +82,7 @@ type gatherer struct {
 }
 
 // read leaves out child executions, which the list has too.
-func (g *gatherer) read(ctx context.Context, scope executions.Scope, execution *admin.Execution) {
+func (g *gatherer) read(ctx context.Context, execution *admin.Execution) {
 	found, err := executions.Walk(ctx, g.Admin, execution.GetId(), false)
 	g.fault(err)
 	workflow := execution.GetClosure().GetWorkflowId()
@@ -91,7 +91,8 @@ func (g *gatherer) read(ctx context.Context, scope executions.Scope, execution *
 		if hasEnded(run) {
 			declaration, err := g.declarations.Of(ctx, workflow, run)
 			g.fault(err)
-			runs = append(runs, newRun(scope, workflow.GetName(), run, declaration, g.DefaultMemory))
+			run.Declare(declaration, g.DefaultMemory)
+			runs = append(runs, &Run{Run: run, Workflow: workflow.GetName()})
 		}
 	}
 	g.mu.Lock()
@@ -129,16 +130,8 @@ func (g *gatherer) sample(ctx context.Context) {
 	if g.Prometheus == nil {
 		return
 	}
-	var pods []*executions.PeakQuery
-	for _, run := range g.Runs {
-		for i := range run.Attempts {
-			if pod := &run.Attempts[i]; pod.Name != "" && !pod.Reported && !run.isJob() && (pod.Succeeded || pod.Seconds == 0) {
-				pods = append(pods, &pod.PeakQuery)
-			}
-		}
-	}
-	warnings, err := executions.Sample(ctx, g.Prometheus, pods, func(done int) {
-		g.Progress(fmt.Sprintf("Asked Prometheus for %d of %d pods", done, len(pods)))
+	warnings, err := executions.Sample(ctx, g.Prometheus, plain(g.Runs), func(done, all int) {
+		g.Progress(fmt.Sprintf("Asked Prometheus for %d of %d pods", done, all))
 	})
 	g.Warnings = warnings
 	g.fault(err)

@@ -1,7 +1,6 @@
 package waste
 
 import (
-	"fmt"
 	"math"
 
 	"k8s.io/utils/ptr"
@@ -20,13 +19,15 @@ func (r Report) Headlines() (all []Headline) {
 		}
 		all = append(all, Headline{label, u.Of(amount), u.Name, remark})
 	}
-	failed := count(total.FailedForMemory, "run")
+	failed := count(enforced.FailedForMemory, "run") + " that it handled still failed for memory"
+	if others := total.FailedForMemory - enforced.FailedForMemory; others > 0 {
+		failed += english.Sprintf("; so did %d that it did not handle", others)
+	}
 	if enforced.Runs == 0 {
 		all = append(all, Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "runs",
 			"of " + count(total.Runs, "run")})
 	} else {
-		all = append(all, Headline{"Runs rescued", english.Sprint(enforced.Rescued), "runs",
-			failed + " still failed for memory"})
+		all = append(all, Headline{"Runs rescued", english.Sprint(enforced.Rescued), "runs", failed})
 		if saved := enforced.SavedByLearning; orZero(saved) < 0 {
 			hours("Added by learning", ptr.To(math.Abs(*saved)), "for tasks that declare too little")
 		} else if saved != nil {
@@ -38,11 +39,10 @@ func (r Report) Headlines() (all []Headline) {
 		hours("Added for rescues", ptr.To(orZero(enforced.AddedForRescues)), "against the declared sizes")
 	}
 	if total.Measured == 0 {
-		hours("Waste left", nil, "no run has a peak; give --prometheus")
+		hours("Waste left", total.Wasted, "no run has a peak, so only killed attempts count")
 	} else {
-		measured := english.Sprintf("%s of %d", count(total.Measured, "measured run"), total.Runs)
-		hours("Waste left", total.WastedWithPeak,
-			fmt.Sprintf("%s of what was held by the %s", share(total.WastedWithPeak, total.HeldWithPeak), measured))
+		hours("Waste left", total.Wasted, english.Sprintf("in killed attempts, and above the peaks of %s of %d",
+			count(total.Measured, "measured run"), total.Runs))
 	}
 	if orZero(total.Observed.WouldSave) > 0 {
 		hours("Enforcing would save", total.Observed.WouldSave, "on the observed runs")

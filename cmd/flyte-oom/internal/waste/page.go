@@ -107,7 +107,7 @@ func detailsOf(columns []column, row Row) string {
 	var details []string
 	for i, c := range cellsOf(columns, row) {
 		if c.Text != "" {
-			details = append(details, strings.ToLower(columns[i].Title)+" "+c.Text)
+			details = append(details, strings.TrimSpace(strings.ToLower(columns[i].Title)+" "+c.Text+" "+columns[i].unit))
 		}
 	}
 	return strings.Join(details, ", ")

@@ -32,6 +32,7 @@ function filter(text) {
   const shown = rows.filter((row) => !row.body.hidden).length;
   table.tFoot.hidden = shown < rows.length;
   document.getElementById("count").textContent = `${shown} of ${rows.length} rows`;
+  document.getElementById("printed-filter").textContent = text.trim() && `Filtered by "${text.trim()}": ${shown} of ${rows.length} rows`;
 }
 
 for (const header of headers) {

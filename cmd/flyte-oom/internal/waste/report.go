@@ -52,10 +52,10 @@ func (b By) keyOf(run *Run) Key {
 	case ByWorkflow:
 		key.Workflow = run.Workflow
 	case ByTask:
-		key.Name = run.Name
+		key.Name = run.Name()
 	case ByVersion:
-		key.Name = run.Name
-		key.Version = run.Version
+		key.Name = run.Name()
+		key.Version = run.Task.GetVersion()
 	}
 	return key
 }
@@ -153,7 +153,7 @@ func (r Request) rowsBy(by By, runs []*Run) []Row {
 // exampleOf returns the latest run that failed for memory, or else the latest.
 func exampleOf(runs []*Run) *Run {
 	for _, run := range slices.Backward(runs) {
-		if run.last().OutOfMemory {
+		if run.Last().OutOfMemory {
 			return run
 		}
 	}

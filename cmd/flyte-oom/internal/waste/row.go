@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/advice"
+	"github.com/flyte-oom/flyte-oom/internal/advice"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 )
@@ -52,16 +52,19 @@ type Place struct {
 	Container string `json:"container,omitempty"`
 	Kills     int    `json:"kills"`
 	Sizes
-	Grounds string `json:"grounds,omitempty"`
-	// Line declares the advised size.
+	// Peak is the highest that any source has seen. For a group, it is that of the pod that used most.
+	Peak       *int64        `json:"highestPeak"`
+	PeakSource sizing.Source `json:"peakSource,omitempty"`
+	Grounds    string        `json:"grounds,omitempty"`
+	// Line declares the advised size. It is empty if that is declared already.
 	Line string `json:"line,omitempty"`
 	Leak string `json:"leak,omitempty"`
 	// Saves is the GiB-hours that the runs which succeeded would not have held with that request.
 	Saves *float64 `json:"adviceSaves"`
 
 	// isPlain means the primary container, as the task itself declares it.
-	isPlain  bool
-	hasParts bool
+	isPlain                  bool
+	hasParts, needsNoGrounds bool
 }
 
 func known(bytes int64) *int64 {
@@ -78,11 +81,9 @@ func sizesOf(declared, advised sizing.Size) Sizes {
 
 func (r *Row) describeTask() {
 	var peaks []int64
-	var runs []advice.Run
 	above := 0
 	for _, run := range r.runs {
-		runs = append(runs, run.toAdviseOn())
-		if peak := run.peak(); peak > 0 {
+		if peak := run.Peak(); peak > 0 {
 			peaks = append(peaks, peak)
 			countIf(&above, run.Declared.Request > 0 && peak > run.Declared.Request)
 		}
@@ -95,29 +96,30 @@ func (r *Row) describeTask() {
 	r.UnderRequested = above > len(peaks)/2
 
 	var advised sizing.Size
-	for _, given := range advice.For(runs) {
+	for _, given := range advice.For(plain(r.runs)) {
 		if given.ContainerID == sizing.Primary && given.Size.Bytes() > advised.Bytes() {
 			advised = given.Size
 		}
 		r.Places = append(r.Places, Place{
 			Where: given.Where(), Group: given.Group, Replicas: given.Replicas, Container: given.Name, Kills: given.Kills,
-			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Line: given.Line(given.Size), Leak: given.Leak,
+			Sizes: sizesOf(given.Declared, given.Size), Grounds: given.Grounds, Line: given.Line(), Leak: given.Leak,
 			Saves: r.savingOf(given), isPlain: given.Place == advice.Place{}, hasParts: given.HasParts(),
+			Peak: known(given.Peak.Bytes), PeakSource: given.Peak.Source, needsNoGrounds: given.Lowers(),
 		})
 	}
 	latest := r.runs[len(r.runs)-1]
 	r.Sizes = sizesOf(latest.Declared, advised)
-	r.NoRetries = latest.NoRetries && latest.Mode != string(settings.Enforce)
+	r.NoRetries = latest.NoRetries && latest.Mode() != string(settings.Enforce)
 	r.Notes = r.notes()
 }
 
 func (r *Row) savingOf(given advice.Advice) (saving *float64) {
-	if given.ContainerID != sizing.Primary || given.Size.Bytes() == 0 {
+	if given.ContainerID != sizing.Primary || given.Line() == "" {
 		return nil
 	}
 	for _, run := range r.runs {
-		last := run.last()
-		if held := gibHours(last.Held, last.Seconds); held != nil && last.Succeeded && run.Override == given.Override {
+		last := run.Last()
+		if held := gibHours(last.Held, last.Seconds); held != nil && last.Succeeded() && run.Override == given.Override {
 			addKnown(&saving, *held-orZero(gibHours(sizing.Requested(given.Size), last.Seconds)))
 		}
 	}
@@ -126,21 +128,30 @@ func (r *Row) savingOf(given advice.Advice) (saving *float64) {
 
 // adviceInBrief is for a table's cell, where one size for several places would be wrong for most.
 func (r Row) adviceInBrief() (text string, bytes *int64) {
-	advised := slices.DeleteFunc(slices.Clone(r.Places), func(place Place) bool { return place.Declare == nil })
-	if len(advised) > 0 && len(r.Places) > 1 {
+	advised := slices.DeleteFunc(slices.Clone(r.Places), func(place Place) bool { return place.Line == "" })
+	switch {
+	case len(advised) > 0 && (len(r.Places) > 1 || r.Declare == nil):
 		return "see note", nil
+	case len(advised) == 0 && r.Declare != nil:
+		return "no change", r.Declare
+	case len(advised) == 0:
+		return unknown, nil
+	default:
+		return r.Advised(), r.Declare
 	}
-	return r.Advised(), r.Declare
 }
 
 func (r *Row) notes() (notes []string) {
+	if done := r.Enforced; done.Rescued+done.NeededLearntLimit > 0 {
+		notes = append(notes, "would fail without the plugin")
+	}
 	if r.UnderRequested {
 		notes = append(notes, "uses more than it requests")
 	}
 	for _, place := range r.Places {
 		if !place.isPlain || len(r.Places) > 1 {
 			notes = append(notes, place.String())
-		} else if place.Grounds != "" && place.Grounds != advice.FromPeak {
+		} else if place.Grounds != "" && !place.needsNoGrounds {
 			notes = append(notes, "advice: "+place.Grounds)
 		}
 		if place.Leak != "" {
@@ -149,11 +160,11 @@ func (r *Row) notes() (notes []string) {
 	}
 	latest := r.runs[len(r.runs)-1]
 	if r.Limit == nil {
-		notes = append(notes, "no size: "+latest.WhyUndeclared)
+		notes = append(notes, "no size: "+latest.WhyUnknown())
 	}
-	if r.HighestPeak == nil {
+	if r.HighestPeak == nil && !slices.ContainsFunc(r.Places, func(place Place) bool { return place.Peak != nil }) {
 		for _, run := range r.runs {
-			if run.last().Succeeded {
+			if run.Last().Succeeded() {
 				latest = run
 			}
 		}
@@ -175,15 +186,18 @@ func (p Place) String() string {
 	if p.Group == "" {
 		words += " " + p.Where
 	}
+	if p.Group != "" && p.Peak != nil {
+		words += ", used " + sizing.Peak{Bytes: *p.Peak, Source: p.PeakSource}.String()
+	}
 	if p.Kills > 0 {
 		words += ", " + count(p.Kills, "kill")
 	}
 	if p.hasParts && p.Line != "" {
 		words += ": declare " + p.Line
-	} else if p.Declare != nil {
+	} else if p.Line != "" {
 		words += ": declare " + p.Advised()
 	}
-	if p.Grounds != "" && p.Grounds != advice.FromPeak {
+	if p.Grounds != "" && !p.needsNoGrounds {
 		words += " (" + p.Grounds + ")"
 	}
 	return words

@@ -16,6 +16,8 @@ type cell struct {
 type column struct {
 	Title  string
 	IsText bool
+	// unit is that of its cells, if they do not say.
+	unit string
 	// width is its share of a page.
 	width int
 	shown bool
@@ -64,7 +66,7 @@ func (r Report) columns() []column {
 	// A row with no runs of the kind has nothing that could be unknown.
 	hours := func(title string, of func(Figures) (amount *float64, runs int)) column {
 		_, runs := of(r.Total)
-		return column{Title: title, width: 5, shown: runs > 0, totals: true, of: func(row Row) cell {
+		return column{Title: title, unit: u.Name, width: 5, shown: runs > 0, totals: true, of: func(row Row) cell {
 			if amount, runs := of(row.Figures); runs > 0 {
 				return cell{u.Of(amount), amount}
 			}
@@ -72,9 +74,16 @@ func (r Report) columns() []column {
 		}}
 	}
 	cpu := func(title string, of func(CPU) *float64) column {
-		return column{Title: title, width: 5, shown: of(r.Total.CPU) != nil, totals: true, of: func(row Row) cell {
-			return cell{number(of(row.CPU)), of(row.CPU)}
-		}}
+		return column{
+			Title:  title,
+			unit:   "core-hours",
+			width:  5,
+			shown:  of(r.Total.CPU) != nil,
+			totals: true,
+			of: func(row Row) cell {
+				return cell{number(of(row.CPU)), of(row.CPU)}
+			},
+		}
 	}
 	all := []column{
 		text("TASK", r.By.hasTasks(), func(row Row) string { return row.Name }),
@@ -89,12 +98,21 @@ func (r Report) columns() []column {
 		sized("DECLARE", Row.adviceInBrief),
 		hours("HELD", func(f Figures) (*float64, int) { return f.Held, f.Runs }),
 		hours("WASTED", func(f Figures) (*float64, int) { return f.Wasted, f.Runs }),
-		{Title: "COST", width: 4, shown: r.Price != nil, totals: true, of: func(row Row) cell {
+		{Title: "COST", unit: r.Currency, width: 4, shown: r.Price != nil, totals: true, of: func(row Row) cell {
 			return cell{money(row.Cost.Held), row.Cost.Held}
 		}},
 		counted("OOM FAILS", true, func(row Row) int { return row.FailedForMemory }),
+		counted("OF THEM UNHANDLED", r.Total.Enforced.Runs > 0 && r.Total.FailedForMemory > r.Total.Enforced.FailedForMemory,
+			func(row Row) int { return row.FailedForMemory - row.Enforced.FailedForMemory }),
 		counted("RESCUED", r.Total.Enforced.Runs > 0, func(row Row) int { return row.Enforced.Rescued }),
 		hours("SAVED", func(f Figures) (*float64, int) { return f.Enforced.Saved, f.Enforced.Runs }),
+		hours("SAVED BY LEARNING", func(f Figures) (*float64, int) {
+			if f.Enforced.SavedByLearning == nil {
+				return nil, 0
+			}
+			return f.Enforced.SavedByLearning, f.Enforced.Runs
+		}),
+		hours("ADDED FOR RESCUES", func(f Figures) (*float64, int) { return f.Enforced.AddedForRescues, f.Enforced.Rescued }),
 		hours("ENFORCING SAVES", func(f Figures) (*float64, int) { return f.Observed.WouldSave, f.Observed.WouldStart }),
 		hours("REQUEST SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.RequestSaves, f.CouldLearn.Runs }),
 		hours("FIT SAVES", func(f Figures) (*float64, int) { return f.CouldLearn.FitSaves, f.CouldLearn.Runs }),
@@ -102,9 +120,10 @@ func (r Report) columns() []column {
 		cpu("CPU USED", func(c CPU) *float64 { return c.Used }),
 		cpu("CPU SAVED", func(c CPU) *float64 { return c.Saved }),
 	}
-	onPage := []string{"TASK", "VERSION", "WORKFLOW", "RUNS", "DECLARED", "TOP PEAK", "DECLARE", "WASTED", "OOM FAILS"}
+	onPage := []string{"TASK", "VERSION", "WORKFLOW", "RUNS", "DECLARED", "TOP PEAK", "DECLARE", "WASTED", "OOM FAILS",
+		"RESCUED", "SAVED BY LEARNING"}
 	if !r.By.hasTasks() {
-		onPage = append(onPage, "HELD", "COST", "SAVED", strings.ToUpper(string(r.By)))
+		onPage = append(onPage, "HELD", "COST", strings.ToUpper(string(r.By)))
 	}
 	for i, c := range all {
 		all[i].onPage = slices.Contains(onPage, c.Title)

@@ -29,27 +29,25 @@ func measured(runs []*Run) []*Run {
 // one for each project, domain and declared limit of a task. So where there are several, a name has them too.
 func Trace(runs []*Run) (trace []replay.Run) {
 	runs = measured(runs)
-	several := slices.ContainsFunc(runs, func(run *Run) bool { return run.scope() != runs[0].scope() })
+	several := slices.ContainsFunc(runs, func(run *Run) bool { return run.Scope != runs[0].Scope })
 	firstLimits := map[Key]int64{}
 	for _, run := range runs {
-		last := run.last()
+		last := run.Last()
 		submitted := run.Attempts[0].From.UnixMilli()
 		row := replay.Run{
-			Task: run.Name, SubmitMs: submitted, CompleteMs: max(last.To.UnixMilli(), submitted),
-			CPUs: float64(run.CPU) / 1000, CPUUsed: float64(last.MeanCPU) / 1000, Peak: run.peak(),
+			Task: run.Name(), SubmitMs: submitted, CompleteMs: max(last.To.UnixMilli(), submitted),
+			CPUs: float64(run.CPU) / 1000, CPUUsed: float64(last.MeanCPU) / 1000, Peak: run.Peak(),
 			RuntimeMs: max(int64(last.Seconds*1000), 1), Requested: run.Declared.Limit, Reserved: run.Declared.Request,
 		}
 		if several {
-			row.Task = run.scope() + "/" + run.Name
+			row.Task = ByProject.keyOf(run).scope() + "/" + run.Name()
 		}
 		task := ByTask.keyOf(run)
 		firstLimits[task] = cmp.Or(firstLimits[task], run.Declared.Limit)
 		if run.Declared.Limit != firstLimits[task] {
 			row.Task += "@" + run.Declared.String()
 		}
-		if !last.Reported {
-			row.Sampled = 1
-		}
+		row.Sampled = int64(max(slices.Index(replay.Sources, last.Peak.Source), 0))
 		trace = append(trace, row)
 	}
 	return trace

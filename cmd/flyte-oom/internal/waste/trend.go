@@ -29,7 +29,7 @@ func trendOf(runs []*Run) trend {
 		return trend{}
 	}
 	first := runs[0].Attempts[0].From
-	last := slices.MaxFunc(runs, func(a, b *Run) int { return a.last().To.Compare(b.last().To) }).last().To
+	last := slices.MaxFunc(runs, func(a, b *Run) int { return a.Last().To.Compare(b.Last().To) }).Last().To
 	name, step, layout := stepFor(last.Sub(first))
 	first = first.Truncate(step)
 	figures := make([]struct{ held, wasted float64 }, max(last.Sub(first), 0)/step+1)
@@ -37,7 +37,7 @@ func trendOf(runs []*Run) trend {
 	for _, run := range runs {
 		own := figuresOf([]*Run{run})
 		from := run.Attempts[0].From.Sub(first)
-		to := max(run.last().To.Sub(first), from+1)
+		to := max(run.Last().To.Sub(first), from+1)
 		for i := from / step; i*step < to && int(i) < len(figures); i++ {
 			part := float64(min(to, (i+1)*step)-max(from, i*step)) / float64(to-from)
 			figures[i].held += part * orZero(own.Held)

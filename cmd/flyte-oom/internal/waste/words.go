@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // Title names the projects and domains.
@@ -46,6 +48,9 @@ func (r Report) Legend() string {
 func (r Report) Conclusions() []string {
 	total := r.Total
 	lines := []string{english.Sprintf("%d of %s had a peak.", total.RunsWithPeak, count(total.Runs, "run"))}
+	if total.RunsWithPeak > 0 {
+		lines[0] = strings.TrimSuffix(lines[0], ".") + ": " + Sources(total.PeakSources) + "."
+	}
 	if total.Used != nil {
 		lines[0] += fmt.Sprintf(" They held %s and used %s of that.", r.amount(*total.HeldWithPeak),
 			share(total.Used, total.HeldWithPeak))
@@ -58,8 +63,18 @@ func (r Report) Conclusions() []string {
 		lines = append(lines, english.Sprintf("The totals are too low: for %d of the runs, an attempt's size or run time "+
 			"is unknown.", total.Uncounted))
 	}
+	if total.ElementsWithoutReport > 0 {
+		lines = append(
+			lines,
+			english.Sprintf("%d map elements have no report, since they have no policy or their map is too wide.",
+				total.ElementsWithoutReport),
+		)
+	}
 	if total.Enforced.Runs > 0 {
 		lines = append(lines, r.whatHappened())
+	}
+	if warning := r.wouldFail(); warning != "" {
+		lines = append(lines, warning)
 	}
 	if total.Observed.Runs > 0 {
 		lines = append(lines, r.whatEnforcingWouldChange())
@@ -81,7 +96,6 @@ func (r Report) Conclusions() []string {
 
 // wouldRunAgain names the tasks that an operator may want to exempt. Those that ran out of memory come first.
 func (r Report) wouldRunAgain() string {
-	const mostNamed = 20
 	var killed, others []string
 	for _, task := range r.Tasks {
 		if task.NoRetries && task.FailedForMemory > 0 {
@@ -94,11 +108,44 @@ func (r Report) wouldRunAgain() string {
 	if len(names) == 0 {
 		return ""
 	}
+	return "These tasks have no retries of their own, and a policy would run them again after an OOM. " +
+		"Exempt any that must not run twice: " + listed(names) + "."
+}
+
+// wouldFail names the tasks that rely on the plugin.
+func (r Report) wouldFail() string {
+	var names []string
+	for _, task := range r.Tasks {
+		if runs := task.Enforced.Rescued + task.Enforced.NeededLearntLimit; runs > 0 {
+			names = append(names, fmt.Sprintf("%s (%s)", task.Name, count(runs, "run")))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "These tasks would fail after a roll-back, unless they declare more first: " + listed(names) + "."
+}
+
+func listed(names []string) string {
+	const mostNamed = 20
 	if more := len(names) - mostNamed; more > 0 {
 		names = append(names[:mostNamed], english.Sprintf("and %d more, which the JSON and the CSV mark", more))
 	}
-	return "These tasks have no retries of their own, and a policy would run them again after an OOM. " +
-		"Exempt any that must not run twice: " + strings.Join(names, ", ") + "."
+	return strings.Join(names, ", ")
+}
+
+// Sources says where so many peaks came from, and what such a peak is worth.
+func Sources(counts map[sizing.Source]int) string {
+	words := map[sizing.Source]string{
+		sizing.Reported: "the task itself (exact)", sizing.Prometheus: "Prometheus (samples, which can miss a spike)",
+		sizing.MetricsAPI: "the metrics API (samples, which can miss a spike and count cached files)",
+		sizing.Eviction:   "an eviction",
+	}
+	var parts []string
+	for _, source := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, english.Sprintf("%d from %s", counts[source], cmp.Or(words[source], "an unknown source")))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (r Request) money(amount *float64) string { return money(amount) + " " + r.Currency }
@@ -106,6 +153,9 @@ func (r Request) money(amount *float64) string { return money(amount) + " " + r.
 func (r Report) whatHappened() string {
 	enforced := r.Total.Enforced
 	words := english.Sprintf("The plugin handled %s and rescued %d.", count(enforced.Runs, "run"), enforced.Rescued)
+	if enforced.NeededLearntLimit > 0 {
+		words += english.Sprintf(" A further %d finished only through a learnt limit.", enforced.NeededLearntLimit)
+	}
 	var stops []string
 	for _, by := range slices.Sorted(maps.Keys(enforced.Stopped)) {
 		stops = append(stops, english.Sprintf("%d by %s", enforced.Stopped[by], cmp.Or(ceilings[by], by)))
@@ -113,7 +163,7 @@ func (r Report) whatHappened() string {
 	if len(stops) > 0 {
 		words += " Runs stopped: " + strings.Join(stops, ", ") + "."
 	}
-	if slices.ContainsFunc(r.runs, func(run *Run) bool { return run.Learns }) {
+	if slices.ContainsFunc(r.runs, func(run *Run) bool { return run.Learns() }) {
 		words += fmt.Sprintf(" Learning caused %s and %s.", count(enforced.LearningKills, "kill"),
 			count(enforced.LearningEvictions, "eviction"))
 	}

@@ -21,47 +21,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// Run is a task node, or one element of a map task.
-type Run struct {
-	Execution, Node string
-	// SpecNode is the node's ID in its own workflow. For an element, it is the map's.
-	SpecNode string
-	Element  *int
-	Task     *core.Identifier
-	// Attempts is empty if the result came from the cache.
-	Attempts []Attempt
-	Lineage
-}
-
-// Lineage is how a run hangs under the execution that was asked for.
-type Lineage struct {
-	// Finished means that a recovery of that execution skips the run.
-	Finished bool
-	// InChild means in another execution, and UnderEager in one that an eager task launched.
-	InChild, UnderEager bool
-	// dynamic is the nearest dynamic task above the run in its own execution, or nil.
-	dynamic *dynamicNode
-}
-
-// Attempt is one try of a task.
-type Attempt struct {
-	Number uint32
-	Phase  core.TaskExecution_Phase
-	// Report is empty on stock Flyte.
-	Report      idl.Report
-	OutOfMemory bool
-	OutOfDisk   bool
-	// Error is what Flyte has kept of a failure. It keeps none for a map element.
-	Error *core.ExecutionError
-	Pod   string
-	// The attempt ran between From and To. For a map element, those are the whole map's.
-	From, To time.Time
-	// Seconds is how long it ran, or zero if that is not known.
-	Seconds       float64
-	InstanceClass string
-}
-
-func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, lineage Lineage) []Run {
+func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, lineage Lineage) []*Run {
 	run := Run{
 		Execution: node.GetId().GetExecutionId().GetName(), Node: node.GetId().GetNodeId(),
 		SpecNode: cmp.Or(node.GetMetadata().GetSpecNodeId(), node.GetId().GetNodeId()), Lineage: lineage,
@@ -73,7 +33,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 	if len(attempts) == 0 {
 		if cached := node.GetClosure().GetTaskNodeMetadata(); cached.GetCacheStatus() == core.CatalogCacheStatus_CACHE_HIT {
 			run.Task = cmp.Or(cached.GetCatalogKey().GetSourceTaskExecution().GetTaskId(), cached.GetCatalogKey().GetDatasetId())
-			return []Run{run}
+			return []*Run{&run}
 		}
 		return nil
 	}
@@ -100,7 +60,7 @@ func runsOf(node, parent *admin.NodeExecution, attempts []*admin.TaskExecution, 
 		attempt.OutOfDisk = attempt.OutOfDisk || (report.Action == "" && blamesDisk(closure.GetError()))
 		run.Attempts = append(run.Attempts, attempt)
 	}
-	return []Run{run}
+	return []*Run{&run}
 }
 
 // blamesMemory finds the kernel's kill, or an exception that every policy counts.
@@ -123,7 +83,7 @@ func blamesDisk(err *core.ExecutionError) bool {
 			func(kill diagnose.Kill) bool { return kill.Evidence == diagnose.DiskLimit })
 }
 
-func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClosure) (runs []Run) {
+func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClosure) (runs []*Run) {
 	byIndex := map[int][]Attempt{}
 	// Stock Flyte keeps no error for an element. The map's has those of the elements that failed for good.
 	mapBlamesMemory := blamesMemory(closure.GetError())
@@ -142,8 +102,9 @@ func elementRuns(mapRun Run, mapAttempt uint32, closure *admin.TaskExecutionClos
 	}
 	for index, attempts := range byIndex {
 		slices.SortFunc(attempts, func(a, b Attempt) int { return cmp.Compare(a.Number, b.Number) })
-		mapRun.Element, mapRun.Attempts = &index, attempts
-		runs = append(runs, mapRun)
+		run := mapRun
+		run.Element, run.Attempts = &index, attempts
+		runs = append(runs, &run)
 	}
 	slices.SortFunc(runs, byElement)
 	return runs
@@ -159,20 +120,15 @@ func elementPod(mapRun Run, mapAttempt uint32, element *event.ExternalResourceIn
 	return name
 }
 
-func byElement(a, b Run) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
+func byElement(a, b *Run) int { return cmp.Compare(ptr.Deref(a.Element, -1), ptr.Deref(b.Element, -1)) }
 
 func newAttempt(number uint32, phase core.TaskExecution_Phase, report idl.Report,
 	closure *admin.TaskExecutionClosure) Attempt {
-	if report.Action != "" {
-		phase = core.TaskExecution_FAILED // Flyte overwrites the phase of an element that it retries with ABORTED.
-	}
-	killed := func(c idl.ContainerReport) bool { return c.Evidence != "" }
-	from := cmp.Or(closure.GetStartedAt(), closure.GetCreatedAt(), &timestamppb.Timestamp{}).AsTime()
-	return Attempt{
-		Number: number, Phase: phase, Report: report, Seconds: report.Seconds, InstanceClass: report.InstanceClass,
-		From: from, To: slices.MaxFunc([]time.Time{from, closure.GetUpdatedAt().AsTime()}, time.Time.Compare),
-		OutOfMemory: slices.ContainsFunc(report.Containers, killed), OutOfDisk: slices.ContainsFunc(report.Disk, killed),
-	}
+	attempt := Reported(phase, report)
+	attempt.Number = number
+	attempt.From = cmp.Or(closure.GetStartedAt(), closure.GetCreatedAt(), &timestamppb.Timestamp{}).AsTime()
+	attempt.To = slices.MaxFunc([]time.Time{attempt.From, closure.GetUpdatedAt().AsTime()}, time.Time.Compare)
+	return attempt
 }
 
 // CeilingIn returns the ceiling that an attempt had. Its Source is known only after a failure.
