@@ -82,7 +82,7 @@ func taskRun(run *executions.Run) TaskRun {
 		Execution: run.Execution, Node: run.Node, Element: run.Element, Task: run.Name(),
 		Attempts: []Attempt{}, DeclaredRequest: idl.FormatMemory(declared.Request),
 		DeclaredLimit: idl.FormatMemory(declared.Limit), Override: run.Override, registered: run.Task.GetName(),
-		specNode: run.SpecNode, lineage: run.Lineage,
+		specNode: run.SpecNode, lineage: run.Lineage, handled: run.Mode() != "",
 	}
 	for _, attempt := range run.Attempts {
 		report, outcome := attempt.Report, attempt.Phase.String()

@@ -56,6 +56,8 @@ type TaskRun struct {
 	// specNode is the node's ID in its own workflow.
 	specNode string
 	lineage  executions.Lineage
+	// handled means that the plugin has reported on it.
+	handled bool
 }
 
 // Attempt is one try of a task. With no policy, Origin is empty and Memory is what the task declares.

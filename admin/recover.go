@@ -102,10 +102,7 @@ func PlanRecovery(ctx context.Context, client service.AdminServiceClient, id *co
 	}
 	recovery.policy, _ = idl.ParsePolicy(recovery.Policy)
 	recovery.platformLimit = settings.platformLimit
-	if unhandled := slices.IndexFunc(
-		died,
-		func(run TaskRun) bool { return run.Attempts[0].Origin == "" },
-	); unhandled >= 0 {
+	if unhandled := slices.IndexFunc(died, func(run TaskRun) bool { return !run.handled }); unhandled >= 0 {
 		recovery.warn("flyte-oom did not handle %s in %s. If that is because propeller does not run the plugin for it, it "+
 			"starts at the same size again; see flyte-oom check", died[unhandled].Task, id.GetName())
 	}

@@ -36,6 +36,7 @@ func TestRecover(t *testing.T) {
 
 	killed, worked := fakeadmin.Killed, fakeadmin.Worked
 	worker := idl.Report{
+		Mode:   "enforce",
 		Action: "stop", Containers: []idl.ContainerReport{
 			{Group: "master", Limit: "1Gi"}, {Group: "worker", Limit: "8Gi", Evidence: "oom-killed"},
 		},
@@ -66,6 +67,12 @@ func TestRecover(t *testing.T) {
 	require.Len(t, recovery.Warnings, 2)
 	assert.Contains(t, recovery.Warnings[0], "train was killed at 8Gi, and the ceiling of 8Gi leaves no room")
 	assert.Contains(t, recovery.Warnings[1], "child execution child")
+
+	server.Seed("old", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n5", Task: "plain", Stock: []fakeadmin.StockAttempt{{Code: "OOMKilled"}}})
+	recovery, err = admin.PlanRecovery(t.Context(), client, old, nil, "")
+	require.NoError(t, err)
+	assert.Contains(t, recovery.Warnings[0], "flyte-oom did not handle plain in old")
 }
 
 func TestRecoverKeepsItsAnnotationWithinBounds(t *testing.T) {

@@ -111,3 +111,15 @@ groups:
             In the last hour, about {{ printf "%.0f" $value }} attempts in
             {{ $labels.project }}/{{ $labels.domain }} ran out of memory.
           runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#many-tasks-run-out-of-memory
+
+      # Learning corrects itself after an eviction, so a few are expected. Set the threshold to suit your workload.
+      - alert: FlyteOOMLearningLosesAttempts
+        expr: sum by (project, domain, cause) (increase(flyte_oom_lost_to_learning_total{mode="enforce"}[1h])) > 5
+        labels:
+          severity: warning
+        annotations:
+          summary: Attempts fail under a size that learning has lowered.
+          description: >-
+            In the last hour, about {{ printf "%.0f" $value }} attempts in
+            {{ $labels.project }}/{{ $labels.domain }} were lost by "{{ $labels.cause }}", and ran again.
+          runbook_url: https://github.com/flyte-oom/flyte-oom/blob/main/docs/troubleshooting.md#learning-loses-attempts

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"archive/tar"
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -72,7 +73,10 @@ func packageIn(t *testing.T, dir, module, codePath string) map[string]flow.Workf
 		// The suffix is the number of the resource type.
 		switch task, workflow := (&admin.TaskSpec{}), (&admin.WorkflowSpec{}); {
 		case strings.HasSuffix(header.Name, ".tar.gz"):
-			require.NoError(t, os.WriteFile(codePath, content, 0o600))
+			code, err := gzip.NewReader(bytes.NewReader(content)) // The guest's tar does not look for compression.
+			require.NoError(t, err)
+			content, err = io.ReadAll(code)
+			require.NoError(t, errors.Join(err, os.WriteFile(codePath, content, 0o600)))
 		case strings.HasSuffix(header.Name, "_1.pb"):
 			require.NoError(t, proto.Unmarshal(content, task))
 			require.NoError(t, oomadmin.Validate(&admin.TaskCreateRequest{Spec: task}))

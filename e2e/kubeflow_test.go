@@ -178,7 +178,7 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e := s.launch(t, cluster.Run{
-				Workflow: kind.task(t, "sigkill=true,learn=raise", "NEVER").Workflow(), Script: runsUntil(1),
+				Workflow: kind.task(t, "sigkill=true", "NEVER").Workflow(), Script: runsUntil(1),
 			})
 			fail(e, 0, c.group, c.death)
 			assert.Equal(t, []map[string]string{
@@ -189,7 +189,6 @@ func testGroupGrowth(t *testing.T, s site, kind jobKind) {
 				assert.Equal(t, "100m", others.Cpu().String())
 				assert.Equal(t, "1", others.Name("nvidia.com/gpu", resource.DecimalSI).String())
 			}
-			assert.Contains(t, e.reasons(), "learn does not apply to tasks of the plugin oom-"+kind.taskType)
 			assert.Contains(t, s.cli(t, "attempts", e.name),
 				fmt.Sprintf("%s 1x%s, worker 2x%s", kind.leader, c.wantLeader, c.wantWorker))
 		})

@@ -16,9 +16,10 @@ func TestReportSurvivesAnEvent(t *testing.T) {
 	const text = `{"mode":"enforce","declaredRequest":"1Gi","declaredLimit":"2Gi","meanRequest":"3Mi","stoppedBy":"policy",
 		"oomCount":2,"memory":"2Gi","origin":"learnt","learntFromRuns":4,"instanceClass":"DEFAULT",
 		"ceiling":"8Gi","ceilingSource":"policy","cpuRequest":"1","cpuUsed":"500m","declaredCpu":"2",
-		"action":"grow","reason":"why","seconds":1.5,"peak":"1Gi","wouldStart":"3Gi","wouldRequest":"1Gi","resizedFrom":"1Gi","notes":["note"],"containers":[{"group":"worker","name":"main",
+		"action":"grow","reason":"why","seconds":1.5,"peak":"1Gi","sampled":"1Mi","sampledBy":"metrics-api",
+		"wouldStart":"3Gi","wouldRequest":"1Gi","resizedFrom":"1Gi","notes":["note"],"containers":[{"group":"worker","name":"main",
 		"replicas":2,"request":"1Gi","limit":"2Gi","evidence":"oom-killed","nextRequest":"2Gi","nextLimit":"4Gi",
-		"parts":{"heap":"1Gi"}}],"resource":"memory","disk":[{"limit":"1Gi"}]}`
+		"declaredRequest":"1Mi","declaredLimit":"2Mi","peak":"3Mi","sampled":"4Mi","sampledBy":"prometheus","parts":{"heap":"1Gi"}}],"resource":"memory","disk":[{"limit":"1Gi"}]}`
 	var report idl.Report
 	require.NoError(t, json.Unmarshal([]byte(text), &report))
 	for _, value := range []reflect.Value{reflect.ValueOf(report), reflect.ValueOf(report.Containers[0])} {

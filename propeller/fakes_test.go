@@ -20,6 +20,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/handler"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/interfaces"
+	"github.com/flyteorg/flyte/flytestdlib/bitarray"
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	v1 "k8s.io/api/core/v1"
@@ -127,6 +128,7 @@ func (s fakeSetup) EnqueueOwner() core.EnqueueOwner {
 
 // fakeTask is propeller's context for one task, with its metadata, readers and writers in one.
 type fakeTask struct {
+	mapWidth uint
 	core.TaskExecutionContext
 	name string
 	// annotations are the execution's.
@@ -160,7 +162,6 @@ func (t *fakeTask) Node() v1alpha1.ExecutableNode {
 }
 func (t *fakeTask) NodeStatus() v1alpha1.ExecutableNodeStatus    { return t.status }
 func (t *fakeTask) NodeStateReader() interfaces.NodeStateReader  { return &t.nodeState }
-func (t *fakeTask) ContextualNodeLookup() executors.NodeLookup   { return nil }
 func (t *fakeTask) ExecutionContext() executors.ExecutionContext { return fakeExecution{} }
 func (t *fakeTask) RawOutputPrefix() storage.DataReference       { return "mem://store/raw" }
 func (t *fakeTask) OutputShardSelector() ioutils.ShardSelector {
@@ -252,4 +253,12 @@ func (m fakeMetadata) GetID() idlcore.TaskExecutionIdentifier {
 
 func outputDir(task string, attempt uint32) storage.DataReference {
 	return storage.DataReference(fmt.Sprintf("mem://store/%s/%d", task, attempt))
+}
+
+// ContextualNodeLookup leads to the status of a map, as for an element of an on_failure node.
+func (t *fakeTask) ContextualNodeLookup() executors.NodeLookup {
+	phases := bitarray.CompactArray{ItemsCount: max(t.mapWidth, 1)}
+	return struct{ executors.NodeLookup }{executors.FailureNodeLookup{
+		FailureNodeStatus: &v1alpha1.NodeStatus{ArrayNodeStatus: &v1alpha1.ArrayNodeStatus{SubNodePhases: phases}},
+	}}
 }

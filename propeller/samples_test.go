@@ -154,10 +154,13 @@ func TestTheMetricsAPITeachesBothRequests(t *testing.T) {
 
 func TestNoCallIsMadeWhileNoPodNeedsOne(t *testing.T) {
 	r := newMetricsRig(t)
-	plain := r.task("retries=3", false)
-	r.round(plain)
-	r.setPod(plain, v1.PodRunning, running)
-	r.round(plain)
+	for _, policy := range []string{"", "enabled=false"} {
+		plain := r.task(policy, false)
+		r.round(plain)
+		r.setPod(plain, v1.PodRunning, running)
+		r.round(plain)
+	}
+	r.round(r.task("retries=3", false)) // Its pod is pending.
 	r.samples(3)
 	assert.Zero(t, r.calls)
 }

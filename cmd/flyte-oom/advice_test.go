@@ -40,23 +40,23 @@ func TestAttemptsAndReportGiveTheSameAdvice(t *testing.T) {
 			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1)}, request: "768Mi", limit: "768Mi",
 		},
 		"a kill, and a later peak below it": {
-			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, request: "768Mi",
+			nodes: []fakeadmin.Node{ran("task", "a", "OOMKilled", 1), ran("task", "b-297Mi", "", 2)}, request: "384Mi",
 			limit: "768Mi",
 		},
 		"a kill, and an earlier peak below it": {
-			nodes: []fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, request: "768Mi",
+			nodes: []fakeadmin.Node{ran("task", "a-297Mi", "", 1), ran("task", "b", "OOMKilled", 2)}, request: "384Mi",
 			limit: "768Mi",
 		},
-		"a kill that its retry's peak explains": {
-			nodes: []fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, request: "512Mi", limit: "512Mi",
+		"one sampled retry keeps the limit that worked": {
+			nodes: []fakeadmin.Node{grown("a-400Mi", "300Mi", "1200Mi")}, request: "512Mi", limit: "1200Mi",
 		},
 		"a retry whose samples miss the spike": {
-			nodes: []fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, request: "768Mi", limit: "768Mi",
+			nodes: []fakeadmin.Node{grown("a-200Mi", "300Mi", "1200Mi")}, request: "384Mi", limit: "1200Mi",
 		},
 		"a retry with no peak": {
-			nodes: []fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, request: "1536Mi", limit: "1536Mi",
+			nodes: []fakeadmin.Node{grown("a", "300Mi", "1200Mi")}, request: "1200Mi", limit: "1200Mi",
 		},
-		"one high peak among many": {nodes: many, request: "192Mi", limit: "384Mi"},
+		"one high peak among many": {nodes: many, request: "128Mi", limit: "384Mi"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t)
@@ -90,16 +90,16 @@ func TestAdviceSaysWhereTheSizeIsDeclared(t *testing.T) {
 
 	trace := file(t, "")
 	page := p.report(t, "-o", "html", "--trace", trace).stdout
-	assert.Regexp(t, `(?s)3,072 MiB-hours.*In place of 8Gi, in the override.*5Gi.*832 MiB-hours.*1Gi, on the task.*192Mi`,
+	assert.Regexp(t, `(?s)3,072 MiB-hours.*In place of 8Gi, in the override.*5Gi.*896 MiB-hours.*1Gi, on the task.*128Mi`,
 		page)
 	content, err := os.ReadFile(trace)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"align", "align@8Gi"}, columnsOf(t, result{stdout: string(content)}, "task"),
 		"they learn apart")
 	assert.Contains(t, p.report(t).stdout,
-		"1Gi on the task: declare 192Mi; 8Gi in the override on node large-4Gi of inner: declare 5Gi")
+		"1Gi on the task: declare 128Mi/1Gi; 8Gi in the override on node large-4Gi of inner: declare 5Gi/8Gi")
 	assert.Contains(t, cli(t, "", append([]string{"attempts", "a"}, p.args[1:]...)...).stdout,
-		`limits=Resources(mem="5Gi")  # from its peak; it ran with 8Gi; in the override on node large-4Gi of inner`)
+		`limits=Resources(mem="8Gi")  # its highest peak was at least 4Gi; in the override on node large-4Gi of inner`)
 }
 
 func TestATaskThatUsesMoreThanItRequestsIsFlagged(t *testing.T) {
@@ -114,10 +114,11 @@ func TestATaskThatUsesMoreThanItRequestsIsFlagged(t *testing.T) {
 	p.report(t, "-o", "json").decode(t, &report)
 	require.Len(t, report.Tasks, 3)
 	first, last := report.Tasks[0], report.Tasks[2]
-	assert.Equal(t, []any{"greedy", true, 5.0, []string{"uses more than it requests"}},
+	assert.Equal(t, []any{"greedy", true, 5.0, []string{"uses more than it requests", "advice: from a peak of 6Gi"}},
 		[]any{first.Name, first.UnderRequested, *first.AboveRequest, first.Notes})
 	assert.False(t, report.Tasks[1].UnderRequested)
-	assert.Equal(t, []string{"?", "192Mi"}, []string{last.Declared(), last.Advised()})
+	assert.Equal(t, []string{"?", "?"}, []string{last.Declared(), last.Advised()},
+		"one sample sets no limit, and a request needs one")
 }
 
 func TestTooFewPeaksGiveNoAdviceAndNoDilutedWaste(t *testing.T) {
@@ -131,15 +132,15 @@ func TestTooFewPeaksGiveNoAdviceAndNoDilutedWaste(t *testing.T) {
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, nodes...)
 	text := p.report(t).stdout
 	assert.Regexp(t, `align +41 +1 +8Gi +1Gi +1Gi +\? .*only 1 of its latest 20 runs have a peak`, text)
-	assert.Contains(t, text, "88% of what was held by the 1 measured run of 41")
-	assert.Contains(t, p.attempts(t, "a"), `limits=Resources(mem="8Gi")  # only `)
+	assert.Contains(t, text, "above the peaks of 1 measured run of 41")
+	assert.NotContains(t, p.attempts(t, "a"), "Sizes to declare")
 
 	withoutPrometheus := cli(t, "", p.args[:len(p.args)-2]...).stdout
 	assert.Contains(t, withoutPrometheus, "Waste left: ? ")
 }
 
-func TestASizeThatWorkedIsOneThatAPersonWouldWrite(t *testing.T) {
+func TestAdviceNeverRepeatsWhatIsDeclared(t *testing.T) {
 	p := newProject(t)
 	p.totalOf(t, []idl.Report{ofALearner(fakeadmin.Worked("8Gi"), "8191Mi")})
-	assert.Contains(t, p.attempts(t, "e0"), `requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")`)
+	assert.NotContains(t, p.attempts(t, "e0"), "Resources(")
 }

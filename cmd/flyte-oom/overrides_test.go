@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,20 +89,20 @@ func TestAnOverrideMergesKeyByKey(t *testing.T) {
 			overridden: overridden{
 				task: declared{"1Gi", "1Gi"}, override: declared{"32Gi", "32Gi"}, dynamic: true, peaks: []string{"20Gi"},
 			},
-			declared: "32Gi", advised: "24Gi", heldGiBHours: 32,
+			declared: "32Gi", advised: "23Gi/32Gi", heldGiBHours: 32,
 			where: "in the override on node tn0-20Gi of the dynamic task fan_out",
 		},
 		"a request alone": {
 			overridden: overridden{task: declared{"1Gi", "16Gi"}, override: declared{request: "4Gi"}, peaks: []string{"12Gi"}},
-			declared:   "4Gi/16Gi", advised: "15Gi", heldGiBHours: 4, where: "in the override on node tn0-12Gi of flow",
+			declared:   "4Gi/16Gi", advised: "14Gi/16Gi", heldGiBHours: 4, where: "in the override on node tn0-12Gi of flow",
 		},
 		"a limit alone": {
 			overridden: overridden{task: declared{"1Gi", "1Gi"}, override: declared{limit: "32Gi"}, peaks: []string{"2Gi"}},
-			declared:   "1Gi/32Gi", advised: "2560Mi", heldGiBHours: 1, where: "in the override on node tn0-2Gi of flow",
+			declared:   "1Gi/32Gi", advised: "2560Mi/32Gi", heldGiBHours: 1, where: "in the override on node tn0-2Gi of flow",
 		},
 		"a peak above the size that was inferred": {
 			overridden: overridden{task: declared{"1Gi", "1Gi"}, peaks: []string{"12Gi"}},
-			declared:   "1Gi", advised: "15Gi", heldGiBHours: 1, where: "on the task",
+			declared:   "1Gi", advised: "14Gi/15Gi", heldGiBHours: 1, where: "on the task",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -112,7 +113,12 @@ func TestAnOverrideMergesKeyByKey(t *testing.T) {
 			require.Len(t, row.Places, 1)
 			assert.Equal(t, []any{c.declared, c.advised, c.where, c.heldGiBHours},
 				[]any{row.Declared(), row.Advised(), row.Places[0].Where, *row.Held})
-			assert.Contains(t, p.attempts(t, "t"), fmt.Sprintf("limits=Resources(mem=%q)", c.advised))
+			request, limit, _ := strings.Cut(c.advised, "/")
+			assert.Contains(
+				t,
+				p.attempts(t, "t"),
+				fmt.Sprintf("requests=Resources(mem=%q), limits=Resources(mem=%q)", request, limit),
+			)
 		})
 	}
 }

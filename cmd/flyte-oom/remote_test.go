@@ -69,10 +69,8 @@ n3          train     1        master 1x1Gi, worker 3x1Gi  OOM in worker  30m0s 
 n3          train     2        master 1x1Gi, worker 3x2Gi  SUCCEEDED      30m0s     interruptible
 
 Sizes to declare:
-  align: requests=Resources(mem="8Gi"), limits=Resources(mem="8Gi")
-  sort [2J: requests=Resources(mem="2Gi"), limits=Resources(mem="2Gi")  # a guess: twice the size at which a run was killed
-  train master: limits=Resources(mem="1Gi")
-  train worker: limits=Resources(mem="2Gi")
+  sort [2J: requests=Resources(mem="2Gi"), limits=Resources(mem="2Gi")  # a guess: twice the 1Gi at which a run was killed
+  train worker: requests=Resources(mem="2Gi"), limits=Resources(mem="2Gi")  # a run was killed at 1Gi
 
 Lost to kills: 6.000 GiB-hours
 `

@@ -157,6 +157,6 @@ func TestTheTrendSpreadsALongRun(t *testing.T) {
 	long.Stock[0].Ran = 10 * 24 * time.Hour
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, long)
 	page := p.report(t, "-o", "html").stdout
-	assert.Equal(t, 9, strings.Count(page, "held 192 GiB-hours, wasted 168 GiB-hours"))
+	assert.Equal(t, 9, strings.Count(page, "held 192 GiB-hours, wasted 168 GiB-hours</li>"))
 	assert.Contains(t, page, "1970-01-11: held 96.0 GiB-hours")
 }

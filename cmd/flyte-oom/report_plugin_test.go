@@ -47,7 +47,8 @@ func TestReportSaysWhatThePluginDid(t *testing.T) {
 	byLearning, forRescues, inVain := -1.0-1+6, 1.0, 0.0
 	saved := byLearning - forRescues
 	assert.Equal(t, waste.Enforced{
-		Runs: 6, Rescued: 1, Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1,
+		Runs: 6, Rescued: 1, FailedForMemory: 2,
+		Stopped: map[string]int{"platform": 1, "unrecorded": 1}, LearningKills: 1, LearningEvictions: 1,
 		Saved: &saved, SavedByLearning: &byLearning, AddedForRescues: &forRescues, AddedInVain: &inVain,
 	}, total.Enforced)
 	assert.Contains(t, text,
@@ -99,7 +100,7 @@ func TestReportSaysWhatLearningCouldSave(t *testing.T) {
 	)
 }
 
-func TestALeakIsFlaggedAndIsNoRescue(t *testing.T) {
+func TestARunThatDiesAtTheCeilingIsNoRescueAndNeedNotLeak(t *testing.T) {
 	var attempts []idl.Report
 	for _, size := range []string{"1Gi", "2Gi", "4Gi"} {
 		attempts = append(attempts, fakeadmin.Killed(size))
@@ -111,8 +112,8 @@ func TestALeakIsFlaggedAndIsNoRescue(t *testing.T) {
 	assert.Nil(t, total.Enforced.AddedForRescues)
 	assert.InDelta(t, 1+3, *total.Enforced.AddedInVain, 1e-9)
 	for _, output := range []string{text, p.attempts(t, "e0")} {
-		assert.Contains(t, output, "likely a leak: a run died at every size up to the ceiling of 4Gi")
-		assert.NotContains(t, output, "8Gi")
+		assert.Contains(t, output, "a guess: twice the 4Gi at which a run was killed; that is above the ceiling of 4Gi")
+		assert.NotContains(t, output, "leak")
 	}
 }
 
@@ -124,8 +125,8 @@ func TestAdvicePassesACeilingOnlyIfAPeakDoes(t *testing.T) {
 	}
 	p := newProject(t)
 	p.totalOf(t, under("4Gi", "4Gi", "4000Mi"), under("4Gi", "8Gi", "6Gi"))
-	assert.Contains(t, p.attempts(t, "e0"), `limits=Resources(mem="4Gi")  # held to the ceiling of 4Gi`)
-	assert.Contains(t, p.attempts(t, "e1"), `limits=Resources(mem="7Gi")  # a known peak is above the ceiling of 4Gi`)
+	assert.NotContains(t, p.attempts(t, "e0"), "Resources(", "it declares the ceiling already")
+	assert.Contains(t, p.attempts(t, "e1"), `limits=Resources(mem="7Gi")  # from a peak of 6Gi`)
 }
 
 func TestReportListsTheTasksThatAPolicyWouldRunAgain(t *testing.T) {

@@ -190,12 +190,14 @@ func TestReportCountsExceptionsOnStockFlyte(t *testing.T) {
 
 func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
 	p := newProject(t)
+	p.declare("align", "1Gi")
 	p.Seed("a", core.WorkflowExecution_SUCCEEDED, ran("align", "a-100Mi", "", 1), ran("merge", "missing", "", 1))
 	args := append([]string{"attempts", "a"}, p.args[1:]...)
 	text := cli(t, "", args...).stdout
 	assert.Regexp(t, `align .* at least 100Mi\n`, text)
 	assert.Contains(t, text, "Sizes to declare:\n"+
-		`  align: requests=Resources(mem="192Mi"), limits=Resources(mem="192Mi")  # from its peak`+"\n\n")
+		`  align: requests=Resources(mem="128Mi"), limits=Resources(mem="1Gi")  # its highest peak was at least 100Mi`+
+		"\n\nPeaks: 1 from Prometheus")
 	assert.EqualValues(t, 1, p.queries.Load())
 
 	var history admin.History
@@ -203,8 +205,10 @@ func TestAttemptsTakesPeaksFromPrometheus(t *testing.T) {
 	assert.Equal(t, []any{"100Mi", true, ""},
 		[]any{history.Tasks[0].Attempts[0].Peak, history.Tasks[0].Attempts[0].PeakSampled, history.Tasks[1].Attempts[0].Peak})
 
-	p.Seed("a", core.WorkflowExecution_FAILED, ran("align", "larger", "OOMKilled", 2))
-	assert.Contains(t, cli(t, "", args...).stdout, "# may be too little, since a run of unknown size was killed")
+	assert.Equal(t, []admin.Advice{{
+		Task: "align", Request: "128Mi", Limit: "1Gi", Grounds: "its highest peak was at least 100Mi",
+		Line: `requests=Resources(mem="128Mi"), limits=Resources(mem="1Gi")`,
+	}}, history.Advice)
 
 	p.failing.Store("Prometheus")
 	assert.Equal(t, exitFailed, cli(t, "", args...).code)

@@ -23,6 +23,7 @@ func TestAMistakeInASettingShowsNoValue(t *testing.T) {
 		"prometheus: {address: 'http://host', http: {basic_auth: SECRET}}",
 		"prometheus: {address: 'http://host', http: {authorization: {credential: SECRET}}}",
 		"prometheus: {address: 'http://host', http: {proxy_url: 'http://SECRET@ host'}}",
+		"prometheus: {address: 'http://host', http: {basic_auth: {password:SECRET}}}",
 		"mode: *SECRET", "mode: !!int SECRET", "{mode: 'SECRET}",
 	} {
 		config := "tasks: {task-plugins: {enabled-plugins: [container]}}\nplugins:\n  oom:\n    " +
@@ -46,4 +47,27 @@ func TestAFailedQueryShowsNoToken(t *testing.T) {
 			assert.NotContains(t, answer.stdout+answer.stderr, secret)
 		}
 	}
+}
+
+func TestAMistakeInAFileShowsNoValue(t *testing.T) {
+	for flag, contents := range map[string][]string{
+		"--prometheus-http-config": {
+			"basic_auth:\n  username: a\n  password:SECRET\n", "basic_auth: {username: a, password:SECRET}", "password:SECRET",
+			"proxy_url: http://a:SECRET%@host", strings.Repeat("#SECRET\n", 1<<18),
+		},
+		"--config": {
+			"admin: {endpoint: 'host:1', httpProxyURL: 'http://a:SECRET%@host'}", "admin: {insecure: SECRET}", "admin: SECRET",
+			"admin:\n  clientSecret:SECRET\n  endpoint: a\n", "admin: {endpoint: 'https://a:SECRET@host/path'}",
+		},
+	} {
+		for _, content := range contents {
+			answer := cli(t, "", "attempts", "a", "-p", "p", "-d", "d", "--prometheus", "http://127.0.0.1:1", flag,
+				file(t, strings.ReplaceAll(content, "SECRET", secret)))
+			assert.Equal(t, exitBadInput, answer.code, "%.60s", content)
+			assert.NotContains(t, answer.stdout+answer.stderr, secret)
+		}
+	}
+	answer := cli(t, "", "attempts", "a", "-p", "p", "-d", "d", "--endpoint", "https://127.0.0.1:1")
+	assert.Equal(t, exitBadInput, answer.code)
+	assert.Contains(t, answer.stderr, "with no https://")
 }

@@ -34,10 +34,13 @@ func (a *Advice) conclude() {
 	case above >= limit && above > 0:
 		limit, grounds = above, "a run was killed at "+idl.FormatMemory(killed)
 	}
+	if slices.ContainsFunc(a.attempts, func(seen attempt) bool { return !seen.succeeded && seen.size.Limit == 0 }) {
+		limit, grounds = 0, "a run of unknown size was killed"
+	}
 	if limit > 0 && a.Peak.Bytes > limit {
 		limit, grounds = a.Peak.Bytes, "a run used "+a.Peak.String()
 	}
-	if a.Grounds, a.attempts = grounds, nil; limit == 0 {
+	if a.Grounds = grounds; limit == 0 {
 		return
 	}
 	// Parts are multiples of what a person wrote, and rounding their sum would spoil that.
@@ -123,7 +126,10 @@ func (a *Advice) aboveKills() (limit, killed int64) {
 func (a *Advice) requestFor(limit int64, successes []attempt) (request int64, grounds string) {
 	share := sizing.Requested(sizing.Scale(cmp.Or(a.Declared, sizing.Size{Limit: limit}), limit))
 	var history []learn.Observation
-	for _, seen := range successes {
+	for _, seen := range a.attempts {
+		if !seen.succeeded {
+			seen.peak = sizing.Peak{Bytes: seen.size.Limit, Source: sizing.Prometheus} // It needed at least that.
+		}
 		history = append(history, seen.observation())
 	}
 	latest := successes[max(len(successes)-manyRuns, 0):]

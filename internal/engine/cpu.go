@@ -11,7 +11,7 @@ import (
 func LearnsCPU(policy *idl.Policy) bool { return policy.GetLearnCpu() && LearnsRequest(policy) }
 
 // KeepsCPU picks one run in ten by its name, so that a repeated round picks the same.
-func KeepsCPU(name string) bool { return crc32.ChecksumIEEE([]byte(name))%10 == 0 }
+func KeepsCPU(name string) bool { return crc32.ChecksumIEEE([]byte(name))%10 == 1 }
 
 // withLearntCPU lowers the CPU request of a first attempt. That can only slow the task down, so it excuses no failure.
 func (s Start) withLearntCPU(plan Plan) Plan {

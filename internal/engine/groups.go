@@ -23,18 +23,22 @@ func groupLessons(past Past, seen Status, result Result) map[string]learn.Observ
 		alone := result.Launched
 		alone.Declared, alone.Sizes, alone.Plain = seen.Declared[id], sizing.Sizes{sizing.Primary: alone.Sizes[id]}, nil
 		success := Success{Round: result.Round, Launched: alone}
-		// Growth that no kill in the history explains came from a guess, or from a kill that the job outlived.
-		success.Record.Guessed = !history.Has(learn.Killed)
+		// Growth that nothing in the history explains came from an eviction, or from a kill that the job outlived.
+		success.Record.Guessed = !history.Has(learn.Killed) && !history.Has(learn.Suspect)
 		if len(set.Parts) == 0 { // A JVM fills its heap, whatever it needs.
 			success.Peak = seen.Uses[set.Name].Peak
 		}
 		var lesson *learn.Observation
-		ended := func(kill diagnose.Kill) bool { return kill.ID == id && kill.Conclusive() && !kill.Survived }
+		ended := slices.IndexFunc(result.Kills, func(kill diagnose.Kill) bool {
+			return kill.ID == id && !kill.Survived && kill.Evidence != diagnose.Eviction
+		})
 		switch size := alone.Sizes[sizing.Primary].Limit; {
 		case seen.State == Succeeded:
 			lesson = success.Lesson()
-		case slices.ContainsFunc(result.Kills, ended):
+		case ended >= 0 && result.Kills[ended].Conclusive():
 			lesson = remembered(result.Round, alone, learn.Observation{Outcome: learn.Killed, Size: size})
+		case ended >= 0: // A guess counts once a larger size has worked.
+			lesson = remembered(result.Round, alone, learn.Observation{Outcome: learn.Suspect, Size: size})
 		case result.unplaced && size > alone.Declared.Limit:
 			lesson = remembered(result.Round, alone, learn.Observation{Outcome: learn.Unplaced, Size: size})
 		}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -114,5 +115,5 @@ func (f Files) Forget(ctx context.Context, stored Stored, now time.Time) error {
 	if len(stored.Entries) > 0 {
 		now = time.UnixMilli(stored.Entries[len(stored.Entries)-1].AtMs)
 	}
-	return f.write(ctx, stored.path, stored.Key, file{ForgottenMs: now.UnixMilli()})
+	return f.write(ctx, cmp.Or(stored.path, f.path(stored.Key)), stored.Key, file{ForgottenMs: now.UnixMilli()})
 }

@@ -93,6 +93,29 @@ func TestVersion1WithWorkingSetsAndCPU(t *testing.T) {
 	assert.Equal(t, string(golden), string(written))
 }
 
+func TestVersion1WithGroupsAndEvictions(t *testing.T) {
+	group := key
+	group.Group, group.Replicas = "worker", 4
+	for name, c := range map[string]struct {
+		key  Key
+		want Entry
+	}{
+		"group":   {key: group, want: Entry{Outcome: learn.Killed, Size: 100 << 20}},
+		"evicted": {key: key, want: Entry{Outcome: learn.Evicted, Size: 400 << 20, WorkingSet: 300 << 20}},
+	} {
+		golden, err := os.ReadFile("testdata/history-v1-" + name + ".json")
+		require.NoError(t, err)
+		read, err := decode(golden)
+		require.NoError(t, err)
+		c.want.ID, c.want.AtMs = "a1", 1700000000000
+		assert.Equal(t, []Entry{c.want}, read.Entries)
+		written, err := encode(c.key, read)
+		require.NoError(t, err)
+		assert.Equal(t, string(golden), string(written))
+	}
+	assert.Equal(t, strings.TrimSuffix(key.path(), ".json")+"-87eba76e7f3164534045ba92x4.json", group.path())
+}
+
 func TestEntriesAreDistinctBoundedAndExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := storetest.New()

@@ -181,7 +181,7 @@ func TestPrometheus(t *testing.T) {
 			"query": "up", "interval": "1ms", "password": "secret", "http": map[string]any{"pasword": "secret"},
 		},
 	})
-	for _, want := range []string{"must be a URL", "$selector", "at least 1s", "go under http", "pasword"} {
+	for _, want := range []string{"must be a URL", "$selector", "at least 1s", "go under http", "a key is unknown"} {
 		require.ErrorContains(t, err, want)
 	}
 	assert.NotContains(t, err.Error(), "secret")

@@ -41,6 +41,7 @@ func TestSizesAreReadAsSparkReadsThem(t *testing.T) {
 		`type: Python, sparkConf: {spark.executor.memory: "2000", spark.executor.pyspark.memory: "100"}`: {1433, 2900},
 		`type: Java, sparkConf: {spark.executor.pyspark.memory: 1g, spark.memory.offHeap.size: 1g}`:      {1408, 1408},
 		`sparkConf: {spark.memory.offHeap.enabled: "true", spark.memory.offHeap.size: "104857600"}`:      {1408, 1508},
+		`sparkConf: {spark.executor.minMemoryOverhead: 4g}`:                                              {1408, 5120},
 		`sparkConf: {spark.kubernetes.memoryOverheadFactor: "2"}`:                                        {3072, 3072},
 		`driver: {memory: 2g, memoryOverhead: 1g}, sparkConf: {spark.driver.memory: 9g}`:                 {3072, 1408},
 	} {
@@ -71,7 +72,7 @@ func TestEachErrorBlamesItsRole(t *testing.T) {
 		work := workload.Workload{Blame: func(message string) string { return sparkJob{}.Blame(message, nil) }}
 		work.OwnEvidence = func(message string) (string, diagnose.Evidence) { return sparkJob{}.Testify(job, message) }
 		for _, group := range (sparkJob{}).ReplicaGroups(job) {
-			work.Sets = append(work.Sets, workload.PodSet(group))
+			work.Sets = append(work.Sets, group)
 		}
 		diagnosis, _ := work.Diagnose(workload.Context{
 			Policy: &idl.Policy{}, ErrorFile: &core.ExecutionError{Message: message},

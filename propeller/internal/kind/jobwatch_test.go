@@ -1,13 +1,19 @@
 package kind
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
@@ -64,4 +70,45 @@ func TestAJobThatLosesPodsForEverTakesBoundedMemory(t *testing.T) {
 	assert.Equal(t, map[string]int{"workers": lost}, losses)
 	assert.Equal(t, mostAddresses, watch.past.groups.Len())
 	assert.Equal(t, "workers", watch.past.groupAt(job, fmt.Sprint(lost-1)))
+}
+
+// workers is a kind whose jobs have one group, with a primary container that its pods have renamed.
+type workers struct{}
+
+func (workers) ReplicaGroups(client.Object) []workload.PodSet {
+	template := &v1.PodSpec{Containers: []v1.Container{{Name: "usual"}}}
+	return []workload.PodSet{{Name: "workers", Replicas: 1, Primary: "usual", Template: template}}
+}
+
+func (workers) Locate(pod *v1.Pod) (job, group string, found bool) {
+	return pod.Labels["job"], "workers", true
+}
+
+// noPods is a cache from which the operator has deleted them all.
+type noPods struct{ cache.Cache }
+
+func (noPods) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
+
+func TestADeletedPodsKillOutlastsThousandsOfHealthyJobs(t *testing.T) {
+	jobs := Jobs{JobKind: workers{}, Watch: &JobWatch{past: newPast(), locate: workers{}.Locate, cache: noPods{}}}
+	view := func(number int) workload.Workload {
+		name := fmt.Sprint("job", number)
+		return jobs.View(t.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}, nil)
+	}
+	jobs.Watch.see(nil, &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"job": "job0"}},
+		Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "renamed"}}},
+		Status: v1.PodStatus{Phase: v1.PodFailed, ContainerStatuses: []v1.ContainerStatus{
+			{
+				Name:  "renamed",
+				State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{ExitCode: 137, Reason: "OOMKilled"}},
+			},
+		}},
+	})
+	for number := range 2 * mostJobs {
+		view(number + 1)
+	}
+	diagnosis, _ := view(0).Diagnose(workload.Context{})
+	require.Len(t, diagnosis.Kills, 1)
+	assert.Equal(t, sizing.ContainerID{Group: "workers"}, diagnosis.Kills[0].ID)
 }
