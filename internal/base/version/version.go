@@ -2,4 +2,4 @@
 package version
 
 // Number is the version of the command, the images, the Python package and the docs.
-const Number = "0.3.0"
+const Number = "0.4.0"
