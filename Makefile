@@ -91,6 +91,7 @@ test-node: $(KUBERNETES) $(PROMETHEUS) .tools/python/installed .tools/node/guest
 # Starts workflows under the last release's propeller, and finishes them under this one.
 test-upgrade: $(KUBERNETES) $(PROMETHEUS) $(RELEASED_TREE)/go.mod
 	go build -C $(RELEASED_TREE)/cmd/flytepropeller -buildvcs=false -o $(CURDIR)/bin/flytepropeller-released .
+	go build -C $(RELEASED_TREE) -buildvcs=false -o $(CURDIR)/bin/flyte-oom-released ./cmd/flyte-oom
 	go test -count=1 -tags upgrade -run '^TestUpgrade' -v ./e2e
 
 lint: .tools/lint/installed .tools/python/installed $(RELEASED_TREE)/go.mod

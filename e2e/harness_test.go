@@ -26,6 +26,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/engine"
 )
 
 // patience bounds each wait. It is generous because it only matters when a test fails.
@@ -149,7 +150,12 @@ var executions atomic.Int32
 
 func (s site) launch(t testing.TB, run cluster.Run) execution {
 	t.Helper()
-	run.Name = cmp.Or(run.Name, fmt.Sprintf("run%d", executions.Add(1)))
+	for run.Name == "" {
+		// One name in ten keeps its declared CPU, which would make a test depend on those before it.
+		if name := fmt.Sprintf("run%d", executions.Add(1)); !engine.KeepsCPU(name + "-n0-0") {
+			run.Name = name
+		}
+	}
 	require.NoError(t, s.Launch(t.Context(), run))
 	return execution{s, t, run.Name}
 }

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
@@ -31,16 +31,24 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 		}
 	}
 	run := func(t *testing.T, workflow string) execution {
+		changes, err := s.Kube.CoreV1().Pods(s.Namespace).Watch(patient(t), metav1.ListOptions{ResourceVersion: "0"})
+		require.NoError(t, err)
+		defer changes.Stop()
 		e := s.launch(t, cluster.Run{Workflow: workflows[workflow], Script: kubelet.Pending})
-		require.Eventually(t, func() bool { return len(e.pods()) > 1 || s.Admin.End(e.name) != nil }, 3*patience, time.Second)
-		require.Len(t, e.succeeds().pods(), 2, e.reasons())
-		for _, pod := range e.podsNow() {
-			if pod.Name == e.pod(0).Name {
-				recorded, err := yaml.Marshal(pod.Status)
+		// Flyte deletes the pod at once, so only a watch can record it for the cases in plugin/diagnose.
+		for change := range changes.ResultChan() {
+			if pod, ok := change.Object.(*v1.Pod); ok && pod.Labels["execution-id"] == e.name &&
+				pod.Status.Phase == v1.PodFailed {
+				recorded, err := yaml.Marshal(v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{
+					Name: pod.Spec.Containers[0].Name, Resources: pod.Spec.Containers[0].Resources,
+				}}}, ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Status: pod.Status})
 				require.NoError(t, err)
 				t.Logf("the evicted pod:\n%s", recorded)
+				assert.EqualValues(t, 241, pod.Status.ContainerStatuses[0].State.Terminated.ExitCode)
+				break
 			}
 		}
+		require.Len(t, e.succeeds().pods(), 2, e.reasons())
 		return e
 	}
 	t.Run("for disk", func(t *testing.T) {

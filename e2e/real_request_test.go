@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -89,6 +90,14 @@ func TestOnARealNodeTheMetricsAPITeaches(t *testing.T) {
 			Edit: func(template *core.TaskTemplate) { template.GetContainer().GetResources().GetRequests()[1].Value = cpu }}
 	}
 
+	t.Run("a task that does not learn is told what it held", func(t *testing.T) {
+		plain := flow.Task{Name: "plain", Policy: "learn=off", Memory: "700Mi", Command: []string{"hog", "300", "75"}}
+		e := s.run(t, plain).succeeds()
+		said := regexp.MustCompile(`Used about (\d+)Mi of 700Mi`).FindStringSubmatch(e.reasons())
+		require.NotNil(t, said, e.reasons())
+		t.Log(said[0])
+		assert.InDelta(t, 300*idl.Mi, idl.MemoryBytes(said[1]+"Mi"), float64(10*idl.Mi))
+	})
 	t.Run("a second run requests less memory and less CPU", func(t *testing.T) {
 		first := s.run(t, task("single", "800m")).succeeds()
 		second := s.run(t, task("single", "800m"))

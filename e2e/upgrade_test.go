@@ -195,3 +195,30 @@ func TestUpgradeCanBeRolledBackWithItsGrownSizes(t *testing.T) {
 		assert.Equal(t, []string{"300Mi", "400Mi", "400Mi"}, ahead[shape].succeeds().sizes(), shape)
 	}
 }
+
+func TestUpgradeLeavesHistoriesThatTheLastReleasePassesOver(t *testing.T) {
+	s, kind := trainingSite(t, oomJobPlugins), jobKinds[0]
+	job := kind.task(t, "learn=raise", "NEVER").Workflow()
+	first := s.launch(t, cluster.Run{Workflow: job, Script: runsUntil(1)})
+	first.report(first.member(0, "worker"), kubelet.OOMKilled)
+	first.succeeds()
+	s.restartOnceLearnt(t, 2)
+	task := flow.Task{Name: "evicted", Memory: "1Gi", Policy: "retries=1,learn=request"}
+	for _, script := range []kubelet.Script{peaksAt(100), inTurn(kubelet.Evicted("900Mi"), peaksAt(100))} {
+		s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: script}).succeeds()
+	}
+	s.PropellerBinary = "flytepropeller-released"
+	s.restartOnceLearnt(t, 4, "tasks: {task-plugins: {enabled-plugins: [oom-pod, oom-pytorch]}}")
+
+	require.Len(t, s.history(t), 3)
+	known := s.historyBy(t, "flyte-oom-released")
+	require.Len(t, known, 1)
+	assert.Len(t, known[0].Observations, 2)
+	assert.Equal(t, []map[string]string{{"master": "100Mi", "worker": "100Mi"}},
+		s.launch(t, cluster.Run{Workflow: job, Script: runsUntil(0)}).succeeds().groupSizes())
+	assert.Contains(
+		t,
+		s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: peaksAt(100)}).succeeds().reasons(),
+		"learnt from",
+	)
+}

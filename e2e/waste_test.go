@@ -44,8 +44,12 @@ type learntTask struct {
 }
 
 // history runs flyte-oom history on the site's store.
-func (s site) history(t testing.TB, args ...string) (tasks []learntTask) {
-	cmd := exec.Command(s.Binary("flyte-oom"),
+func (s site) history(t testing.TB, args ...string) []learntTask {
+	return s.historyBy(t, "flyte-oom", args...)
+}
+
+func (s site) historyBy(t testing.TB, cli string, args ...string) (tasks []learntTask) {
+	cmd := exec.Command(s.Binary(cli),
 		append([]string{"history", "-p", "examples", "-d", "development", "-o", "json", "--propeller-config", "-"},
 			args...)...)
 	cmd.Env, cmd.Stderr = []string{"AWS_EC2_METADATA_DISABLED=true"}, os.Stderr

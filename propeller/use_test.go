@@ -43,9 +43,9 @@ func TestTheLastEventSaysWhatWasUsed(t *testing.T) {
 		end    v1.ContainerState
 		want   []string
 	}{
-		"a success":          {use: "37Mi", want: []string{"Used about 37Mi of 100Mi, and 0.2 of 1 cores."}},
-		"its own peak":       {use: "37Mi", end: reported, want: []string{"Used 40Mi of 100Mi, and 0.2 of 1 cores."}},
-		"an ordinary error":  {use: "37Mi", phase: v1.PodFailed, end: exited(1, "Error"), want: []string{"Used about 37Mi of 100Mi, and 0.2 of 1 cores."}},
+		"a success":          {use: "37Mi", want: []string{"Used about 37Mi of 100Mi, and 0.2 of 1 core."}},
+		"its own peak":       {use: "37Mi", end: reported, want: []string{"Used 40Mi of 100Mi, and 0.2 of 1 core."}},
+		"an ordinary error":  {use: "37Mi", phase: v1.PodFailed, end: exited(1, "Error"), want: []string{"Used about 37Mi of 100Mi, and 0.2 of 1 core."}},
 		"an error, no API":   {use: "37Mi", status: http.StatusNotFound, phase: v1.PodFailed, end: exited(1, "Error")},
 		"a forbidden API":    {use: "37Mi", status: http.StatusForbidden},
 		"a sample of zero":   {use: "0"},
@@ -69,7 +69,7 @@ func TestARescuedRunSaysWhatToDeclare(t *testing.T) {
 	r.runs(task, "90Mi", v1.PodFailed, exited(137, "OOMKilled"))
 	r.retry(task)
 	last := r.runs(task, "150Mi", v1.PodSucceeded, exited(0, "Completed"))
-	assert.Equal(t, []string{"Used about 150Mi of 200Mi, and 0.2 of 1 cores. To spare the retries, declare " +
+	assert.Equal(t, []string{"Used about 150Mi of 200Mi, and 0.2 of 1 core. To spare the retries, declare " +
 		`requests=Resources(mem="192Mi"), limits=Resources(mem="200Mi").`}, reasonsIn(last))
 	assert.Equal(
 		t,

@@ -127,7 +127,7 @@ func (a *Advice) requestFor(limit int64, successes []attempt) (request int64, gr
 	share := sizing.Requested(sizing.Scale(cmp.Or(a.Declared, sizing.Size{Limit: limit}), limit))
 	var history []learn.Observation
 	for _, seen := range a.attempts {
-		if !seen.succeeded {
+		if !seen.succeeded && seen.size.Limit > a.Peak.Proven() {
 			seen.peak = sizing.Peak{Bytes: seen.size.Limit, Source: sizing.Prometheus} // It needed at least that.
 		}
 		history = append(history, seen.observation())

@@ -59,7 +59,10 @@ func share(use sizing.Use, set workload.PodSet) string {
 	}
 	if requested := workload.CPURequest(container); use.MeanCPU > 0 && requested > 0 {
 		rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.2g", float64(use.MeanCPU)/1000), 64)
-		words += fmt.Sprintf(", and %v of %v cores", rounded, float64(requested)/1000)
+		words += fmt.Sprintf(", and %v of %v core", rounded, float64(requested)/1000)
+		if requested != 1000 {
+			words += "s"
+		}
 	}
 	return words
 }

@@ -19,9 +19,10 @@ func (r Report) Headlines() (all []Headline) {
 		}
 		all = append(all, Headline{label, u.Of(amount), u.Name, remark})
 	}
-	failed := count(enforced.FailedForMemory, "run") + " that it handled still failed for memory"
+	failed := english.Sprintf("of %d that the plugin handled, of which %d still failed for memory", enforced.Runs,
+		enforced.FailedForMemory)
 	if others := total.FailedForMemory - enforced.FailedForMemory; others > 0 {
-		failed += english.Sprintf("; so did %d that it did not handle", others)
+		failed += "; " + count(others, "run") + " that it did not handle failed too"
 	}
 	if enforced.Runs == 0 {
 		all = append(all, Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "runs",
