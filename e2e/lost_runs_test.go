@@ -147,7 +147,7 @@ func TestRaiseLosesNoRun(t *testing.T) {
 				walled := s.launch(t, cluster.Run{
 					Workflow: shape(flow.Task{Name: "grown", Retries: 3, Policy: "factor=10"}), Script: kubelet.OOMKilled,
 				})
-				assert.Contains(t, walled.fails().GetMessage(), "OOMKilled at 100Mi, ")
+				assert.Contains(t, walled.fails().GetMessage(), "OOMKilled at 900Mi; the cluster did not run 9000Mi")
 			})
 			assert.NoError(t, s.Kube.CoreV1().ResourceQuotas(s.Namespace).Delete(t.Context(), "memory", metav1.DeleteOptions{}))
 		}

@@ -90,7 +90,7 @@ func TestAnUneditedTaskIsObservedAndThenStartsNearItsPeak(t *testing.T) {
 	assert.Equal(t, []string{"2Gi", "2Gi", "2Gi", "2Gi"}, e.sizes())
 	learntSoFar := s.awaitPeaks(t, 4)
 	assert.True(t, learntSoFar.Observations[0].Sampled)
-	assert.Regexp(t, `(?s)\[4 elements\].* 1\d\dMi.*from its peak; it ran with 2Gi`,
+	assert.Regexp(t, `(?s)\[4 elements\].* 1\d\dMi.*limits=Resources\(mem="2Gi"\)  # its highest peak`,
 		s.cli(t, "attempts", e.name, "--prometheus", prometheus.URL, "--shortest-run", "1s"))
 
 	e = s.launch(t, cluster.Run{Workflow: task.Workflow()}).succeeds()

@@ -44,8 +44,10 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 		return seen, nil
 	}
 	if phase.Phase().IsTerminal() {
-		w.uses = w.measure()
-		seen.Uses = w.uses
+		// A lone pod learns from the query that follows its end, which has every sample and its CPU too.
+		if w.uses = w.measure(); w.uses[""].Peak.Source != sizing.Prometheus {
+			seen.Uses = w.uses
+		}
 	}
 	// A learnt size that does not start is ended by a round in which the job still looks active.
 	if w.isJob() && w.learns() && (phase.Phase().IsTerminal() || seen.Wait.Started.IsZero()) {

@@ -22,9 +22,10 @@ func groupLessons(past Past, seen Status, result Result) map[string]learn.Observ
 		}
 		alone := result.Launched
 		alone.Declared, alone.Sizes, alone.Plain = seen.Declared[id], sizing.Sizes{sizing.Primary: alone.Sizes[id]}, nil
+		size := alone.Sizes[sizing.Primary].Limit
 		success := Success{Round: result.Round, Launched: alone}
 		// Growth that nothing in the history explains came from an eviction, or from a kill that the job outlived.
-		success.Record.Guessed = !history.Has(learn.Killed) && !history.Has(learn.Suspect)
+		success.Record.Guessed = size > alone.Declared.Limit && !history.Has(learn.Killed) && !history.Has(learn.Suspect)
 		if len(set.Parts) == 0 { // A JVM fills its heap, whatever it needs.
 			success.Peak = seen.Uses[set.Name].Peak
 		}
@@ -32,7 +33,7 @@ func groupLessons(past Past, seen Status, result Result) map[string]learn.Observ
 		ended := slices.IndexFunc(result.Kills, func(kill diagnose.Kill) bool {
 			return kill.ID == id && !kill.Survived && kill.Evidence != diagnose.Eviction
 		})
-		switch size := alone.Sizes[sizing.Primary].Limit; {
+		switch {
 		case seen.State == Succeeded:
 			lesson = success.Lesson()
 		case ended >= 0 && result.Kills[ended].Conclusive():

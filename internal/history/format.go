@@ -73,7 +73,7 @@ type Entry struct {
 
 // addSamples takes what Prometheus has said after the run.
 func (e *Entry) addSamples(later Entry) {
-	if e.Peak == 0 || (e.Sampled && later.Peak > e.Peak) {
+	if e.Peak == 0 {
 		e.Peak, e.Sampled = later.Peak, later.Sampled
 	}
 	if e.CPU.Used == 0 && later.CPU.Used > 0 {

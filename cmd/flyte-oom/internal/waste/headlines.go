@@ -19,16 +19,21 @@ func (r Report) Headlines() (all []Headline) {
 		}
 		all = append(all, Headline{label, u.Of(amount), u.Name, remark})
 	}
-	failed := english.Sprintf("of %d that the plugin handled, of which %d still failed for memory", enforced.Runs,
-		enforced.FailedForMemory)
+	failed := english.Sprintf("%d that the plugin handled still failed for memory", enforced.FailedForMemory)
 	if others := total.FailedForMemory - enforced.FailedForMemory; others > 0 {
-		failed += "; " + count(others, "run") + " that it did not handle failed too"
+		failed += english.Sprintf(", and %d that it did not handle", others)
 	}
 	if enforced.Runs == 0 {
-		all = append(all, Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "runs",
-			"of " + count(total.Runs, "run")})
+		all = append(
+			all,
+			Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "of " + count(total.Runs, "run"),
+				"the plugin enforced no policy"},
+		)
 	} else {
-		all = append(all, Headline{"Runs rescued", english.Sprint(enforced.Rescued), "runs", failed})
+		all = append(
+			all,
+			Headline{"Runs rescued", english.Sprint(enforced.Rescued), "of " + count(enforced.Runs, "run"), failed},
+		)
 		if saved := enforced.SavedByLearning; orZero(saved) < 0 {
 			hours("Added by learning", ptr.To(math.Abs(*saved)), "for tasks that declare too little")
 		} else if saved != nil {
