@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,4 +142,29 @@ func TestASparkJobStartsAtTheSizeThatWorked(t *testing.T) {
 	second := launch()
 	second.finish(0, "", kubelet.Succeeded)
 	assert.Equal(t, []string{grown}, second.succeeds().limits())
+}
+
+func TestAJobSaysWhatEachGroupUsed(t *testing.T) {
+	t.Parallel()
+	s, kind := trainingSite(t, oomJobPlugins), jobKinds[0]
+	task := kind.task(t, "learn=raise", "NEVER")
+	task.Memory = "1Gi"
+	e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: runsUntil(1)})
+	e.member(0, "worker")
+	pods := e.podsNow()
+	slices.SortFunc(pods, func(a, b v1.Pod) int { return strings.Compare(b.Name, a.Name) }) // The master ends the job.
+	for i, peak := range []int{200, 300, 50} {
+		e.report(&pods[i], peaksAt(peak))
+	}
+	assert.Contains(
+		t,
+		e.succeeds().reasons(),
+		"In each group's pod that used most, master used 50Mi of 1Gi; worker used 300Mi of 1Gi.",
+	)
+	attempts := s.cli(t, "attempts", e.name)
+	assert.Contains(t, attempts, "master 50Mi, worker 300Mi")
+	assert.Contains(t, attempts, `task worker: requests=Resources(mem="384Mi"), limits=Resources(mem="384Mi")`)
+	assert.Contains(t, s.cli(t, "report"), "worker 2x1Gi, used 300Mi: declare 384Mi")
+	s.await(t, "the histories", func() bool { return s.storedSuccesses() == 2 })
+	assert.Equal(t, "300Mi", s.history(t)[1].Observations[0].Peak)
 }

@@ -137,3 +137,9 @@ func FuzzParsePolicy(f *testing.F) {
 		require.Equal(t, canonical, idl.FormatPolicy(parse(t, canonical)))
 	})
 }
+
+func TestJSONMayEscapeASlash(t *testing.T) {
+	policy, err := idl.ParsePolicy(`{"messages": ["no space in \/dev\/shm", "back\\/slash"]}`)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"no space in /dev/shm", `back\/slash`}, policy.GetMessages().GetValues())
+}

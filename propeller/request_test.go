@@ -18,6 +18,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/plugin"
 )
 
@@ -165,4 +166,29 @@ func TestASampleIsAFloorForTheRequest(t *testing.T) {
 	assert.Zero(t, r.kube.resizes.calls, "one holds 95Mi, and the other may")
 	r.patchedRound(idle)
 	assert.Equal(t, 1, r.kube.resizes.calls)
+}
+
+func TestAnEvictionThatLearningCausedIsNoRescue(t *testing.T) {
+	r := oomRig(t)
+	for range 5 {
+		r.peaked()
+	}
+	task := r.runningRequest()
+	r.setPod(task, v1.PodFailed, exited(137, "Error"))
+	status := &r.kube.pods[task.name].Status
+	status.Reason = "Evicted"
+	status.Message = "The node was low on resource: memory. Container " + task.name +
+		" was using 81920Ki, request is 64Mi, has larger consumption of memory. "
+	r.round(task)
+	assert.Equal(t, 92*idl.Mi, plugin.SizeOf(r.container(r.runningRequest()).Resources).Request, "the next pod knows")
+
+	r.retry(task)
+	r.round(task)
+	r.setPod(task, v1.PodSucceeded, exited(0, "Completed"))
+	r.round(task)
+	assert.Equal(
+		t,
+		[]int{1, 0},
+		[]int{r.counted("lost_to_learning_total", "eviction"), r.counted("rescued_total", "memory")},
+	)
 }

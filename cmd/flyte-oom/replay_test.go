@@ -4,9 +4,16 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-oom/flyte-oom/cmd/flyte-oom/internal/waste"
+	"github.com/flyte-oom/flyte-oom/internal/executions"
+	"github.com/flyte-oom/flyte-oom/internal/testaid/fakeadmin"
 )
 
 const header = "task,submit_ms,complete_ms,peak_bytes,runtime_ms,requested_bytes\n"
@@ -115,4 +122,48 @@ func TestReplayUsesInputSizesAndHeadroom(t *testing.T) {
 	assert.Greater(t, scaled, replayOf(t, file(t, without)).Efficiency+30)
 	assert.Less(t, replayOf(t, "--headroom", "50%", file(t, with)).Efficiency, scaled-20)
 	cli(t, "", "replay", "--headroom", "900", file(t, with)).isRefusal(t, "0 to 200")
+}
+
+const traceHeader = "task,submit_ms,complete_ms,peak_bytes,runtime_ms,requested_bytes\n"
+
+func TestReplayRefusesTimesThatASpreadsheetHasRounded(t *testing.T) {
+	for _, times := range []string{"1.79863E+12,1.79863E+12", "0,1.8E+12", "0,1.23E+06"} {
+		cli(t, traceHeader+"a,"+times+",1000,1000,2000\n", "replay", "-").isRefusal(t, "line 2: a spreadsheet has rounded")
+	}
+	assert.Zero(t, cli(t, traceHeader+"a,1E+05,1.798630001234E+12,1.07374E+09,1000,2E+09\n", "replay", "-").code)
+}
+
+func TestReplayCanMeasureAsTheMetricsAPIDoes(t *testing.T) {
+	efficiency := func(seconds int, flags ...string) float64 {
+		trace := traceHeader + strings.Repeat(fmt.Sprintf("a,0,0,%d,%d,%d\n", 1<<30, seconds*1000, 8<<30), 100)
+		var output replayOutput
+		cli(
+			t,
+			trace,
+			append([]string{"replay", "--learn", "request", "--warm", "-o", "json", "-"}, flags...)...).decode(t, &output)
+		return output.Efficiency
+	}
+	assert.InDelta(t, 98, efficiency(60), 1)
+	assert.InDelta(t, 98/1.15, efficiency(60, "--metrics-api"), 1)
+	assert.InDelta(t, 98/1.15/2, efficiency(60, "--metrics-api", "--cached", "0.5"), 1)
+	assert.InDelta(t, 100.0/8, efficiency(30, "--metrics-api"), 0.1, "a short run has no peak")
+}
+
+func TestATraceIsCutToWhatReplayReads(t *testing.T) {
+	var runs []*waste.Run
+	for i := range 200 {
+		run := &executions.Run{
+			Task:     &core.Identifier{Name: fmt.Sprint(i, strings.Repeat("x", 100<<10))},
+			Attempts: []executions.Attempt{executions.Reported(core.TaskExecution_SUCCEEDED, fakeadmin.Worked("1Gi"))},
+		}
+		run.Declare(executions.Declaration{}, 1<<30)
+		run.Last().Peak.Bytes, run.Last().From = 1<<20, time.Now()
+		runs = append(runs, &waste.Run{Run: run})
+	}
+	var warnings strings.Builder
+	cmd, path := &cobra.Command{}, file(t, "")
+	cmd.SetErr(&warnings)
+	require.NoError(t, writeTrace(cmd, path, runs))
+	assert.Regexp(t, `has only the latest 1\d\d of 200 runs`, warnings.String())
+	assert.Zero(t, cli(t, "", "replay", path).code)
 }

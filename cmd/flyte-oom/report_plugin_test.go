@@ -149,3 +149,33 @@ func TestReportHasACurrencyAndLinks(t *testing.T) {
 		`href="https://flyte.example.com/console/projects/p/domains/d/executions/a"`)
 	p.report(t, "--console", "javascript:alert(1)").isRefusal(t, "plain URL")
 }
+
+func TestReportWorksFromTheEventsAlone(t *testing.T) {
+	sampled := func(report idl.Report, peak string) idl.Report {
+		report.Sampled, report.SampledBy = peak, "metrics-api"
+		return report
+	}
+	p := newProject(t)
+	p.args = p.args[:len(p.args)-2] // No Prometheus.
+	p.Seed(
+		"wide",
+		core.WorkflowExecution_SUCCEEDED,
+		fakeadmin.Node{ID: "n0", Task: "wide", Elements: [][]idl.Report{{{}}, {{}}}},
+	)
+	total, text := p.totalOf(t,
+		[]idl.Report{sampled(fakeadmin.Worked("8Gi"), "1Gi")},
+		[]idl.Report{sampled(ofALearner(fakeadmin.Worked("16Gi"), "16Gi"), "9Gi")},
+		[]idl.Report{sampled(ofALearner(fakeadmin.Worked("16Gi"), "16Gi"), "7Gi")},
+		[]idl.Report{fakeadmin.Killed("1Gi"), fakeadmin.Worked("2Gi")},
+	)
+	assert.InDelta(t, 7+7+9+1, *total.Wasted, 1e-9)
+	for _, want := range []string{
+		"Waste left: 24.0 GiB-hours", "3 from the metrics API", "A further 1 finished only through a learnt limit",
+		`task0: requests=Resources(mem="1536Mi"), limits=Resources(mem="8Gi")`, "2 map elements have no report",
+		"would fail after a roll-back, unless they declare more first: task1 (1 run), task3 (1 run).",
+	} {
+		assert.Contains(t, text, want)
+	}
+	assert.Contains(t, p.attempts(t, "wide"), "2 map elements have no report")
+	assert.Contains(t, p.attempts(t, "e0"), "about 1Gi")
+}

@@ -139,6 +139,8 @@ func TestLearningTheCPURequest(t *testing.T) {
 		"a retry":                {used: 500, edit: func(s *Start) { s.Attempt = 1 }, want: 4000},
 		"a timeout":              {used: 500, edit: func(s *Start) { s.Limits.Timeout = time.Hour }, want: 4000},
 		"a GPU":                  {used: 500, edit: func(s *Start) { s.Floor.Fixed = "of a GPU" }, want: 4000},
+		"a pod with a deadline":  {used: 500, edit: func(s *Start) { s.PodHasDeadline = true }, want: 4000},
+		"one run in ten":         {used: 500, edit: func(s *Start) { s.Name = "lowered-n0-0" }, want: 4000},
 		"with no learn-cpu":      {used: 500, edit: func(s *Start) { s.Policy.LearnCpu = nil }, want: 4000},
 	} {
 		plan := starting(t, "learn=request,learn-cpu=true", func(s *Start) {
