@@ -113,11 +113,8 @@ func (r *Recovery) ceilingFor(attempt Attempt, container idl.ContainerReport) si
 	if len(container.Parts) > 0 {
 		platform = 0 // Flyte passes a job's own settings on as they are.
 	}
-	return sizing.LowestCeiling(
-		cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[sizing.PolicyCeiling]),
-		met[sizing.OperatorCeiling],
-		platform,
-	)
+	return sizing.LowestCeiling(cmp.Or(idl.MemoryBytes(r.policy.GetLimit()), met[sizing.PolicyCeiling]),
+		met[sizing.OperatorCeiling], platform)
 }
 
 // withoutSwitchedOff notes and removes the runs that the recovery's policy does not reach.

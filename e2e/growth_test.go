@@ -120,11 +120,9 @@ func TestGrowthIsVisible(t *testing.T) {
 			Script:   inTurn(kubelet.OOMKilled, kubelet.OOMKilled, kubelet.Pending),
 		})
 		last := e.pod(2)
-		assert.JSONEq(
-			t,
+		assert.JSONEq(t,
 			`{"v":1,"ooms":2,"attempt":1,"sizes":[{"request":"400Mi","limit":"400Mi"}],"tried":["100Mi","200Mi"]}`,
-			e.record(),
-		)
+			e.record())
 		assert.Equal(t, "2", env(last.Spec.Containers[0], "FLYTE_OOM_COUNT"))
 		assert.Equal(t, "419430400", env(last.Spec.Containers[0], "FLYTE_OOM_MEMORY_LIMIT"))
 		e.report(last, kubelet.Succeeded)

@@ -75,11 +75,8 @@ func TestALearntJobThatAQuotaCannotHoldGoesBack(t *testing.T) {
 	// The local cluster has no quota controller, so what the pods take stays counted until the test frees it.
 	s.setQuota(t, v1.ResourceLimitsMemory, "350Mi", "0")
 	second := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: runsUntil(1)})
-	s.await(
-		t,
-		"the learnt size to be taken back",
-		func() bool { return strings.Contains(second.reasons(), "Retrying as declared") },
-	)
+	s.await(t, "the learnt size to be taken back",
+		func() bool { return strings.Contains(second.reasons(), "Retrying as declared") })
 	s.await(t, "the job to finish", func() bool {
 		s.setQuota(t, v1.ResourceLimitsMemory, "350Mi", "0")
 		return s.Admin.End(second.name) != nil
@@ -156,11 +153,8 @@ func TestAJobSaysWhatEachGroupUsed(t *testing.T) {
 	for i, peak := range []int{200, 300, 50} {
 		e.report(&pods[i], peaksAt(peak))
 	}
-	assert.Contains(
-		t,
-		e.succeeds().reasons(),
-		"In each group's pod that used most, master used 50Mi of 1Gi; worker used 300Mi of 1Gi.",
-	)
+	assert.Contains(t, e.succeeds().reasons(),
+		"In each group's pod that used most, master used 50Mi of 1Gi; worker used 300Mi of 1Gi.")
 	attempts := s.cli(t, "attempts", e.name)
 	assert.Contains(t, attempts, "master 50Mi, worker 300Mi")
 	assert.Contains(t, attempts, `task worker: requests=Resources(mem="384Mi"), limits=Resources(mem="384Mi")`)

@@ -30,9 +30,7 @@ func TestWhateverCannotGrowIsFlytes(t *testing.T) {
 
 		// The kubelet only samples a pod's disk, so it can miss a brief overshoot in the next attempt.
 		e = s.launch(t, cluster.Run{
-			Workflow: workflow(
-				flow.Task{Disk: "10Gi"},
-			),
+			Workflow:     workflow(flow.Task{Disk: "10Gi"}),
 			PlatformDisk: "10Gi",
 			Script:       inTurn(kubelet.OutOfDisk, kubelet.Succeeded),
 		})

@@ -203,11 +203,8 @@ func TestARayJobThatKeepsLosingWorkersSaysSoAndRunsOn(t *testing.T) {
 	s.restart(t, clusterPlugins)
 	r.finish(1, rayv1.JobStatusSucceeded, "")
 	assert.Equal(t, []string{rayAsDeclared, "big=2Gi headgroup=1Gi small=1Gi"}, r.succeeds().limits())
-	assert.Contains(
-		t,
-		s.cli(t, "report"),
-		"headgroup 1x1Gi; big 2x1Gi, 1 kill: declare 2Gi (a run was killed at 1Gi); small 1x1Gi",
-	)
+	assert.Contains(t, s.cli(t, "report"),
+		"headgroup 1x1Gi; big 2x1Gi, 1 kill: declare 2Gi (a run was killed at 1Gi); small 1x1Gi")
 }
 
 func TestARayJobMeetsAQuota(t *testing.T) {

@@ -59,10 +59,8 @@ func BenchmarkOnARealNodeLearning(b *testing.B) {
 		ctx, cancel := context.WithTimeout(b.Context(), 25*time.Minute)
 		defer cancel()
 		started := time.Now()
-		e := s.launch(
-			b,
-			cluster.Run{Name: name, Workflow: flow.Sequence(flow.Map(task, benchElements)), Script: kubelet.Pending},
-		)
+		e := s.launch(b,
+			cluster.Run{Name: name, Workflow: flow.Sequence(flow.Map(task, benchElements)), Script: kubelet.Pending})
 		_, err := s.Wait(ctx, name)
 		require.NoError(b, err)
 		return time.Since(started).Seconds(), len(e.succeeds().pods()) - benchElements
@@ -84,12 +82,8 @@ func BenchmarkOnARealNodeLearning(b *testing.B) {
 func predict(b *testing.B, s site, warm bool) (percent, evictions float64) {
 	trace := "task,submit_ms,complete_ms,peak_bytes,runtime_ms,requested_bytes,cpus\n"
 	for i := range benchElements {
-		trace += fmt.Sprintf(
-			"task,0,%[1]d,%[2]d,%[1]d,%[3]d,0.01\n",
-			benchSeconds*1000,
-			benchPeakMi(i)<<20,
-			benchDeclaredMi<<20,
-		)
+		trace += fmt.Sprintf("task,0,%[1]d,%[2]d,%[1]d,%[3]d,0.01\n", benchSeconds*1000, benchPeakMi(i)<<20,
+			benchDeclaredMi<<20)
 	}
 	path := filepath.Join(b.TempDir(), "trace.csv")
 	require.NoError(b, os.WriteFile(path, []byte(trace), 0o600))

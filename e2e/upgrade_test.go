@@ -171,10 +171,8 @@ func TestUpgradeCanBeRolledBackWithItsGrownSizes(t *testing.T) {
 	started, ahead := map[string]execution{}, map[string]execution{}
 	for shape, workflow := range shapes {
 		started[shape] = s.launch(t, cluster.Run{
-			Workflow: workflow(
-				writing,
-			),
-			Script: inTurn(kubelet.OOMKilled, kubelet.OutOfDisk, kubelet.Pending, kubelet.Succeeded),
+			Workflow: workflow(writing),
+			Script:   inTurn(kubelet.OOMKilled, kubelet.OutOfDisk, kubelet.Pending, kubelet.Succeeded),
 		})
 		name := "ahead-" + shape
 		s.writeHistory(t, name, 100*idl.Mi, learn.Observation{Outcome: learn.Succeeded, Size: 300 * idl.Mi})
@@ -216,9 +214,6 @@ func TestUpgradeLeavesHistoriesThatTheLastReleasePassesOver(t *testing.T) {
 	assert.Len(t, known[0].Observations, 2)
 	assert.Equal(t, []map[string]string{{"master": "100Mi", "worker": "100Mi"}},
 		s.launch(t, cluster.Run{Workflow: job, Script: runsUntil(0)}).succeeds().groupSizes())
-	assert.Contains(
-		t,
-		s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: peaksAt(100)}).succeeds().reasons(),
-		"learnt from",
-	)
+	assert.Contains(t, s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: peaksAt(100)}).succeeds().reasons(),
+		"learnt from")
 }

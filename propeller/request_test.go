@@ -186,9 +186,6 @@ func TestAnEvictionThatLearningCausedIsNoRescue(t *testing.T) {
 	r.round(task)
 	r.setPod(task, v1.PodSucceeded, exited(0, "Completed"))
 	r.round(task)
-	assert.Equal(
-		t,
-		[]int{1, 0},
-		[]int{r.counted("lost_to_learning_total", "eviction"), r.counted("rescued_total", "memory")},
-	)
+	assert.Equal(t, []int{1, 0},
+		[]int{r.counted("lost_to_learning_total", "eviction"), r.counted("rescued_total", "memory")})
 }

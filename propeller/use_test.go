@@ -71,11 +71,8 @@ func TestARescuedRunSaysWhatToDeclare(t *testing.T) {
 	last := r.runs(task, "150Mi", v1.PodSucceeded, exited(0, "Completed"))
 	assert.Equal(t, []string{"Used about 150Mi of 200Mi, and 0.2 of 1 core. To spare the retries, declare " +
 		`requests=Resources(mem="192Mi"), limits=Resources(mem="200Mi").`}, reasonsIn(last))
-	assert.Equal(
-		t,
-		[]string{"", "150Mi", "metrics-api"},
-		[]string{reportIn(last).Peak, reportIn(last).Sampled, reportIn(last).SampledBy},
-	)
+	assert.Equal(t, []string{"", "150Mi", "metrics-api"},
+		[]string{reportIn(last).Peak, reportIn(last).Sampled, reportIn(last).SampledBy})
 	assert.Equal(t, 1, r.counted("rescued_total", "memory"))
 }
 
@@ -96,9 +93,7 @@ func TestReportsNeverMakeAMapsEventTooLarge(t *testing.T) {
 			sizeOfEvent := func() int {
 				return int(
 					width,
-				) * proto.Size(
-					&event.TaskExecutionMetadata{ExternalResources: []*event.ExternalResourceInfo{entry}},
-				)
+				) * proto.Size(&event.TaskExecutionMetadata{ExternalResources: []*event.ExternalResourceInfo{entry}})
 			}
 			stock := sizeOfEvent()
 			entry.CustomInfo = phase.Info().CustomInfo

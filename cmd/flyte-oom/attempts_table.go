@@ -68,10 +68,7 @@ func printAttempts(out *printer, execution string, history admin.History) {
 		out.line("CPU saved by learning: %.3f core-hours", saved)
 	}
 	if history.ElementsWithoutReport > 0 {
-		out.line(
-			"%d map elements have no report, since they have no policy or their map is too wide.",
-			history.ElementsWithoutReport,
-		)
+		out.line("%s", waste.WithoutReport(history.ElementsWithoutReport))
 	}
 	if unreported {
 		out.line("An attempt with no OOM policy and no declared memory has no known size, and is not counted.")
@@ -128,19 +125,13 @@ func summedRow(execution string, runs []admin.TaskRun) []string {
 		),
 		each(func(a admin.Attempt) string { return diskLabel(whole, a) }),
 		each(func(a admin.Attempt) string { return a.Origin }), succeeded,
-		upTo(
-			func(a admin.Attempt) float64 { return a.Seconds },
-			func(run admin.TaskRun) string { return durationLabel(run.Attempts[0]) },
-		),
+		upTo(func(a admin.Attempt) float64 { return a.Seconds },
+			func(run admin.TaskRun) string { return durationLabel(run.Attempts[0]) }),
 		each(func(a admin.Attempt) string { return strings.ToLower(a.InstanceClass) }),
-		upTo(
-			func(a admin.Attempt) float64 { return float64(idl.MemoryBytes(a.Peak)) },
-			func(run admin.TaskRun) string { return peakLabel(run.Attempts[0]) },
-		),
-		upTo(
-			func(a admin.Attempt) float64 { return float64(idl.Millicores(a.CPUUsed)) },
-			func(run admin.TaskRun) string { return cpuLabel(run.Attempts[0]) },
-		),
+		upTo(func(a admin.Attempt) float64 { return float64(idl.MemoryBytes(a.Peak)) },
+			func(run admin.TaskRun) string { return peakLabel(run.Attempts[0]) }),
+		upTo(func(a admin.Attempt) float64 { return float64(idl.Millicores(a.CPUUsed)) },
+			func(run admin.TaskRun) string { return cpuLabel(run.Attempts[0]) }),
 	}
 }
 

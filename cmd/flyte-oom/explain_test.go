@@ -124,15 +124,9 @@ func TestExplainRefusesBadInput(t *testing.T) {
 }
 
 func TestTextFromAPodNeverReachesTheTerminalRaw(t *testing.T) {
-	answer := cli(
-		t,
-		`{"spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Failed", "reason": "\u001b[2J\u202e"}}`,
-		"explain",
-		"--pod",
-		"-",
-		"--policy",
-		"{}",
-	)
+	answer := cli(t,
+		`{"spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Failed", "reason": "\u001b[2J\u202e"}}`, "explain",
+		"--pod", "-", "--policy", "{}")
 	assert.Contains(t, answer.stdout, "(?[2J?)")
 }
 
@@ -164,9 +158,6 @@ status: {phase: Failed, containerStatuses: [{name: main, state: {terminated: %s}
 func TestExplainStatesWhatItAssumes(t *testing.T) {
 	assert.Contains(t, cli(t, killedPod, "explain", "--pod", "-", "--policy", "factor=2").stdout,
 		"This assumes that no ceiling is lower")
-	assert.Regexp(
-		t,
-		`^stop: .*\nThis assumes that the task has no retries`,
-		cli(t, killedPod, "explain", "--pod", "-", "--policy", "limit=1Gi").stdout,
-	)
+	assert.Regexp(t, `^stop: .*\nThis assumes that the task has no retries`,
+		cli(t, killedPod, "explain", "--pod", "-", "--policy", "limit=1Gi").stdout)
 }

@@ -146,12 +146,10 @@ func printLearnt(out *printer, scope settings.Scope, tasks []learnt.Task, forgot
 			if seen.Retry {
 				attempt = "later"
 			}
-			rows = append(
-				rows,
-				[]string{seen.At.UTC().Format(time.DateTime), attempt, seen.Outcome, seen.Size, peak, seen.WorkingSet,
-					cpuLabel(admin.Attempt{CPUUsed: seen.CPUUsed, CPURequest: seen.CPURequest, DeclaredCPU: seen.DeclaredCPU}),
-					seen.Input},
-			)
+			cpu := cpuLabel(admin.Attempt{CPUUsed: seen.CPUUsed, CPURequest: seen.CPURequest, DeclaredCPU: seen.DeclaredCPU})
+			rows = append(rows, []string{
+				seen.At.UTC().Format(time.DateTime), attempt, seen.Outcome, seen.Size, peak, seen.WorkingSet, cpu, seen.Input,
+			})
 		}
 		out.table(withoutConstant(rows, "ATTEMPT", "WORKING SET", "CPU", "INPUT"))
 	}

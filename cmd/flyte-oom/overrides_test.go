@@ -114,11 +114,8 @@ func TestAnOverrideMergesKeyByKey(t *testing.T) {
 			assert.Equal(t, []any{c.declared, c.advised, c.where, c.heldGiBHours},
 				[]any{row.Declared(), row.Advised(), row.Places[0].Where, *row.Held})
 			request, limit, _ := strings.Cut(c.advised, "/")
-			assert.Contains(
-				t,
-				p.attempts(t, "t"),
-				fmt.Sprintf("requests=Resources(mem=%q), limits=Resources(mem=%q)", request, limit),
-			)
+			assert.Contains(t, p.attempts(t, "t"),
+				fmt.Sprintf("requests=Resources(mem=%q), limits=Resources(mem=%q)", request, limit))
 		})
 	}
 }

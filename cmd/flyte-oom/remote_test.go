@@ -235,9 +235,7 @@ func TestAttemptsSumsUpTheUneventfulElements(t *testing.T) {
 	server.Seed("wide", core.WorkflowExecution_SUCCEEDED, fakeadmin.Node{
 		ID: "n0", Task: "t", Elements: [][]idl.Report{{worked}, {fakeadmin.Killed("1Gi"), worked}, {worked}, {worked}},
 	})
-	assert.Regexp(
-		t,
+	assert.Regexp(t,
 		`^NODE +TASK +ATTEMPT +MEMORY +OUTCOME +DURATION\nn0\[3 elements\] +t +1 +1Gi/2Gi +SUCCEEDED +1h0m0s\nn0\[1\] `,
-		cli(t, "", "attempts", "wide", "-p", "p", "-d", "d", "-c", file(t, config)).stdout,
-	)
+		cli(t, "", "attempts", "wide", "-p", "p", "-d", "d", "-c", file(t, config)).stdout)
 }

@@ -165,10 +165,9 @@ func writeTrace(cmd *cobra.Command, path string, runs []*waste.Run) error {
 			continue
 		}
 		if len(trace) < all {
-			(&printer{to: cmd.ErrOrStderr()}).warnings(
-				[]string{fmt.Sprintf("%s has only the latest %d of %d runs, since replay "+
-					"reads %d MiB; for the others, give an earlier --until", path, len(trace), all, input.MostForData)},
-			)
+			warning := fmt.Sprintf("%s has only the latest %d of %d runs, since replay reads %d MiB; for the others, give an "+
+				"earlier --until", path, len(trace), all, input.MostForData)
+			(&printer{to: cmd.ErrOrStderr()}).warnings([]string{warning})
 		}
 		return os.WriteFile(path, content.Bytes(), 0o666)
 	}

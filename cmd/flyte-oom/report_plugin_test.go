@@ -55,11 +55,8 @@ func TestReportSaysWhatThePluginDid(t *testing.T) {
 		"The plugin handled 6 runs and rescued 1. Runs stopped: 1 by the platform's limit, 1 by a ceiling that was not "+
 			"recorded. "+
 			"Learning caused 1 kill and 1 eviction.")
-	assert.Regexp(
-		t,
-		`^Runs rescued: 1 .*\nSaved by learning: 4.00 GiB-hours.*\nAdded for rescues: 1.00 GiB-hours.*\nWaste left`,
-		text,
-	)
+	assert.Regexp(t,
+		`^Runs rescued: 1 .*\nSaved by learning: 4.00 GiB-hours.*\nAdded for rescues: 1.00 GiB-hours.*\nWaste left`, text)
 	assert.NotContains(t, text, "would have")
 }
 
@@ -157,11 +154,8 @@ func TestReportWorksFromTheEventsAlone(t *testing.T) {
 	}
 	p := newProject(t)
 	p.args = p.args[:len(p.args)-2] // No Prometheus.
-	p.Seed(
-		"wide",
-		core.WorkflowExecution_SUCCEEDED,
-		fakeadmin.Node{ID: "n0", Task: "wide", Elements: [][]idl.Report{{{}}, {{}}}},
-	)
+	p.Seed("wide", core.WorkflowExecution_SUCCEEDED,
+		fakeadmin.Node{ID: "n0", Task: "wide", Elements: [][]idl.Report{{{}}, {{}}}})
 	total, text := p.totalOf(t,
 		[]idl.Report{sampled(fakeadmin.Worked("8Gi"), "1Gi")},
 		[]idl.Report{sampled(ofALearner(fakeadmin.Worked("16Gi"), "16Gi"), "9Gi")},
@@ -171,11 +165,11 @@ func TestReportWorksFromTheEventsAlone(t *testing.T) {
 	assert.InDelta(t, 7+7+9+1, *total.Wasted, 1e-9)
 	for _, want := range []string{
 		"Waste left: 24.0 GiB-hours", "3 from the metrics API", "A further 1 finished only through a learnt limit",
-		`task0: requests=Resources(mem="1536Mi"), limits=Resources(mem="8Gi")`, "2 map elements have no report",
+		`task0: requests=Resources(mem="1536Mi"), limits=Resources(mem="8Gi")`, "No report for 2 map elements",
 		"would fail after a roll-back, unless they declare more first: task1 (1 run), task3 (1 run).",
 	} {
 		assert.Contains(t, text, want)
 	}
-	assert.Contains(t, p.attempts(t, "wide"), "2 map elements have no report")
+	assert.Contains(t, p.attempts(t, "wide"), "No report for 2 map elements")
 	assert.Contains(t, p.attempts(t, "e0"), "about 1Gi")
 }

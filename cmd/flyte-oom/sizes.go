@@ -19,13 +19,8 @@ func printAdvice(out *printer, history admin.History) {
 		if given.Override != "" {
 			remarks = append(remarks, "in the override on "+given.Override)
 		}
-		line := strings.Join(
-			strings.Fields(given.Task+" "+given.Group+" "+given.Container),
-			" ",
-		) + ": " + cmp.Or(
-			given.Line,
-			"?",
-		)
+		place := strings.Join(strings.Fields(given.Task+" "+given.Group+" "+given.Container), " ")
+		line := place + ": " + cmp.Or(given.Line, "?")
 		if remarks = slices.DeleteFunc(remarks, func(remark string) bool { return remark == "" }); len(remarks) > 0 {
 			line += "  # " + strings.Join(remarks, "; ")
 		}

@@ -93,14 +93,13 @@ func (a *Advice) see(run *executions.Run, number int, container idl.ContainerRep
 	if len(from.Report.Containers) > 0 && container.Limit != "" {
 		peak.Bytes, sample.Bytes = min(peak.Bytes, size.Limit), min(sample.Bytes, size.Limit)
 	}
-	a.Peak = slices.MaxFunc(
-		[]sizing.Peak{a.Peak, peak, sample},
-		func(a, b sizing.Peak) int { return cmp.Compare(a.Bytes, b.Bytes) },
-	)
-	a.Replicas, a.parts, a.ceiling = container.Replicas, container.Parts, cmp.Or(
-		idl.MemoryBytes(from.Report.Ceiling),
-		a.ceiling,
-	)
+	for _, seen := range []sizing.Peak{peak, sample} {
+		if seen.Bytes > a.Peak.Bytes {
+			a.Peak = seen
+		}
+	}
+	a.Replicas, a.parts = container.Replicas, container.Parts
+	a.ceiling = cmp.Or(idl.MemoryBytes(from.Report.Ceiling), a.ceiling)
 	if a.HasParts() {
 		peak = sizing.Peak{} // A JVM fills its heap, whatever it needs.
 	}

@@ -67,12 +67,8 @@ func (l Lowering) For(pod LivePod) Requests {
 		return wanted
 	}
 	next := Requests{
-		Memory: lower(
-			pod.Stamp.Lowerable,
-			pod.Has.Memory,
-			max(l.memory.Bytes, l.memory.Evicted, pod.Least.Memory),
-			l.memory.Peaks,
-		),
+		Memory: lower(pod.Stamp.Lowerable, pod.Has.Memory, max(l.memory.Bytes, l.memory.Evicted, pod.Least.Memory),
+			l.memory.Peaks),
 		CPU: lower(pod.Stamp.DeclaredCPU > 0, pod.Has.CPU, max(l.cpu.Millicores, pod.Least.CPU), l.cpu.Runs),
 	}
 	if !worthACall {

@@ -48,10 +48,8 @@ func TestRequestsFollowAChangeOfUse(t *testing.T) {
 					Peak:    sizing.Peak{Bytes: int64(peakMi*(1+random.Float64()/10)) * idl.Mi, Source: source},
 					MeanCPU: int64(0.8 * alone * busyCPU / seconds),
 				}}.Lesson()
-				history.Observations = append(
-					history.Observations[max(len(history.Observations)+1-learn.MaxObservations, 0):],
-					*lesson,
-				)
+				history.Observations = append(history.Observations[max(len(history.Observations)+1-learn.MaxObservations, 0):],
+					*lesson)
 			}
 		}
 	}

@@ -10,11 +10,8 @@ import (
 )
 
 // Get names the execution in its error.
-func Get(
-	ctx context.Context,
-	client service.AdminServiceClient,
-	id *core.WorkflowExecutionIdentifier,
-) (*admin.Execution, error) {
+func Get(ctx context.Context, client service.AdminServiceClient,
+	id *core.WorkflowExecutionIdentifier) (*admin.Execution, error) {
 	execution, err := client.GetExecution(ctx, &admin.WorkflowExecutionGetRequest{Id: id})
 	if err != nil {
 		return nil, fmt.Errorf("reading execution %s in %s/%s: %w", id.GetName(), id.GetProject(), id.GetDomain(), err)
@@ -23,11 +20,8 @@ func Get(
 }
 
 // Read returns the runs of an execution and of its children. A declared size that cannot be read stays zero.
-func Read(
-	ctx context.Context,
-	client service.AdminServiceClient,
-	id *core.WorkflowExecutionIdentifier,
-) ([]*Run, error) {
+func Read(ctx context.Context, client service.AdminServiceClient,
+	id *core.WorkflowExecutionIdentifier) ([]*Run, error) {
 	// Listing the nodes of an execution that does not exist gives no error.
 	execution, err := Get(ctx, client, id)
 	if err != nil {
@@ -44,11 +38,8 @@ func Read(
 			continue
 		}
 		if _, known := workflows[run.Execution]; !known {
-			child, _ := Get(
-				ctx,
-				client,
-				&core.WorkflowExecutionIdentifier{Project: run.Project, Domain: run.Domain, Name: run.Execution},
-			)
+			child, _ := Get(ctx, client,
+				&core.WorkflowExecutionIdentifier{Project: run.Project, Domain: run.Domain, Name: run.Execution})
 			workflows[run.Execution] = child.GetClosure().GetWorkflowId()
 		}
 		declaration, _ := declarations.Of(ctx, workflows[run.Execution], run)

@@ -133,11 +133,8 @@ func decode(content []byte) (file, error) {
 		return file{}, errUnreadable
 	}
 	f.Entries = slices.DeleteFunc(f.Entries, func(e Entry) bool {
-		known := slices.Contains(
-			[]learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect, learn.Unplaced, learn.Evicted},
-			e.Outcome,
-		)
-		return !known || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
+		known := []learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect, learn.Unplaced, learn.Evicted}
+		return !slices.Contains(known, e.Outcome) || e.Size <= 0 || e.Peak < 0 || len(e.ID) > 64
 	})
 	for i := 1; i < len(f.Entries); i++ {
 		if f.Entries[i].InputOf == f.Entries[i-1].InputOf {

@@ -71,9 +71,7 @@ func TestEachErrorBlamesItsRole(t *testing.T) {
 	diagnosed := func(message string) (kills []string) {
 		work := workload.Workload{Blame: func(message string) string { return sparkJob{}.Blame(message, nil) }}
 		work.OwnEvidence = func(message string) (string, diagnose.Evidence) { return sparkJob{}.Testify(job, message) }
-		for _, group := range (sparkJob{}).ReplicaGroups(job) {
-			work.Sets = append(work.Sets, group)
-		}
+		work.Sets = sparkJob{}.ReplicaGroups(job)
 		diagnosis, _ := work.Diagnose(workload.Context{
 			Policy: &idl.Policy{}, ErrorFile: &core.ExecutionError{Message: message},
 		})

@@ -25,20 +25,13 @@ type CPURequest struct {
 func (h History) CPURequest(declared int64) CPURequest {
 	used := func(o Observation) int64 { return int64(max(o.CPU.Used, o.CPU.Wanted)) }
 	runs := slices.DeleteFunc(slices.Clone(h.Observations), func(o Observation) bool { return o.CPU.Used <= 0 })
-	unhindered := slices.DeleteFunc(
-		slices.Clone(runs),
-		func(o Observation) bool { return o.CPU.Requested < o.CPU.Declared },
-	)
+	unhindered := slices.DeleteFunc(slices.Clone(runs),
+		func(o Observation) bool { return o.CPU.Requested < o.CPU.Declared })
 	if len(unhindered) == 0 {
 		return CPURequest{}
 	}
 	typical := max(typicalOf(unhindered, used), typicalOf(runs, used))
-	request := estimate(
-		typical,
-		withDoubt(len(runs)),
-		atLeast(leastCPU),
-		atMost(declared),
-		nearDeclared(declared, len(runs)),
-	)
+	request := estimate(typical, withDoubt(len(runs)), atLeast(leastCPU), atMost(declared),
+		nearDeclared(declared, len(runs)))
 	return CPURequest{Millicores: request, Typical: typical, Runs: len(runs)}
 }

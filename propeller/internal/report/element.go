@@ -49,10 +49,8 @@ var omissions = []func(*idl.Report){
 		if r.Action == "" {
 			r.Ceiling = ""
 		}
-		r.Containers = slices.DeleteFunc(
-			r.Containers,
-			func(c idl.ContainerReport) bool { return c.Name != "" && c.Evidence == "" },
-		)
+		r.Containers = slices.DeleteFunc(r.Containers,
+			func(c idl.ContainerReport) bool { return c.Name != "" && c.Evidence == "" })
 		r.Disk = slices.DeleteFunc(r.Disk, func(c idl.ContainerReport) bool { return c.Evidence == "" })
 	},
 	func(r *idl.Report) { r.CPURequest, r.CPUUsed, r.DeclaredCPU = "", "", "" },

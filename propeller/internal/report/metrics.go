@@ -58,10 +58,8 @@ var (
 	stops   = counter("stops_total", "Runs that needed more and could not grow.", "resource", "ceiling")
 	rescued = counter("rescued_total", "Runs that succeeded after they had grown.", "resource")
 	lost    = counter("lost_to_learning_total", "Attempts that failed under a lowered request or limit.", "cause")
-	spared  = counter(
-		"needed_learnt_limit_total",
-		"Runs that succeeded at a learnt limit, and used more than the declared one.",
-	)
+	spared  = counter("needed_learnt_limit_total",
+		"Runs that succeeded at a learnt limit, and used more than the declared one.")
 	bytesAdded = counter("added_bytes_total", "Bytes added to retries, for one pod of each group.", "resource")
 	held       = counter("held_byte_seconds_total",
 		"The primary container's memory request times its run time, over all attempts.")

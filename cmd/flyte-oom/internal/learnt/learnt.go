@@ -143,12 +143,8 @@ func (s Store) Read(ctx context.Context, scope settings.Scope, policy *idl.Polic
 		}
 	}
 	slices.SortFunc(tasks, func(a, b Task) int {
-		return cmp.Or(
-			cmp.Compare(a.Task, b.Task),
-			cmp.Compare(a.stored.Task, b.stored.Task),
-			cmp.Compare(a.Group, b.Group),
-			cmp.Compare(a.stored.Declared, b.stored.Declared),
-		)
+		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.stored.Task, b.stored.Task), cmp.Compare(a.Group, b.Group),
+			cmp.Compare(a.stored.Declared, b.stored.Declared))
 	})
 	return tasks, err
 }

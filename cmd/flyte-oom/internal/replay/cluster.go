@@ -105,14 +105,8 @@ func (e *execution) start(runs []int) {
 	ceiling := sizing.LowestCeiling(0, 0, e.scheduler.Memory)
 	for _, run := range runs {
 		e.submit(run, engine.Round{
-			Name: fmt.Sprint(
-				e.runs[run].Task,
-				"-",
-				run,
-			),
-			Policy:   e.policy,
-			Ceilings: sizing.Ceilings{Memory: ceiling},
-			Limits:   engine.NoLimits,
+			Name: fmt.Sprint(e.runs[run].Task, "-", run), Policy: e.policy, Ceilings: sizing.Ceilings{Memory: ceiling},
+			Limits: engine.NoLimits,
 		})
 	}
 	for p := e.scheduler.placeNext(); p != nil; p = e.scheduler.placeNext() {

@@ -24,16 +24,11 @@ func (r Report) Headlines() (all []Headline) {
 		failed += english.Sprintf(", and %d that it did not handle", others)
 	}
 	if enforced.Runs == 0 {
-		all = append(
-			all,
-			Headline{"Failed for memory", english.Sprint(total.FailedForMemory), "of " + count(total.Runs, "run"),
-				"the plugin enforced no policy"},
-		)
+		all = append(all, Headline{"Failed for memory", english.Sprint(total.FailedForMemory),
+			"of " + count(total.Runs, "run"), "the plugin enforced no policy"})
 	} else {
-		all = append(
-			all,
-			Headline{"Runs rescued", english.Sprint(enforced.Rescued), "of " + count(enforced.Runs, "run"), failed},
-		)
+		all = append(all,
+			Headline{"Runs rescued", english.Sprint(enforced.Rescued), "of " + count(enforced.Runs, "run"), failed})
 		if saved := enforced.SavedByLearning; orZero(saved) < 0 {
 			hours("Added by learning", ptr.To(math.Abs(*saved)), "for tasks that declare too little")
 		} else if saved != nil {

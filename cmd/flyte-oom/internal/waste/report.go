@@ -141,11 +141,9 @@ func (r Request) rowsBy(by By, runs []*Run) []Row {
 	}
 	misfit := func(row Row) float64 { return ptr.Deref(row.Wasted, -1) + orZero(row.AboveRequest) }
 	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(
-			cmp.Compare(misfit(b), misfit(a)), cmp.Compare(ptr.Deref(b.Held, -1), ptr.Deref(a.Held, -1)),
+		return cmp.Or(cmp.Compare(misfit(b), misfit(a)), cmp.Compare(ptr.Deref(b.Held, -1), ptr.Deref(a.Held, -1)),
 			cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Workflow, b.Workflow),
-			cmp.Compare(a.scope(), b.scope()),
-		)
+			cmp.Compare(a.scope(), b.scope()))
 	})
 	return rows
 }

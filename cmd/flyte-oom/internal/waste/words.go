@@ -64,11 +64,7 @@ func (r Report) Conclusions() []string {
 			"is unknown.", total.Uncounted))
 	}
 	if total.ElementsWithoutReport > 0 {
-		lines = append(
-			lines,
-			english.Sprintf("%d map elements have no report, since they have no policy or their map is too wide.",
-				total.ElementsWithoutReport),
-		)
+		lines = append(lines, WithoutReport(total.ElementsWithoutReport))
 	}
 	if total.Enforced.Runs > 0 {
 		lines = append(lines, r.whatHappened())
@@ -132,6 +128,11 @@ func listed(names []string) string {
 		names = append(names[:mostNamed], english.Sprintf("and %d more, which the JSON and the CSV mark", more))
 	}
 	return strings.Join(names, ", ")
+}
+
+// WithoutReport says why so many elements have none.
+func WithoutReport(elements int) string {
+	return "No report for " + count(elements, "map element") + ": either no policy applied, or the map is too wide."
 }
 
 // Sources says where so many peaks came from, and what such a peak is worth.
