@@ -12,7 +12,9 @@ import (
 
 // The kubelet's words for the three limits on a pod's disk, and the system's for a full file system.
 var (
-	podDiskPattern       = regexp.MustCompile(`ephemeral local storage usage exceeds the total limit of containers ` + amount)
+	podDiskPattern = regexp.MustCompile(
+		`ephemeral local storage usage exceeds the total limit of containers ` + amount,
+	)
 	containerDiskPattern = regexp.MustCompile(`Container\s+"?([a-z0-9-]+)"?\s+exceeded its local ephemeral storage limit`)
 	volumePattern        = regexp.MustCompile(`Usage of EmptyDir volume "([a-z0-9-]+)" exceeds the limit "` + amount)
 	noSpacePattern       = regexp.MustCompile(`(?i)no space left on device`)
