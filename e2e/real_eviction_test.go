@@ -30,7 +30,7 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 			args[slices.Index(args, "--additional-distribution")+1] = code
 		}
 	}
-	run := func(t *testing.T, workflow string) execution {
+	run := func(t *testing.T, workflow string, exitCodes ...int32) execution {
 		changes, err := s.Kube.CoreV1().Pods(s.Namespace).Watch(patient(t), metav1.ListOptions{ResourceVersion: "0"})
 		require.NoError(t, err)
 		defer changes.Stop()
@@ -44,7 +44,7 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 				}}}, ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Status: pod.Status})
 				require.NoError(t, err)
 				t.Logf("the evicted pod:\n%s", recorded)
-				assert.EqualValues(t, 241, pod.Status.ContainerStatuses[0].State.Terminated.ExitCode)
+				assert.Contains(t, exitCodes, pod.Status.ContainerStatuses[0].State.Terminated.ExitCode)
 				break
 			}
 		}
@@ -52,10 +52,10 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 		return e
 	}
 	t.Run("for disk", func(t *testing.T) {
-		assert.Equal(t, []string{"600Mi+20Mi", "600Mi+40Mi"}, run(t, "evicted.disk").disks())
+		assert.Equal(t, []string{"600Mi+20Mi", "600Mi+40Mi"}, run(t, "evicted.disk", 241).disks())
 	})
 	t.Run("for memory", func(t *testing.T) {
-		e := run(t, "evicted.memory")
+		e := run(t, "evicted.memory", 241, 137) // A hard threshold may leave it no time to exit by itself.
 		assert.Contains(t, e.reasons(), "Evicted while using")
 		assert.Greater(t, idl.MemoryBytes(request(e.pod(1))), 600*idl.Mi)
 		require.NoError(t, s.guest.AwaitCondition(patient(t), v1.NodeMemoryPressure, v1.ConditionFalse))
