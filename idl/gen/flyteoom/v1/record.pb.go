@@ -58,9 +58,9 @@ type Record struct {
 	Died []*ContainerSize `protobuf:"bytes,15,rep,name=died,proto3" json:"died,omitempty"`
 	// Time that does not count against the node's deadline.
 	RefundedSeconds uint32 `protobuf:"varint,16,opt,name=refunded_seconds,json=time,proto3" json:"refunded_seconds,omitempty"`
-	// No longer written. The sizes that containers were resized to in place.
+	// The head start, from learning or from a resize in place.
 	Carried []*ContainerSize `protobuf:"bytes,17,rep,name=carried,proto3" json:"carried,omitempty"`
-	// The head start, which is the one entry of the kind "carried".
+	// No longer written. Sizes on top of the others, oldest first.
 	Bets []*Bet `protobuf:"bytes,18,rep,name=bets,proto3" json:"bets,omitempty"`
 	// The checkpoint that the first attempt took over from a recovered execution.
 	Checkpoint string `protobuf:"bytes,19,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
@@ -334,7 +334,7 @@ func (x *Unstarted) GetDisk() []*ContainerSize {
 // Bet is sizes on top of those in the record.
 type Bet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "carried". "above" is read as the same, and "suspected" as plain growth.
+	// "above" and "carried" are read as the head start, and "suspected" as plain growth.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The containers that it is about.
 	Sizes []*ContainerSize `protobuf:"bytes,2,rep,name=sizes,proto3" json:"sizes,omitempty"`
