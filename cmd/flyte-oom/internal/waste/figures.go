@@ -218,7 +218,7 @@ func (e *Enforced) include(run *Run) {
 		outgrew = outgrew || (!lost && action == grow.Grow)
 	}
 	countIf(&e.Rescued, outgrew && last.Succeeded())
-	countIf(&e.NeededLearntLimit, run.neededLearntLimit())
+	countIf(&e.NeededLearntLimit, !outgrew && run.neededLearntLimit())
 	countIf(&e.FailedForMemory, last.OutOfMemory && !last.Succeeded())
 	if action, stoppedBy := decision(*last); !last.Succeeded() && (stoppedBy != "" || action == grow.Stop) {
 		increment(&e.Stopped, cmp.Or(stoppedBy, unrecorded))

@@ -102,7 +102,7 @@ func (r Report) columns() []column {
 			return cell{money(row.Cost.Held), row.Cost.Held}
 		}},
 		counted("OOM FAILS", true, func(row Row) int { return row.FailedForMemory }),
-		counted("OF THEM UNHANDLED", r.Total.Enforced.Runs > 0 && r.Total.FailedForMemory > r.Total.Enforced.FailedForMemory,
+		counted("UNHANDLED FAILS", r.Total.Enforced.Runs > 0 && r.Total.FailedForMemory > r.Total.Enforced.FailedForMemory,
 			func(row Row) int { return row.FailedForMemory - row.Enforced.FailedForMemory }),
 		counted("RESCUED", r.Total.Enforced.Runs > 0, func(row Row) int { return row.Enforced.Rescued }),
 		hours("SAVED", func(f Figures) (*float64, int) { return f.Enforced.Saved, f.Enforced.Runs }),
