@@ -42,7 +42,9 @@ func throughAProxy(t testing.TB, intercept func(http.ResponseWriter, *http.Reque
 
 func countLists(t *testing.T, lists *atomic.Int32) string {
 	return throughAProxy(t, func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/pods") && !r.URL.Query().Has("watch") {
+		// The metrics API has a list of the same name, which samples every running job.
+		ofPods := strings.HasPrefix(r.URL.Path, "/api/v1/") && strings.HasSuffix(r.URL.Path, "/pods")
+		if r.Method == http.MethodGet && ofPods && !r.URL.Query().Has("watch") {
 			lists.Add(1)
 		}
 		return false
