@@ -16,6 +16,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -89,8 +90,16 @@ func TestAFlytekitTaskThatReadsItsCheckpointSurvives(t *testing.T) {
 		assert.Equal(t, map[string]any{"o0": int64(1)}, resumedAt)
 	})
 	t.Run("a failed start below the declared size", func(t *testing.T) {
-		s.writeHistory(t, "resuming.train", 300*idl.Mi,
-			slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: 300 * idl.Mi, Peak: 20 * idl.Mi}}, 9)...)
+		s.writeHistory(
+			t,
+			"resuming.train",
+			300*idl.Mi,
+			slices.Repeat(
+				[]learn.Observation{
+					{Outcome: learn.Succeeded, Size: 300 * idl.Mi, Peak: sizing.Peak{Bytes: 20 * idl.Mi, Source: sizing.Reported}},
+				},
+				9,
+			)...)
 		resumedAt, sizes := run(t, "learn=fit", 130, 1)
 		require.Len(t, sizes, 2)
 		assert.Equal(t, "300Mi", sizes[1])

@@ -171,7 +171,7 @@ func TestTheClusterBoundsTheDisk(t *testing.T) {
 		e := s.launch(t,
 			cluster.Run{Workflow: writing.Workflow(), Script: inTurn(kubelet.OutOfDisk, noNode, kubelet.OutOfDisk)})
 		assert.Contains(t, e.fails().GetMessage(), "ask an operator to add larger nodes")
-		assert.Regexp(t, "no node could hold that size.*Insufficient ephemeral-storage", e.reasons())
+		assert.Regexp(t, "it waited .* for a node.*Insufficient ephemeral-storage", e.reasons())
 		assert.Equal(t, "OutOfDisk", e.fails().GetCode())
 	})
 }

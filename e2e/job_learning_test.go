@@ -162,3 +162,25 @@ func TestAJobSaysWhatEachGroupUsed(t *testing.T) {
 	s.await(t, "the histories", func() bool { return s.storedSuccesses() == 2 })
 	assert.Equal(t, "300Mi", s.history(t)[1].Observations[0].Peak)
 }
+
+func TestARunThatNeededALearntLimitIsCounted(t *testing.T) {
+	t.Parallel()
+	s, kind := trainingSite(t, oomJobPlugins), jobKinds[0]
+	job := kind.task(t, "learn=raise", "NEVER").Workflow()
+	first := s.launch(t, cluster.Run{Workflow: job, Script: runsUntil(1)})
+	first.report(first.member(0, "worker"), kubelet.OOMKilled)
+	first.succeeds()
+	s.restartOnceLearnt(t, 2, oomJobPlugins)
+
+	for _, workerPeak := range []int{150, 80} { // The job declares 100Mi.
+		e := s.launch(t, cluster.Run{Workflow: job, Script: runsUntil(1)})
+		e.member(0, "worker")
+		pods := e.podsNow()
+		slices.SortFunc(pods, func(a, b v1.Pod) int { return strings.Compare(b.Name, a.Name) }) // The master ends the job.
+		for i, peak := range []int{50, workerPeak, 50} {
+			e.report(&pods[i], peaksAt(peak))
+		}
+		assert.Contains(t, e.succeeds().reasons(), "learnt from")
+		assert.Regexp(t, `needed_learnt_limit_total\{.*\} 1\n`, s.metrics(t))
+	}
+}

@@ -28,7 +28,13 @@ func (s site) writeHistory(t *testing.T, task string, declared int64, history ..
 	var observations []map[string]any
 	for i, seen := range history {
 		observations = append(observations, map[string]any{
-			"id": fmt.Sprint(i), "at": time.Now().UnixMilli(), "outcome": seen.Outcome, "size": seen.Size, "peak": seen.Peak,
+			"id": fmt.Sprint(
+				i,
+			),
+			"at":      time.Now().UnixMilli(),
+			"outcome": seen.Outcome,
+			"size":    seen.Size,
+			"peak":    seen.Peak.Bytes,
 		})
 	}
 	content, err := json.Marshal(map[string]any{"version": 1, "observations": observations})

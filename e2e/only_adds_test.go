@@ -10,6 +10,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/cluster"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -42,7 +43,16 @@ func TestWhateverCannotGrowIsFlytes(t *testing.T) {
 func TestAnEvictionAtALearntSizeReachesWhatLearnOffDoes(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "plugins: {oom: {unschedulable-timeout: 5s}}")
-	s.writeHistory(t, "task", 2<<30, learn.Observation{Outcome: learn.Succeeded, Size: 4 << 30, Peak: 2 << 30})
+	s.writeHistory(
+		t,
+		"task",
+		2<<30,
+		learn.Observation{
+			Outcome: learn.Succeeded,
+			Size:    4 << 30,
+			Peak:    sizing.Peak{Bytes: 2 << 30, Source: sizing.Reported},
+		},
+	)
 	task := flow.Task{Memory: "2Gi", Request: "1Gi", Retries: 4, Policy: "factor=4,learn=raise"}
 	s.launch(t, cluster.Run{
 		Workflow: task.Workflow(), Script: nodesOf("6Gi", inTurn(kubelet.Evicted("1843Mi"), kubelet.Needs("2400Mi"))),

@@ -41,7 +41,7 @@ func TestAWallEndsATaskWithNoRetriesOfItsOwn(t *testing.T) {
 		"not in our house": {build: func(t *testing.T, s site) {
 			s.denyPodsAbove(t, "300Mi", metav1.StatusReasonInvalid)
 		}, script: kubelet.OOMKilled},
-		"no node could hold that size for 1s": {build: func(*testing.T, site) {}, script: func(pod *v1.Pod) *v1.PodStatus {
+		"it waited 1s for a node": {build: func(*testing.T, site) {}, script: func(pod *v1.Pod) *v1.PodStatus {
 			if limit(pod.Spec.Containers[0]) == "100Mi" {
 				return kubelet.OOMKilled(pod)
 			}
@@ -123,9 +123,13 @@ func TestOnlyAWaitForMemoryIsTimed(t *testing.T) {
 	}
 	refused := time.Now()
 	assert.Contains(t, e.fails().GetMessage(),
-		"no node could hold that size for 3s (plugins.oom.unschedulable-timeout): no nodes available")
+		"it waited 3s for a node (plugins.oom.unschedulable-timeout): no nodes available")
 	assert.Greater(t, time.Since(refused), 2900*time.Millisecond)
-	assert.Contains(t, e.reasons(), "the retry needs 200Mi, and has no node yet. If no node can ever hold that size")
+	assert.Contains(
+		t,
+		e.reasons(),
+		"the retry needs 200Mi, and is waiting for a node. If the cluster can never run that size",
+	)
 }
 
 func waitsFor(reason, message string) kubelet.Script {

@@ -18,7 +18,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
-	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/testaid/promise"
 )
@@ -99,7 +98,7 @@ func waitsIn(draw promise.Draw, played promise.Result) (waits, startsTimed bool)
 		}
 		if node := draw.Cluster.NodeSize; node > 0 && request > node {
 			waits = true
-		} else if engine.Larger(pod) {
+		} else if pod.Chosen() && (!pod.HasLess() || pod.AtLaunch()[sizing.Primary].Limit > pod.Declared.Limit) {
 			startsTimed = true
 		}
 	}

@@ -211,7 +211,7 @@ func TestARayJobMeetsAQuota(t *testing.T) {
 	t.Parallel()
 	for hard, want := range map[string]string{
 		"1Gi": "a ResourceQuota can never hold that size",
-		"5Gi": "were not all created within 5s, as when a ResourceQuota cannot hold them",
+		"5Gi": "it waited 5s for the pods of the group",
 	} {
 		t.Run(hard, func(t *testing.T) {
 			t.Parallel()

@@ -183,8 +183,8 @@ func TestOnARealNodeOtherEndsDoNotGrow(t *testing.T) {
 	})
 	t.Run("a grown pod that the scheduler cannot place", func(t *testing.T) {
 		e := s.run(t, flow.Task{Memory: "200Mi", Policy: "retries=3,factor=10", Command: []string{"hog", "250"}})
-		assert.Regexp(t, "OOMKilled at 200Mi; the retry needs 2000Mi, but no node could hold that size for "+
-			"20s.*Insufficient memory", e.fails().GetMessage())
+		assert.Regexp(t, "OOMKilled at 200Mi; the retry needs 2000Mi, but it waited 20s for a node"+
+			".*Insufficient memory", e.fails().GetMessage())
 	})
 	t.Run("a limit too small for the sandbox", func(t *testing.T) {
 		e := s.run(t, flow.Task{Memory: "1Mi", Policy: "retries=3", Command: []string{"true"}})

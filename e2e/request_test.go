@@ -18,6 +18,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -42,9 +43,16 @@ func (e execution) podsNow() []v1.Pod {
 
 func (s site) knows(t *testing.T, task flow.Task, peak int64) flow.Task {
 	declared := idl.MemoryBytes(task.Memory)
-	s.writeHistory(t, task.Name, declared,
-		slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: declared, Peak: peak * idl.Mi}},
-			learn.MaxObservations)...)
+	s.writeHistory(
+		t,
+		task.Name,
+		declared,
+		slices.Repeat(
+			[]learn.Observation{
+				{Outcome: learn.Succeeded, Size: declared, Peak: sizing.Peak{Bytes: peak * idl.Mi, Source: sizing.Reported}},
+			},
+			learn.MaxObservations,
+		)...)
 	return task
 }
 

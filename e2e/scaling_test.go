@@ -43,8 +43,8 @@ func TestAFlytekitTaskStartsAtTheSizeForItsFile(t *testing.T) {
 
 	e := run(40)
 	require.Len(t, e.sizes(), 1)
-	assert.Regexp(t, `Starting with \d+Mi, learnt from 4 runs, for 40.0 MB of reads`, e.reasons())
-	assert.Equal(t, "40.0 MB of reads", s.awaitPeaks(t, 5).Grounds)
+	assert.Regexp(t, `Starting with \d+Mi, learnt from 4 runs, for 40 MB of reads`, e.reasons())
+	assert.Equal(t, "40 MB of reads", s.awaitPeaks(t, 5).Grounds)
 }
 
 func TestScalesWithSaysWhenItHasNoSize(t *testing.T) {

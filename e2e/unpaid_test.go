@@ -20,6 +20,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -36,7 +37,11 @@ func TestADynamicTaskKeepsTheTimeOfItsFreeTry(t *testing.T) {
 			parent := flow.Task{
 				Name: fmt.Sprint("parent", len(runs)), Memory: "2Gi", Retries: 1, Timeout: 20 * time.Second, Policy: "learn=fit",
 			}
-			seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: 300 * idl.Mi}
+			seen := learn.Observation{
+				Outcome: learn.Succeeded,
+				Size:    2048 * idl.Mi,
+				Peak:    sizing.Peak{Bytes: 300 * idl.Mi, Source: sizing.Reported},
+			}
 			s.writeHistory(t, parent.Name, 2048*idl.Mi, seen, seen, seen, seen, seen)
 			yields := func(pod *v1.Pod, task flow.Task) {
 				children := task.Workflow()

@@ -18,6 +18,7 @@ import (
 	"github.com/flyte-oom/flyte-oom/e2e/internal/flow"
 	"github.com/flyte-oom/flyte-oom/e2e/internal/kubelet"
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -116,7 +117,11 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		for shape, workflow := range shapes {
 			c.task.Name = name + "-" + shape
 			if c.history > 0 {
-				seen := learn.Observation{Outcome: learn.Succeeded, Size: 2048 * idl.Mi, Peak: c.history * idl.Mi}
+				seen := learn.Observation{
+					Outcome: learn.Succeeded,
+					Size:    2048 * idl.Mi,
+					Peak:    sizing.Peak{Bytes: c.history * idl.Mi, Source: sizing.Reported},
+				}
 				s.writeHistory(t, c.task.Name, idl.MemoryBytes(cmp.Or(c.task.Memory, "100Mi")),
 					slices.Repeat([]learn.Observation{seen}, 5)...)
 			}

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/history"
 	"github.com/flyte-oom/flyte-oom/internal/usage"
@@ -33,44 +32,45 @@ func (r recaller) Recall(ctx context.Context, declared sizing.Sizes) engine.Past
 	if r.policy.GetLearnCpu() && !engine.LearnsRequest(r.policy) {
 		past.Notes = append(past.Notes, "learn-cpu has no effect without learn=request")
 	}
-	switch limit := declared[sizing.Primary].Limit; {
-	case !learn.Enabled(r.policy):
+	if !learn.Enabled(r.policy) {
 		if len(r.policy.GetScalesWith().GetValues()) > 0 {
 			past.Notes = append(past.Notes, "scales-with has no effect without learn=request, raise or fit")
 		}
-	case r.isJob():
-		input, _ := r.input(ctx)
-		past.Groups = map[string]learn.History{}
-		for group, known := range r.groupHistories(declared) {
-			past.Groups[group] = known.Recall(ctx, input)
-		}
-	case limit == 0:
+		return past
+	}
+	tasks := r.histories(declared)
+	if len(tasks) == 0 {
 		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
-	default:
-		input, unknown := r.input(ctx)
-		if r.node.Launching() || r.workload.Gone() {
-			past.History = ptr.To(r.history(limit).Recall(ctx, input))
+		return past
+	}
+	input, unknown := r.input(ctx)
+	past.Histories, past.Notes = engine.Histories{}, append(past.Notes, unknown)
+	for id, task := range tasks {
+		var known learn.History
+		if r.node.Launching() || r.workload.Gone() || r.isJob() {
+			known = task.Recall(ctx, input)
 		} else {
-			past.History = ptr.To(r.history(limit).Cached(input))
+			known = task.Cached(input) // A running pod asks in every round.
 		}
-		past.Notes = append(past.Notes, unknown)
-		if engine.LearnsRequest(r.policy) {
-			r.addRequests(ctx, &past, limit)
+		if id == sizing.Primary && engine.LearnsRequest(r.policy) {
+			known.Running = r.plugin.follower.Running(r.key(declared[id].Limit))
+			r.addRequests(ctx, &past)
 		}
+		past.Histories[id] = known
 	}
 	return past
 }
 
 // addRequests adds what learn=request needs.
-func (r recaller) addRequests(ctx context.Context, past *engine.Past, declared int64) {
+func (r recaller) addRequests(ctx context.Context, past *engine.Past) {
 	work := r.asBuilt()
 	metadata := r.node.Task.TaskExecutionMetadata()
 	past.Floor = r.plugin.floors.Of(ctx, floors.Question{
 		Namespace: metadata.GetNamespace(), AboutCPU: engine.LearnsCPU(r.policy),
 	}, metadata.GetLabels(), work.PrimaryPod())
-	past.DeclaredCPU, past.LeastCPU = workload.CPURequest(work.Primary()), past.Floor.CPURequestFor(work.Primary())
+	past.DeclaredCPU = workload.CPURequest(work.Primary())
+	past.LeastCPU = past.Floor.CPU.RequestFor(work.Primary().Resources.Limits.Cpu().MilliValue())
 	past.PodHasDeadline = work.PrimaryPod().Spec.ActiveDeadlineSeconds != nil
-	past.History.Running = r.plugin.follower.Running(r.key(declared))
 	past.WhyNoSamples = r.plugin.follower.Failure()
 }
 
@@ -82,13 +82,14 @@ func (r recaller) asBuilt() workload.Workload {
 	return r.drafted
 }
 
-// groupHistories has that of each group of the job that declares a limit.
-func (r recaller) groupHistories(declared sizing.Sizes) map[string]learning.Task {
-	histories := map[string]learning.Task{}
+// histories has that of each set of pods whose primary container declares a limit.
+func (r recaller) histories(declared sizing.Sizes) map[sizing.ContainerID]learning.Task {
+	histories := map[sizing.ContainerID]learning.Task{}
 	for _, set := range r.asBuilt().Sets {
-		if key := r.key(declared[sizing.ContainerID{Group: set.Name}].Limit); key.Declared > 0 {
+		id := sizing.ContainerID{Group: set.Name}
+		if key := r.key(declared[id].Limit); key.Declared > 0 {
 			key.Group, key.Replicas = set.Name, set.Replicas
-			histories[set.Name] = r.plugin.histories.Of(r.node.Task.DataStore(), key)
+			histories[id] = r.plugin.histories.Of(r.node.Task.DataStore(), key)
 		}
 	}
 	return histories
@@ -101,8 +102,11 @@ func (r recaller) run(ctx context.Context, summary report.Summary) learning.Run 
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
 func (r recaller) teach(ctx context.Context, summary report.Summary) {
-	for group, lesson := range summary.GroupLessons {
-		r.groupHistories(r.drafted.Sizes())[group].Remember(r.run(ctx, summary), lesson)
+	if len(summary.GroupLessons) > 0 {
+		histories, run := r.histories(r.drafted.Sizes()), r.run(ctx, summary)
+		for group, lesson := range summary.GroupLessons {
+			histories[sizing.ContainerID{Group: group}].Remember(run, lesson)
+		}
 	}
 	declared := summary.Launched.Declared.Limit
 	unmeasured := summary.Success != nil && r.plugin.sampler != nil &&
@@ -110,7 +114,7 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 	if (summary.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
 		return
 	}
-	known, run := r.history(declared), r.run(ctx, summary)
+	known, run := r.plugin.histories.Of(r.node.Task.DataStore(), r.key(declared)), r.run(ctx, summary)
 	if summary.Success != nil {
 		if earlier := summary.Success.EarlierLesson(); earlier != nil {
 			known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *earlier)
@@ -124,11 +128,11 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 	}
 	pod := r.workload.PrimaryPod()
 	success := *summary.Success
-	started, ended := workload.Ran(pod)
+	ran := placement.ReadWait(pod)
 	r.plugin.sampler.Ask(sampler.Request{
 		Container: usage.Container{Namespace: pod.Namespace, Pod: pod.Name, Name: r.workload.Primary().Name},
-		Started:   cmp.Or(started, r.now),
-		Ended:     ended,
+		Started:   cmp.Or(ran.Started, r.now),
+		Ended:     ran.Ended,
 		Found: func(peak usage.Peak) {
 			if !success.Peak.IsExact() {
 				success.Peak = sizing.Peak{Bytes: peak.Bytes, Source: sizing.Prometheus}
@@ -139,11 +143,6 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 			}
 		},
 	})
-}
-
-// history is that of the task at a declared size.
-func (r recaller) history(declared int64) learning.Task {
-	return r.plugin.histories.Of(r.node.Task.DataStore(), r.key(declared))
 }
 
 func (r recaller) key(declared int64) history.Key {

@@ -49,9 +49,8 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 			seen.Uses = w.uses
 		}
 	}
-	// A learnt size that does not start is ended by a round in which the job still looks active.
-	if w.isJob() && w.learns() && (phase.Phase().IsTerminal() || seen.Wait.Started.IsZero()) {
-		seen.Declared = w.declared(ctx)
+	if w.learns() && (w.isJob() || w.workload.Gone()) {
+		seen.Declared = func() sizing.Sizes { return w.declared(ctx) }
 	}
 	switch {
 	case phase.Phase().IsSuccess():
@@ -71,7 +70,7 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 
 func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.Status {
 	if seen.Workload.Gone() {
-		return w.afterDeletion(ctx, seen)
+		return w.afterDeletion(seen)
 	}
 	seen.EvidenceWait = w.plugin.kind.EvidenceWait(w.object, w.now)
 	// Where a kind has to say whom the file blames, the task's exit may not be any pod's.
@@ -93,11 +92,10 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.St
 }
 
 // afterDeletion reconstructs how a deleted pod was launched.
-func (w watcher) afterDeletion(ctx context.Context, seen engine.Status) engine.Status {
+func (w watcher) afterDeletion(seen engine.Status) engine.Status {
 	if state := w.attempt.Get(); state.Resized != nil {
 		seen.Launched, seen.Wait.Started = *state.Resized, state.RunsSince
-	} else if w.learns() {
-		seen.Declared = w.declared(ctx)
+		seen.Declared = nil
 	}
 	return seen
 }

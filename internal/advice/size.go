@@ -155,7 +155,7 @@ func (a *Advice) requestFor(limit int64, successes []attempt) (request int64, gr
 }
 
 func (seen attempt) observation() learn.Observation {
-	return learn.Observation{Outcome: learn.Succeeded, Size: math.MaxInt64, Seconds: seen.seconds}.WithPeak(seen.peak)
+	return learn.Observation{Outcome: learn.Succeeded, Size: math.MaxInt64, Peak: seen.peak, Seconds: seen.seconds}
 }
 
 // rounded does not let rounding make a rise out of what is declared or less.

@@ -12,16 +12,16 @@ import (
 // evicted worker loses the whole job.
 
 // groupLessons is what the end of a job teaches about each of its groups.
-func groupLessons(past Past, seen Status, result Result) map[string]learn.Observation {
+func groupLessons(start Start, seen Status, result Result) map[string]learn.Observation {
 	lessons := map[string]learn.Observation{}
 	for _, set := range seen.Workload.Sets {
 		id := sizing.ContainerID{Group: set.Name}
-		history, learns := past.Groups[set.Name]
+		history, learns := start.Histories[id]
 		if !learns {
 			continue
 		}
 		alone := result.Launched
-		alone.Declared, alone.Sizes, alone.Plain = seen.Declared[id], sizing.Sizes{sizing.Primary: alone.Sizes[id]}, nil
+		alone.Declared, alone.Sizes, alone.Plain = start.Declared[id], sizing.Sizes{sizing.Primary: alone.Sizes[id]}, nil
 		size := alone.Sizes[sizing.Primary].Limit
 		success := Success{Round: result.Round, Launched: alone}
 		// Growth that nothing in the history explains came from an eviction, or from a kill that the job outlived.
@@ -29,10 +29,10 @@ func groupLessons(past Past, seen Status, result Result) map[string]learn.Observ
 		if len(set.Parts) == 0 { // A JVM fills its heap, whatever it needs.
 			success.Peak = seen.Uses[set.Name].Peak
 		}
-		var lesson *learn.Observation
 		ended := slices.IndexFunc(result.Kills, func(kill diagnose.Kill) bool {
 			return kill.ID == id && !kill.Survived && kill.Evidence != diagnose.Eviction
 		})
+		var lesson *learn.Observation
 		switch {
 		case seen.State == Succeeded:
 			lesson = success.Lesson()

@@ -64,8 +64,6 @@ type Round struct {
 	Now                  time.Time
 	// Inherited is the checkpoint from a recovered execution. Only the first attempt knows it.
 	Inherited string
-
-	observing bool
 }
 
 func (r Round) stepper(resource sizing.Resource) sizing.Stepper {
@@ -77,9 +75,7 @@ type Past struct {
 	// Recovered holds the sizes that were killed in the execution that this one recovers, as quantities
 	// keyed by idl.ContainerKey or idl.DiskKey.
 	Recovered map[string]string
-	// History is nil unless the task is one pod that learns. Groups has that of each group of a job that does.
-	History *learn.History
-	Groups  map[string]learn.History
+	Histories Histories
 	// Floor is set under learn=request.
 	Floor placement.Floor
 	// DeclaredCPU is the primary container's request, and LeastCPU the lowest that it may get. Both are millicores.
@@ -90,6 +86,9 @@ type Past struct {
 	// Notes say what is missing, and why.
 	Notes []string
 }
+
+// Histories has that of the primary container of each set of pods that learns.
+type Histories map[sizing.ContainerID]learn.History
 
 // Order is what to create.
 type Order struct {
@@ -140,8 +139,9 @@ type Status struct {
 	EvidenceWait time.Duration
 	// Uses has what the primary containers have used, by group, once the workload has ended.
 	Uses map[string]sizing.Use
-	// Declared is set for a task that learns, if it has no stamp with that: a job, or a pod that has gone.
-	Declared sizing.Sizes
+	// Declared builds the workload again. It is set for a task that learns and has no stamp with its declared sizes:
+	// a job, or a pod that has gone.
+	Declared func() sizing.Sizes
 }
 
 // Result is all that a round has decided.

@@ -17,7 +17,7 @@ func withoutInjected(diagnosis diagnose.Diagnosis, ours sizing.Sizes) diagnose.D
 	diagnosis.Kills = slices.DeleteFunc(slices.Clone(diagnosis.Kills), func(kill diagnose.Kill) bool {
 		_, sizable := ours[kill.ID.Of(sizing.Memory)]
 		if !sizable {
-			injected = append(injected, strings.TrimSpace(kill.ID.Group+" container "+kill.ID.Name))
+			injected = append(injected, sizing.Label(kill.ID))
 		}
 		return !sizable
 	})

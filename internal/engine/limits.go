@@ -86,11 +86,9 @@ type attemptsLeft struct {
 	hadFreeRetry   bool
 }
 
-func (r Round) attemptsLeft() attemptsLeft { return attemptsLeftAt(r, r.Attempt) }
-
-// attemptsLeftAt clamps the record, which tasks and users can edit.
-func attemptsLeftAt(r Round, attempt uint32) attemptsLeft {
-	limits, ledger := r.Limits, r.Record.Ledger
+// attemptsLeft clamps the record, which tasks and users can edit.
+func (r Round) attemptsLeft() attemptsLeft {
+	limits, ledger, attempt := r.Limits, r.Record.Ledger, r.Attempt
 	retries := int(r.Policy.GetRetries())
 	spent := min(ledger.Count(record.OOMRetry, attempt), retries)
 	freeTries := min(ledger.Count(record.FreeRetry, attempt), mostStoredFreeRetries)

@@ -26,13 +26,13 @@ type Lowering struct {
 
 // Lowering takes the Start of a pod that exists already.
 func (s Start) Lowering() (l Lowering) {
-	if s.History == nil || !LearnsRequest(s.Policy) || s.Floor.Fixed != "" || s.lacksInput() {
+	if !LearnsRequest(s.Policy) || s.Floor.Fixed != "" || s.lacksInput() {
 		return l
 	}
-	declared := s.Declared[sizing.Primary]
-	l.memory = learn.For(s.Policy, declared.Limit, *s.History).Request(sizing.Requested(declared))
+	declared, history := s.Declared[sizing.Primary], s.Histories[sizing.Primary]
+	l.memory = learn.For(s.Policy, declared.Limit, history).Request(sizing.Requested(declared))
 	if LearnsCPU(s.Policy) {
-		l.cpu = s.History.CPURequest(s.DeclaredCPU)
+		l.cpu = history.CPURequest(s.DeclaredCPU)
 	}
 	return l
 }
@@ -85,16 +85,13 @@ func lowerInPlace(ctx context.Context, host Host, round Round, seen Status, used
 		return resize.Step{}
 	}
 	start := recall(ctx, host, round, sizing.Sizes{sizing.Primary: launched.Declared})
-	if start.History == nil {
-		return resize.Step{}
-	}
 	start.DeclaredCPU = launched.DeclaredCPU
 	size := pod.Asked()
 	live := LivePod{
 		Stamp: launched.Stamp,
 		Has:   Requests{Memory: size.Request, CPU: launched.CPU},
 		Least: Requests{
-			Memory: max(cmp.Or(sizing.WholeMi(used), start.running()), start.Floor.RequestFor(size.Limit)),
+			Memory: max(cmp.Or(sizing.WholeMi(used), start.running()), start.leastRequest(size.Limit)),
 			CPU:    start.LeastCPU,
 		},
 		Changes: pod.Changes(),

@@ -11,8 +11,6 @@ import (
 	"github.com/flyte-oom/flyte-oom/internal/engine/resize"
 )
 
-const ifEnforced = "Observe mode, so nothing changes. If enforced: "
-
 // Observing is observe mode: the host reports what the engine decides, and changes nothing. It still learns.
 func Observing(host Host) Host { return observer{host} }
 
@@ -22,7 +20,6 @@ type observer struct{ Host }
 func (o observer) Round() Round {
 	round := o.Host.Round()
 	round.Attempt = 0
-	round.observing = true
 	round.Inherited = ""
 	round.Limits.SystemFailures = 0
 	return round
@@ -59,26 +56,31 @@ func (o observer) Observe(ctx context.Context) (Status, error) {
 }
 
 func (observer) Resize(step resize.Step) resize.Step {
-	if step.Reason != "" {
-		step.Reason = ifEnforced + step.Reason
-	}
+	step.Reason = ifEnforced(step.Reason)
 	return step
 }
 
 func (o observer) Report(ctx context.Context, result Result) {
 	if result.Started != "" {
-		result.Started = ifEnforced + result.Started
 		result.WouldStart = result.Launched.Sizes[sizing.Primary]
 	}
+	result.Started, result.Losing = ifEnforced(result.Started), ifEnforced(result.Losing)
 	if result.Action == "" {
 		result.Reason = ""
 	} else if len(result.Kills) > 0 || result.StoppedBy != "" {
-		result.Reason = ifEnforced + result.Reason + forecast(result)
+		result.Reason = ifEnforced(result.Reason + forecast(result))
 	}
 	result.Verdict = nil
 	result.Grant = nil
 	result.WakeAfter = 0
 	o.Host.Report(ctx, result)
+}
+
+func ifEnforced(words string) string {
+	if words == "" {
+		return ""
+	}
+	return "Observe mode, so nothing changes. If enforced: " + words
 }
 
 // mostForecast keeps the list short for a task with many retries and a small factor.

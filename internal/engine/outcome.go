@@ -77,9 +77,7 @@ type Outcome struct {
 // replaced returns a user failure whose message puts reason ahead of Flyte's own.
 func (v Verdict) replaced(code, reason string, retry bool) *Verdict {
 	err := &idlcore.ExecutionError{}
-	if v.Err != nil {
-		err = proto.CloneOf(v.Err)
-	}
+	proto.Merge(err, v.Err)
 	err.Code = code
 	err.Kind = idlcore.ExecutionError_USER
 	err.Message = strings.ToValidUTF8(strings.TrimSpace(reason+".\n\n"+err.GetMessage()), "?")

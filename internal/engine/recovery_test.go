@@ -23,13 +23,13 @@ func TestRequestsFollowAChangeOfUse(t *testing.T) {
 	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		crowded, source := seed%2 == 0, []sizing.Source{sizing.Reported, sizing.Prometheus, sizing.MetricsAPI}[seed%3]
-		history := &learn.History{}
+		var history learn.History
 		for phase := range 3 {
 			busyCPU, peakMi := 200*math.Pow(20, random.Float64()), 150*math.Pow(20, random.Float64())
 			for run := range settlesWithin + 20 {
 				start := starting(t, "learn=request,learn-cpu=true", func(s *Start) {
 					s.Name, s.Declared = fmt.Sprint("run-", seed, "-", phase, "-", run), primary(declaredMi)
-					s.History, s.DeclaredCPU = history, declaredCPU
+					s.Histories, s.DeclaredCPU = Histories{sizing.Primary: history}, declaredCPU
 				})
 				plan := start.Plan()
 				if run >= settlesWithin {
@@ -56,8 +56,16 @@ func TestRequestsFollowAChangeOfUse(t *testing.T) {
 }
 
 func TestWhatHoldsARequestUp(t *testing.T) {
-	evicted := learn.Observation{Outcome: learn.Evicted, Size: 1024 * idl.Mi, WorkingSet: 600 * idl.Mi}
-	cached := learn.Observation{Outcome: learn.Succeeded, Size: 1024 * idl.Mi, WorkingSet: 1000 * idl.Mi}
+	evicted := learn.Observation{
+		Outcome: learn.Evicted,
+		Size:    1024 * idl.Mi,
+		Peak:    sizing.Peak{Bytes: 600 * idl.Mi, Source: sizing.Eviction},
+	}
+	cached := learn.Observation{
+		Outcome: learn.Succeeded,
+		Size:    1024 * idl.Mi,
+		Peak:    sizing.Peak{Bytes: 1000 * idl.Mi, Source: sizing.MetricsAPI},
+	}
 	for name, c := range map[string]struct {
 		policy    string
 		history   []learn.Observation
@@ -76,7 +84,9 @@ func TestWhatHoldsARequestUp(t *testing.T) {
 		"one with another input":         {policy: ",scales-with=reads", history: runs(100, 100), runningMi: 900, wantMi: 116},
 	} {
 		plan := starting(t, "learn=request"+c.policy, func(s *Start) {
-			s.History = &learn.History{Observations: c.history, Running: c.runningMi * idl.Mi, Input: learn.Input{Amount: 1}}
+			s.Histories = Histories{
+				sizing.Primary: {Observations: c.history, Running: c.runningMi * idl.Mi, Input: learn.Input{Amount: 1}},
+			}
 			if c.declared != (sizing.Size{}) {
 				s.Declared = sizing.Sizes{sizing.Primary: c.declared}
 			}

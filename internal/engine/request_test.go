@@ -17,13 +17,18 @@ import (
 )
 
 func runs(count int, peak int64) []learn.Observation {
-	return slices.Repeat([]learn.Observation{{Outcome: learn.Succeeded, Size: 1024 * idl.Mi, Peak: peak * idl.Mi}}, count)
+	return slices.Repeat(
+		[]learn.Observation{
+			{Outcome: learn.Succeeded, Size: 1024 * idl.Mi, Peak: sizing.Peak{Bytes: peak * idl.Mi, Source: sizing.Reported}},
+		},
+		count,
+	)
 }
 
 func TestLearningTheRequest(t *testing.T) {
 	sized := func(input float64) (history []learn.Observation) {
 		for i, run := range runs(100, 0) {
-			run.Peak, run.Input = int64(i%10+1)*100*idl.Mi, input*float64(i%10+1)
+			run.Peak.Bytes, run.Input = int64(i%10+1)*100*idl.Mi, input*float64(i%10+1)
 			history = append(history, run)
 		}
 		return history
@@ -31,9 +36,14 @@ func TestLearningTheRequest(t *testing.T) {
 	killedWithNoPeak := append(runs(7, 0), learn.Observation{Outcome: learn.Killed, Size: 2048 * idl.Mi})
 	workingSets := runs(100, 0)
 	for i := range workingSets {
-		workingSets[i].WorkingSet = 300 * idl.Mi
+		workingSets[i].Peak = sizing.Peak{Bytes: 300 * idl.Mi, Source: sizing.MetricsAPI}
 	}
-	long := learn.Observation{Outcome: learn.Succeeded, Size: 1024 * idl.Mi, Peak: 700 * idl.Mi, Seconds: 3600}
+	long := learn.Observation{
+		Outcome: learn.Succeeded,
+		Size:    1024 * idl.Mi,
+		Peak:    sizing.Peak{Bytes: 700 * idl.Mi, Source: sizing.Reported},
+		Seconds: 3600,
+	}
 	for name, c := range map[string]struct {
 		policy  string
 		history []learn.Observation
@@ -50,14 +60,14 @@ func TestLearningTheRequest(t *testing.T) {
 		}, want: "learnt above 4Gi/4Gi"},
 		"working sets": {history: workingSets, want: "learnt lowered 361Mi/1Gi"},
 		"beside a running pod": {history: runs(100, 30), edit: func(s *Start) {
-			s.History.Running = 800 * idl.Mi
+			s.Histories[sizing.Primary] = learn.History{Observations: s.Histories[sizing.Primary].Observations, Running: 800 * idl.Mi}
 		}, want: "learnt lowered 800Mi/1Gi"},
 		"a steady task":    {history: runs(100, 300), want: "learnt lowered 316Mi/1Gi"},
 		"a few large runs": {history: slices.Concat(runs(80, 300), runs(20, 900)), want: "learnt lowered 316Mi/1Gi"},
 		"one long run":     {history: append(runs(99, 300), long), want: "learnt lowered 716Mi/1Gi"},
 		"headroom":         {policy: ",headroom=50", history: runs(100, 300), want: "learnt lowered 466Mi/1Gi"},
 		"an input": {policy: ",scales-with=x", history: sized(1), edit: func(s *Start) {
-			s.History.Input.Amount = 2
+			s.Histories[sizing.Primary] = learn.History{Observations: s.Histories[sizing.Primary].Observations, Input: learn.Input{Amount: 2}}
 		}, want: "learnt lowered 21"},
 		"an unknown input": {policy: ",scales-with=x", history: sized(1), want: "declared  1Gi/1Gi"},
 		"above the request": {history: runs(100, 600), edit: func(s *Start) {
@@ -68,10 +78,10 @@ func TestLearningTheRequest(t *testing.T) {
 			want:    "learnt lowered 317Mi/2Gi",
 		},
 		"a LimitRange's ratio": {history: runs(100, 300), edit: func(s *Start) {
-			s.Floor.Ratio = 2
+			s.Floor.Memory.MaxRatio = 2
 		}, want: "learnt lowered 512Mi/1Gi"},
 		"a ratio of one": {history: runs(100, 300), edit: func(s *Start) {
-			s.Floor.Ratio = 1
+			s.Floor.Memory.MaxRatio = 1
 		}, want: "declared  1Gi/1Gi"},
 		"a GPU": {history: runs(100, 300), edit: func(s *Start) {
 			s.Floor = placement.Floor{Fixed: "of a GPU"}
@@ -81,7 +91,7 @@ func TestLearningTheRequest(t *testing.T) {
 		}, want: "declared  1Gi/1Gi the request is not learnt, since it may not run twice"},
 	} {
 		plan := starting(t, "learn=request"+c.policy, func(s *Start) {
-			s.History = &learn.History{Observations: c.history}
+			s.Histories = Histories{sizing.Primary: {Observations: c.history}}
 			if c.edit != nil {
 				c.edit(s)
 			}
@@ -97,7 +107,7 @@ func TestARequestIsLoweredThreeTimesAtMost(t *testing.T) {
 	request, changes := 1023*idl.Mi, 0
 	for peaks := range learn.MaxObservations {
 		lowering := starting(t, "learn=request", func(s *Start) {
-			s.History = &learn.History{Observations: runs(peaks, 100)}
+			s.Histories = Histories{sizing.Primary: {Observations: runs(peaks, 100)}}
 		}).Lowering()
 		pod := LivePod{Stamp: workload.Stamp{Lowerable: true}, Has: Requests{Memory: request}, Changes: changes}
 		busy, old := pod, pod
@@ -115,11 +125,11 @@ func TestARequestIsLoweredThreeTimesAtMost(t *testing.T) {
 func TestAWorkingSetNeverMovesALimit(t *testing.T) {
 	plain, sampled := runs(10, 0), runs(10, 0)
 	for i := range sampled {
-		sampled[i].WorkingSet = 100 * idl.Mi
+		sampled[i].Peak = sizing.Peak{Bytes: 100 * idl.Mi, Source: sizing.MetricsAPI}
 	}
 	plan := func(history []learn.Observation) workload.Launched {
 		return starting(t, "learn=fit,resize=true", func(s *Start) {
-			s.History = &learn.History{Observations: history}
+			s.Histories = Histories{sizing.Primary: {Observations: history}}
 		}).Plan().Launched
 	}
 	assert.Equal(t, plan(plain), plan(sampled))
@@ -144,9 +154,9 @@ func TestLearningTheCPURequest(t *testing.T) {
 		"with no learn-cpu":      {used: 500, edit: func(s *Start) { s.Policy.LearnCpu = nil }, want: 4000},
 	} {
 		plan := starting(t, "learn=request,learn-cpu=true", func(s *Start) {
-			s.DeclaredCPU, s.History = 4000, &learn.History{Observations: runs(100, 300)}
-			for i := range s.History.Observations {
-				s.History.Observations[i].CPU.Used = c.used
+			s.DeclaredCPU, s.Histories = 4000, Histories{sizing.Primary: {Observations: runs(100, 300)}}
+			for i := range s.Histories[sizing.Primary].Observations {
+				s.Histories[sizing.Primary].Observations[i].CPU.Used = c.used
 			}
 			if c.edit != nil {
 				c.edit(s)

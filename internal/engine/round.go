@@ -78,7 +78,7 @@ func launch(ctx context.Context, host Host, round Round) (Result, error) {
 	result.Notes = plan.Notes
 	switch rejection := creation.Rejection; {
 	case rejection != nil && !rejection.ForNow:
-		result.Outcome = refused(round, plan.Launched, *rejection)
+		result.Outcome = Settle(Failure{Round: round, Launched: plan.Launched, Rejection: *rejection})
 	case rejection != nil:
 		result.Waiting = "Waiting for room in the ResourceQuota: " + rejection.Message
 		fallthrough

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -71,6 +72,29 @@ type Entry struct {
 	CPU        learn.CPU `json:"cpu,omitzero"`
 }
 
+// EntryOf leaves out what identifies the run, and its input.
+func EntryOf(seen learn.Observation) Entry {
+	entry := Entry{Outcome: seen.Outcome, Size: seen.Size, Peak: seen.Peak.Proven(), Seconds: seen.Seconds, CPU: seen.CPU}
+	if entry.Peak == 0 {
+		entry.WorkingSet = seen.Peak.Bytes
+	}
+	entry.Sampled = entry.Peak > 0 && !seen.Peak.IsExact()
+	return entry
+}
+
+func (e Entry) peak() sizing.Peak {
+	switch {
+	case e.Peak > 0 && e.Sampled:
+		return sizing.Peak{Bytes: e.Peak, Source: sizing.Prometheus}
+	case e.Peak > 0:
+		return sizing.Peak{Bytes: e.Peak, Source: sizing.Reported}
+	case e.WorkingSet > 0:
+		return sizing.Peak{Bytes: e.WorkingSet, Source: sizing.MetricsAPI}
+	default:
+		return sizing.Peak{}
+	}
+}
+
 // addSamples takes what Prometheus has said after the run.
 func (e *Entry) addSamples(later Entry) {
 	if e.Peak == 0 {
@@ -90,8 +114,8 @@ func Known(entries []Entry, input learn.Input) learn.History {
 			entry.Input = 0
 		}
 		known.Observations = append(known.Observations, learn.Observation{
-			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.Peak, Sampled: entry.Sampled, Input: entry.Input,
-			Seconds: entry.Seconds, WorkingSet: entry.WorkingSet, CPU: entry.CPU,
+			Outcome: entry.Outcome, Size: entry.Size, Peak: entry.peak(), Input: entry.Input,
+			Seconds: entry.Seconds, CPU: entry.CPU,
 		})
 		// A success is a run, also if its first attempt has taught nothing. So is a failure that no success has followed.
 		switch {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/clock"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 	"github.com/flyte-oom/flyte-oom/internal/testaid/storetest"
 )
@@ -75,8 +76,18 @@ func TestVersion1WithRunTimes(t *testing.T) {
 	require.NoError(t, err)
 	read, err := decode(golden)
 	require.NoError(t, err)
-	assert.Equal(t, []learn.Observation{{Outcome: learn.Succeeded, Size: 400 << 20, Peak: 300 << 20, Seconds: 90.5}},
-		Known(read.Entries, learn.Input{}).Observations)
+	assert.Equal(
+		t,
+		[]learn.Observation{
+			{
+				Outcome: learn.Succeeded,
+				Size:    400 << 20,
+				Peak:    sizing.Peak{Bytes: 300 << 20, Source: sizing.Reported},
+				Seconds: 90.5,
+			},
+		},
+		Known(read.Entries, learn.Input{}).Observations,
+	)
 }
 
 func TestVersion1WithWorkingSetsAndCPU(t *testing.T) {
@@ -85,7 +96,7 @@ func TestVersion1WithWorkingSetsAndCPU(t *testing.T) {
 	read, err := decode(golden)
 	require.NoError(t, err)
 	assert.Equal(t, []learn.Observation{{
-		Outcome: learn.Succeeded, Size: 400 << 20, WorkingSet: 300 << 20,
+		Outcome: learn.Succeeded, Size: 400 << 20, Peak: sizing.Peak{Bytes: 300 << 20, Source: sizing.MetricsAPI},
 		CPU: learn.CPU{Used: 400, Wanted: 500, Requested: 600, Declared: 2000},
 	}}, Known(read.Entries, learn.Input{}).Observations)
 	written, err := encode(key, read)

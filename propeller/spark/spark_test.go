@@ -72,10 +72,7 @@ func TestEachErrorBlamesItsRole(t *testing.T) {
 		work := workload.Workload{Blame: func(message string) string { return sparkJob{}.Blame(message, nil) }}
 		work.OwnEvidence = func(message string) (string, diagnose.Evidence) { return sparkJob{}.Testify(job, message) }
 		work.Sets = sparkJob{}.ReplicaGroups(job)
-		diagnosis, _ := work.Diagnose(workload.Context{
-			Policy: &idl.Policy{}, ErrorFile: &core.ExecutionError{Message: message},
-		})
-		for _, kill := range diagnosis.Kills {
+		for _, kill := range work.Diagnose(&idl.Policy{}, &core.ExecutionError{Message: message}, nil).Kills {
 			kills = append(kills, kill.ID.Group+" "+string(kill.Evidence))
 		}
 		return kills

@@ -67,6 +67,14 @@ func Shorten(text string) string {
 	return strings.ToValidUTF8(text[:most], "") + "..."
 }
 
+// Cited is another program's message as the end of a sentence of ours. It is empty for no message.
+func Cited(message string) string {
+	if message == "" {
+		return ""
+	}
+	return ": " + strings.TrimSuffix(message, ".")
+}
+
 // NormalKey spells a key the way that the documentation does: lower case, with "-" for "_".
 func NormalKey(key string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "_", "-")

@@ -50,16 +50,23 @@ func (s Sizes) Of(resource Resource) Sizes {
 	return kept
 }
 
+// Label names a container for people, as in "worker container cache". It is empty for the Primary.
+func Label(id ContainerID) string {
+	switch id.Name {
+	case "":
+		return id.Group
+	case WholePod:
+		return strings.TrimSpace(id.Group + " whole pod")
+	default:
+		return strings.TrimSpace(id.Group + " container " + id.Name)
+	}
+}
+
 // String gives "4Gi", or "4Gi (disk 10Gi, container cache 512Mi)", or "master 1Gi, worker 4Gi".
 func (s Sizes) String() string {
 	var primaries, others []string
 	for _, id := range s.IDs() {
-		words := id.Group
-		if id.Name == WholePod {
-			words += " whole pod"
-		} else if id.Name != "" {
-			words += " container " + id.Name
-		}
+		words := Label(id)
 		if id.Resource == Disk {
 			words += " disk"
 		}

@@ -19,7 +19,7 @@ const (
 	Suspect Outcome = "suspect"
 	// Unplaced is a learnt size that the cluster did not start.
 	Unplaced Outcome = "unplaced"
-	// Evicted is an eviction for memory under a lowered request. Its WorkingSet is the use that the node named.
+	// Evicted is an eviction for memory under a lowered request.
 	Evicted Outcome = "evicted"
 )
 
@@ -27,40 +27,13 @@ const (
 type Observation struct {
 	Outcome Outcome
 	Size    int64
-	// Peak is zero unless a successful attempt reported one.
-	Peak int64
-	// Sampled means that Peak is only the highest of some samples, so the real one was no lower.
-	Sampled bool
+	// Peak is what a success has used, or the use that an eviction named.
+	Peak sizing.Peak
 	// Input is the size of the run's input, in any one unit, or zero if that is not known.
 	Input float64
 	// Seconds is how long a successful attempt ran, or zero.
 	Seconds float64
-	// WorkingSet stands in for Peak in a request, and never in a limit, since it counts the page cache too.
-	WorkingSet int64
-	CPU        CPU
-}
-
-// WithPeak puts a peak where its source may count.
-func (o Observation) WithPeak(peak sizing.Peak) Observation {
-	if o.Peak = peak.Proven(); o.Peak == 0 {
-		o.WorkingSet = peak.Bytes
-	}
-	o.Sampled = o.Peak > 0 && !peak.IsExact()
-	return o
-}
-
-// Measured undoes WithPeak.
-func (o Observation) Measured() sizing.Peak {
-	switch {
-	case o.Peak > 0 && o.Sampled:
-		return sizing.Peak{Bytes: o.Peak, Source: sizing.Prometheus}
-	case o.Peak > 0:
-		return sizing.Peak{Bytes: o.Peak, Source: sizing.Reported}
-	case o.WorkingSet > 0:
-		return sizing.Peak{Bytes: o.WorkingSet, Source: sizing.MetricsAPI}
-	default:
-		return sizing.Peak{}
-	}
+	CPU     CPU
 }
 
 // History is what earlier runs of a task have shown.
@@ -90,22 +63,22 @@ const (
 	calmRuns  = 5
 )
 
-// need is the peak of a success in Mi, with a margin for what samples miss. Otherwise it is zero.
+// need is the proven peak of a success in Mi, with a margin for what samples miss. Otherwise it is zero.
 func (o Observation) need() int64 {
 	switch {
 	case o.Outcome != Succeeded:
 		return 0
-	case o.Sampled:
-		return min(percent(mebibytes(o.Peak), sampledPercent), mebibytes(o.Size))
+	case o.Peak.IsExact():
+		return min(mebibytes(o.Peak.Bytes), mebibytes(o.Size))
 	default:
-		return min(mebibytes(o.Peak), mebibytes(o.Size))
+		return min(percent(mebibytes(o.Peak.Proven()), sampledPercent), mebibytes(o.Size))
 	}
 }
 
 // demand is the Mi that the attempt is known to have taken.
 func (o Observation) demand() int64 {
 	if o.Outcome == Killed {
-		return mebibytes(o.Size)
+		return mebibytes(o.Size) + 1
 	}
 	return o.need()
 }
@@ -114,9 +87,6 @@ func (o Observation) demand() int64 {
 // runs are no accident, and both stay.
 func withoutRunaway(history []Observation) []Observation {
 	usual := usualNeed(history)
-	if !slices.ContainsFunc(history, Observation.hasPeak) {
-		return withoutLeak(history, usual)
-	}
 	// One run's attempts can be interleaved with those of others. It appears as kills at rising sizes, and then at most
 	// one success.
 	var last Observation
@@ -124,7 +94,7 @@ func withoutRunaway(history []Observation) []Observation {
 	var largestInput float64
 	for _, o := range history {
 		switch {
-		case o.demand() > usual && (o.demand() < last.demand() || last.Outcome == Succeeded):
+		case o.demand() > usual && (o.demand() <= last.demand() || last.Outcome == Succeeded):
 			return history
 		case o.demand() > usual:
 			last = o
@@ -143,30 +113,7 @@ func withoutRunaway(history []Observation) []Observation {
 	}
 	return slices.DeleteFunc(slices.Clone(history), func(o Observation) bool {
 		// With no peak, a run at the runaway's size would pass that size on.
-		return o.demand() > usual || (o.Outcome == Succeeded && o.Peak == 0 && mebibytes(o.Size) > oddFactor*usual)
-	})
-}
-
-// withoutLeak does the same where only sizes are known. worked is the smallest that has.
-func withoutLeak(history []Observation, worked int64) []Observation {
-	var killed, calm int64
-	for _, o := range history {
-		switch size := mebibytes(o.Size); {
-		case o.Outcome == Killed && size > worked && size <= killed:
-			return history // It is another run.
-		case o.Outcome == Killed && size > worked:
-			killed = size
-			calm = 0
-		case o.Outcome == Succeeded:
-			calm++
-		}
-	}
-	// Later runs have started at twice the last kill.
-	if worked == 0 || calm < calmRuns || 2*killed <= oddFactor*worked {
-		return history
-	}
-	return slices.DeleteFunc(slices.Clone(history), func(o Observation) bool {
-		return mebibytes(o.Size) > worked || (o.Outcome == Killed && mebibytes(o.Size) == worked)
+		return o.demand() > usual || (o.Outcome == Succeeded && !o.hasPeak() && mebibytes(o.Size) > oddFactor*usual)
 	})
 }
 

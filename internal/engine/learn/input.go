@@ -1,9 +1,10 @@
 package learn
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Input is the size of the inputs that a policy's scales-with names. Its zero value is unknown.
@@ -18,13 +19,8 @@ const BytesOf = "bytes of "
 
 // String gives a phrase such as "1.4 GB of reads".
 func (i Input) String() string {
-	names, isBytes := strings.CutPrefix(i.Of, BytesOf)
-	if !isBytes || i.Amount < 1000 {
-		return strconv.FormatFloat(i.Amount, 'g', 12, 64) + " " + i.Of
+	if names, isBytes := strings.CutPrefix(i.Of, BytesOf); isBytes {
+		return humanize.Bytes(uint64(i.Amount)) + " of " + names
 	}
-	amount, units := i.Amount/1000, "kMGTPE"
-	for ; amount >= 1000 && len(units) > 1; units = units[1:] {
-		amount /= 1000
-	}
-	return fmt.Sprintf("%.1f %cB of %s", amount, units[0], names)
+	return strconv.FormatFloat(i.Amount, 'g', 12, 64) + " " + i.Of
 }

@@ -233,9 +233,9 @@ func (l Learner) Grounds(input string) string {
 		return input
 	case e.need > 0:
 		highest := l.History[slices.IndexFunc(l.History, func(o Observation) bool { return o.need() == e.need })]
-		if highest.Sampled {
+		if !highest.Peak.IsExact() {
 			return fmt.Sprintf("a sampled peak of %s, plus %d%% for what samples miss",
-				idl.FormatMemory(toBytes(mebibytes(highest.Peak))), sampledPercent-100)
+				highest.Peak.Figure(), sampledPercent-100)
 		}
 		return "a peak of " + idl.FormatMemory(toBytes(e.need))
 	default:

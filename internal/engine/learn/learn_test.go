@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
@@ -32,7 +33,7 @@ func play(learner learn.Learner, peaks bool, needs ...int64) []string {
 		}
 		success := learn.Observation{Outcome: learn.Succeeded, Size: size}
 		if peaks {
-			success.Peak = need * idl.Mi
+			success.Peak = sizing.Peak{Bytes: need * idl.Mi, Source: sizing.Reported}
 		}
 		learner.History = append(learner.History, append(observed, success)...)
 		learner.History = learner.History[max(len(learner.History)-learn.MaxObservations, 0):]
@@ -63,7 +64,7 @@ func TestFitFollowsNeedsThatFall(t *testing.T) {
 
 func TestASuspectFailureMovesAStartBackButNotPastDeclared(t *testing.T) {
 	learner := learn.Learner{Declared: 1000 * idl.Mi, Fit: true, History: []learn.Observation{
-		{Outcome: learn.Succeeded, Size: 1000 * idl.Mi, Peak: 100 * idl.Mi}, {Outcome: learn.Suspect, Size: 900 * idl.Mi},
+		success(1000, 100, 0), {Outcome: learn.Suspect, Size: 900 * idl.Mi},
 	}}
 	assert.Equal(t, 1000*idl.Mi, learner.Start())
 	learner.History = learner.History[1:]
@@ -78,8 +79,15 @@ func TestAnyHistoryGivesASaneStart(t *testing.T) {
 		learner := learn.Learner{Declared: anyBytes()/2 + 1, Fit: random.IntN(2) == 0, Input: anyInput()}
 		for range random.IntN(12) {
 			outcome := []learn.Outcome{learn.Succeeded, learn.Killed, learn.Suspect}[random.IntN(3)]
-			learner.History = append(learner.History,
-				learn.Observation{Outcome: outcome, Size: anyBytes(), Peak: anyBytes() * random.Int64N(2), Input: anyInput()})
+			learner.History = append(
+				learner.History,
+				learn.Observation{
+					Outcome: outcome,
+					Size:    anyBytes(),
+					Peak:    sizing.Peak{Bytes: anyBytes() * random.Int64N(2), Source: sizing.Reported},
+					Input:   anyInput(),
+				},
+			)
 		}
 		start := learner.Start()
 		require.GreaterOrEqual(t, start, min(learner.Declared, 64*idl.Mi), "%+v", learner)

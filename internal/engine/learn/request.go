@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 const (
@@ -39,8 +41,8 @@ type Request struct {
 func (l Learner) Request(declared int64) Request {
 	runs, proven := slices.Clone(l.History), false
 	for i, run := range runs {
-		if run.Peak == 0 {
-			runs[i].Peak, runs[i].Sampled, runs[i].Size = run.WorkingSet, true, min(run.Size, declared)
+		if !run.hasPeak() { // What counts cached files stands in for a sample, but only up to the declared request.
+			runs[i].Peak.Source, runs[i].Size = sizing.Prometheus, min(run.Size, declared)
 		}
 		proven = proven || run.hasPeak()
 	}
@@ -53,8 +55,8 @@ func (l Learner) Request(declared int64) Request {
 	typical := int64(math.Ceil(expected.need))
 	if !followsInput {
 		typical = typicalOf(runs, Observation.need)
-		if run := runs[slices.IndexFunc(runs, func(o Observation) bool { return o.need() == typical })]; run.Sampled {
-			request.Sample = toBytes(mebibytes(run.Peak))
+		if run := runs[slices.IndexFunc(runs, func(o Observation) bool { return o.need() == typical })]; !run.Peak.IsExact() {
+			request.Sample = toBytes(mebibytes(run.Peak.Bytes))
 		}
 	}
 	wanted, most := withMargin(ptr.Deref(l.Headroom, 0))(typical), mebibytes(declared)
@@ -81,7 +83,7 @@ func (l Learner) evicted(followsInput bool) (bytes int64) {
 			successes++
 		}
 		if o.Outcome == Evicted && successes < evictionRuns && (!followsInput || o.Input <= l.Input) {
-			bytes = max(bytes, toBytes(percent(mebibytes(o.WorkingSet), sampledPercent)))
+			bytes = max(bytes, toBytes(percent(mebibytes(o.Peak.Bytes), sampledPercent)))
 		}
 	}
 	return bytes

@@ -8,11 +8,17 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/learn"
 )
 
 func success(size, peak int64, input float64) learn.Observation {
-	return learn.Observation{Outcome: learn.Succeeded, Size: size * idl.Mi, Peak: peak * idl.Mi, Input: input}
+	return learn.Observation{
+		Outcome: learn.Succeeded,
+		Size:    size * idl.Mi,
+		Peak:    sizing.Peak{Bytes: peak * idl.Mi, Source: sizing.Reported},
+		Input:   input,
+	}
 }
 
 func kill(size int64) learn.Observation {
@@ -95,6 +101,15 @@ func TestOneRunawayIsForgotten(t *testing.T) {
 		"kills and then a peak":  {history: slices.Concat(usual, leak, huge, later), forgotten: true},
 		"with no peaks": {
 			history: slices.Concat(times(3, success(341, 0, 0)), leak[3:], times(5, success(65_536, 0, 0))), forgotten: true,
+		},
+		"with no peaks, from the usual size up to eight times that": {
+			history: slices.Concat(times(3, success(300, 0, 0)), []learn.Observation{kill(300), kill(600), kill(1200), kill(2400)},
+				times(5, success(4800, 0, 0))),
+			forgotten: true,
+		},
+		"with no peaks, twice": {
+			history:   slices.Concat(times(3, success(341, 0, 0)), leak[4:], leak[4:], times(5, success(65_536, 0, 0))),
+			forgotten: false,
 		},
 		"too soon":          {history: slices.Concat(usual, leak, later[1:]), forgotten: false},
 		"it happened twice": {history: slices.Concat(usual, leak, later, leak, later), forgotten: false},

@@ -1,37 +1,26 @@
 package placement
 
-import (
-	"math"
+import "math"
 
-	v1 "k8s.io/api/core/v1"
-
-	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
-)
-
-// Floor is how low a container's request may go. The zero value sets no bound.
+// Floor is how low a container's requests may go. The zero value sets no bound.
 type Floor struct {
-	// Fixed says why the request must stay as it is, or is empty.
+	// Fixed says why they must stay as they are, or is empty.
 	Fixed string
-	// Bytes and Ratio, the most for limit ÷ request, are a LimitRange's.
-	Bytes int64
-	Ratio float64
-	// CPU and CPURatio are the same for a CPU request, in millicores.
-	CPU      int64
-	CPURatio float64
+	// Memory is in bytes, and CPU in millicores.
+	Memory, CPU Bounds
+}
+
+// Bounds are a LimitRange's for one resource.
+type Bounds struct {
+	Min int64
+	// MaxRatio is the most for limit ÷ request, or zero.
+	MaxRatio float64
 }
 
 // RequestFor returns the least request that goes with a limit.
-func (f Floor) RequestFor(limit int64) int64 {
-	if f.Ratio < 1 {
-		return f.Bytes
+func (b Bounds) RequestFor(limit int64) int64 {
+	if b.MaxRatio < 1 {
+		return b.Min
 	}
-	return max(f.Bytes, sizing.WholeMi(int64(math.Ceil(float64(limit)/f.Ratio))))
-}
-
-// CPURequestFor returns the least CPU request that goes with a container's CPU limit.
-func (f Floor) CPURequestFor(container *v1.Container) int64 {
-	if f.CPURatio < 1 {
-		return f.CPU
-	}
-	return max(f.CPU, int64(math.Ceil(float64(container.Resources.Limits.Cpu().MilliValue())/f.CPURatio)))
+	return max(b.Min, int64(math.Ceil(float64(limit)/b.MaxRatio)))
 }

@@ -14,8 +14,8 @@ import (
 
 // Wait is how far a pod or a job has come towards running. The zero value has no pod yet.
 type Wait struct {
-	// Started is when it began to run, or zero.
-	Created, Started time.Time
+	// Started is when it began to run, and Ended when the last of its ended containers did. Each may be zero.
+	Created, Started, Ended time.Time
 	// Placed means that it has a node, and waits only for images or volumes.
 	Placed bool
 	// Message is the scheduler's, or the quota's.
@@ -38,6 +38,9 @@ type Wait struct {
 	InsufficientSince time.Time
 }
 
+// Seconds is how long a pod that has ended ran, or zero if that is not known.
+func (w Wait) Seconds() float64 { return max(w.Ended.Sub(w.Started).Seconds(), 0) }
+
 var (
 	insufficientPattern   = regexp.MustCompile(`Insufficient (memory|ephemeral-storage)`)
 	deviceShortagePattern = regexp.MustCompile(`Insufficient [\w.-]+/[\w.-]+`)
@@ -46,10 +49,12 @@ var (
 // ReadWait leaves Since and InsufficientSince to the caller.
 func ReadWait(pod *v1.Pod) Wait {
 	wait := Wait{
-		Created: pod.CreationTimestamp.Time, Started: firstStart(pod), Placed: pod.Spec.NodeName != "" ||
-			len(pod.Status.ContainerStatuses) > 0,
+		Created: pod.CreationTimestamp.Time,
+		Placed:  pod.Spec.NodeName != "" || len(pod.Status.ContainerStatuses) > 0,
 	}
-	wait.TinyLimit = tinyLimit(pod)
+	if wait.Started, wait.Ended = ran(pod); wait.Started.IsZero() {
+		wait.TinyLimit = tinyLimit(pod)
+	}
 	gated := len(pod.Spec.SchedulingGates) > 0
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == v1.PodScheduled {
@@ -84,7 +89,7 @@ func tinyLimit(pod *v1.Pod) string {
 		return c.Type == v1.PodReadyToStartContainers && c.Status == v1.ConditionTrue
 	}
 	if !slices.ContainsFunc(pod.Status.ContainerStatuses, creating) ||
-		slices.ContainsFunc(pod.Status.Conditions, hasSandbox) || !firstStart(pod).IsZero() {
+		slices.ContainsFunc(pod.Status.Conditions, hasSandbox) {
 		return ""
 	}
 	var limit resource.Quantity
@@ -104,7 +109,7 @@ func tinyLimit(pod *v1.Pod) string {
 	return limit.String()
 }
 
-func firstStart(pod *v1.Pod) (first time.Time) {
+func ran(pod *v1.Pod) (first, last time.Time) {
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		for _, state := range []v1.ContainerState{status.State, status.LastTerminationState} {
 			var at time.Time
@@ -117,15 +122,18 @@ func firstStart(pod *v1.Pod) (first time.Time) {
 				first = at
 			}
 		}
+		if ended := status.State.Terminated; ended != nil && ended.StartedAt.Unix() > 0 && ended.FinishedAt.After(last) {
+			last = ended.FinishedAt.Time
+		}
 	}
 	// The kubelet forgets the times of a container that it has lost, as after an eviction.
 	lost := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s v1.ContainerStatus) bool {
 		return s.State.Terminated != nil
 	})
 	if first.IsZero() && (lost || pod.Status.Phase == v1.PodRunning || pod.Status.Reason == "Evicted") {
-		return pod.CreationTimestamp.Time
+		first = pod.CreationTimestamp.Time
 	}
-	return first
+	return first, last
 }
 
 // AsksForDevices reports whether a pod needs a GPU or another device.

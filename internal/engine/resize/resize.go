@@ -4,13 +4,13 @@
 package resize
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/scalar"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
@@ -24,12 +24,6 @@ const kueueLabel = "kueue.x-k8s.io/managed"
 type Target struct {
 	workload.Workload
 	Stepper sizing.Stepper
-}
-
-// Runs reports whether there is a pod to resize.
-func (p Target) Runs() bool {
-	pod := p.PrimaryPod()
-	return pod.Status.Phase == v1.PodRunning && pod.DeletionTimestamp == nil
 }
 
 // Changes counts those to the pod's spec, which outlasts a restart of propeller.
@@ -127,23 +121,21 @@ func (p Target) trigger(c container) int64 {
 
 // Decide raises the containers that are near their limit.
 func (p Target) Decide(samples Samples) Step {
-	step := p.decide(samples.Bytes)
-	if samples.IsDown {
-		step.Obstacle = cmp.Or(step.Obstacle, "Prometheus does not answer, so the pod is not resized until it does")
+	if pod := p.PrimaryPod(); pod.Status.Phase != v1.PodRunning || pod.DeletionTimestamp != nil {
+		return Step{}
 	}
-	return step
-}
-
-func (p Target) decide(samples map[string]int64) Step {
 	containers := p.running()
 	if slices.ContainsFunc(containers, func(c container) bool { return c.asked.Limit != c.has.Limit }) {
 		return p.pending(containers)
 	}
 	step := Step{Sizes: map[string]sizing.Size{}}
+	if samples.IsDown {
+		step.Obstacle = "Prometheus does not answer, so the pod is not resized until it does"
+	}
 	var reasons []string
 	for _, c := range containers {
 		// No container holds more than its limit, so such a sample is of something else.
-		if held := samples[c.Name]; held <= p.trigger(c) || held > c.has.Limit {
+		if held := samples.Bytes[c.Name]; held <= p.trigger(c) || held > c.has.Limit {
 			continue
 		}
 		if obstacle := p.obstacle(c); obstacle != "" {
@@ -205,7 +197,7 @@ func (p Target) pending(containers []container) (step Step) {
 			// The kubelet's message has the node's use, which would make each round's a new one.
 			step.Obstacle = "The resize is deferred until the node has room"
 		case condition.Type == v1.PodResizeInProgress && condition.Reason == v1.PodReasonError:
-			step.Obstacle = "The kubelet has failed to resize the pod, and will try again" + quoted(condition.Message)
+			step.Obstacle = "The kubelet has failed to resize the pod, and will try again" + scalar.Cited(condition.Message)
 		}
 	}
 	return step
@@ -214,7 +206,7 @@ func (p Target) pending(containers []container) (step Step) {
 func takenBack(containers []container, message string) Step {
 	step := Step{
 		Sizes:    map[string]sizing.Size{},
-		Obstacle: "The node can never hold the resize, so it is taken back" + quoted(message), GivesUp: true,
+		Obstacle: "The node can never hold the resize, so it is taken back" + scalar.Cited(message), GivesUp: true,
 	}
 	for _, c := range containers {
 		if c.asked.Limit > c.has.Limit {
@@ -222,13 +214,6 @@ func takenBack(containers []container, message string) Step {
 		}
 	}
 	return step
-}
-
-func quoted(message string) string {
-	if message == "" {
-		return ""
-	}
-	return " (" + strings.TrimSuffix(message, ".") + ")"
 }
 
 // Applied returns a copy of the pod that asks for the step's sizes.

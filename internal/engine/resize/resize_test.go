@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
@@ -39,6 +40,9 @@ func TestDecide(t *testing.T) {
 		"it has ended": {held: 190, edit: func(pod *v1.Pod) {
 			pod.Status.ContainerStatuses[0].State.Running = nil
 		}, obstacle: ""},
+		"it is being deleted": {held: 190, edit: func(pod *v1.Pod) {
+			pod.DeletionTimestamp = &metav1.Time{}
+		}, obstacle: ""},
 		"an old node": {held: 190, edit: func(pod *v1.Pod) {
 			pod.Status.ContainerStatuses[0].Resources = nil
 		}, obstacle: "Kubernetes 1.33"},
@@ -54,6 +58,7 @@ func TestDecide(t *testing.T) {
 		pod := &v1.Pod{
 			Spec: v1.PodSpec{Containers: []v1.Container{{Name: "task", Resources: resources("200Mi")}}},
 			Status: v1.PodStatus{
+				Phase: v1.PodRunning,
 				ContainerStatuses: []v1.ContainerStatus{
 					{Name: "task", Resources: &has, State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}},
 				},

@@ -12,29 +12,21 @@ import (
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
 
-// Context is the input to a diagnosis beside the pods.
-type Context struct {
-	Policy *idl.Policy
-	// ErrorFile is nil if the task wrote none.
-	ErrorFile *idlcore.ExecutionError
-	// Seen holds the kills that earlier rounds of the attempt have noted.
-	Seen []diagnose.Kill
-}
-
-// Diagnose looks for kills in all pods. The note, if any, is for the task's event.
-func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note string) {
+// Diagnose looks for kills in all pods. errorFile may be nil, and seen has the kills that earlier rounds have noted.
+func (w Workload) Diagnose(policy *idl.Policy, errorFile *idlcore.ExecutionError,
+	seen []diagnose.Kill) diagnose.Diagnosis {
 	if w.Gone() {
-		return diagnose.Diagnosis{Disrupted: true, Reason: "the attempt was deleted from outside"}, ""
+		return diagnose.Diagnosis{Disrupted: true, Reason: "the attempt was deleted from outside"}
 	}
-	seen := slices.Clone(known.Seen)
-	author := w.authorOf(known.ErrorFile)
+	seen = slices.Clone(seen)
+	author := w.authorOf(errorFile)
 	var parts []diagnose.Diagnosis
 	for i, pod := range w.Pods {
 		if i == author {
-			pod.Error = known.ErrorFile
+			pod.Error = errorFile
 		}
 		set := w.Sets[slices.IndexFunc(w.Sets, func(set PodSet) bool { return set.Name == pod.Group })]
-		part := diagnose.Diagnose(pod.Attempt, withExitCodes(known.Policy, set.ExitCodes))
+		part := diagnose.Diagnose(pod.Attempt, withExitCodes(policy, set.ExitCodes))
 		if len(set.Parts) > 0 && len(diagnose.KillsOf(sizing.Disk, part.Kills)) > 0 {
 			// The job is sized by settings of its own, which are all about memory.
 			part = diagnose.Diagnosis{Disrupted: true, Reason: "a pod ran out of disk, which this kind of job cannot grow"}
@@ -45,21 +37,19 @@ func (w Workload) Diagnose(known Context) (diagnosis diagnose.Diagnosis, note st
 		markSurvivors(part.Kills, pod.MemberState, seen)
 		parts = append(parts, part)
 	}
-	if known.ErrorFile != nil && author < 0 {
-		var part diagnose.Diagnosis
-		part, note = w.diagnoseUnsigned(known)
-		parts = append(parts, part)
+	if errorFile != nil && author < 0 {
+		parts = append(parts, w.diagnoseUnsigned(policy, errorFile))
 	}
-	if kills := w.killsByOwnEvidence(known); len(kills) > 0 {
+	if kills := w.killsByOwnEvidence(policy, errorFile); len(kills) > 0 {
 		parts = append(parts, diagnose.Diagnosis{Kills: kills})
 	}
 	if len(seen) > 0 && !slices.ContainsFunc(parts, func(part diagnose.Diagnosis) bool { return part.Disrupted }) {
 		parts = append(parts, diagnose.Diagnosis{Kills: seen})
 	}
 	if len(parts) == 1 {
-		return parts[0], note
+		return parts[0]
 	}
-	return diagnose.Combine(parts), note
+	return diagnose.Combine(parts)
 }
 
 func withExitCodes(policy *idl.Policy, codes []uint32) *idl.Policy {
@@ -92,24 +82,24 @@ func (w Workload) authorOf(errorFile *idlcore.ExecutionError) int {
 	return slices.IndexFunc(w.Pods, func(pod Member) bool { return pod.Pod.Name == errorFile.GetWorker() })
 }
 
-func (w Workload) killsByOwnEvidence(known Context) []diagnose.Kill {
+func (w Workload) killsByOwnEvidence(policy *idl.Policy, errorFile *idlcore.ExecutionError) []diagnose.Kill {
 	if w.OwnEvidence == nil {
 		return nil
 	}
-	set, evidence := w.OwnEvidence(known.ErrorFile.GetMessage())
+	set, evidence := w.OwnEvidence(errorFile.GetMessage())
 	id := sizing.ContainerID{Group: set}
 	size, exists := w.Sizes()[id]
-	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !known.Policy.GetSigkill()) {
+	if !exists || evidence == "" || (evidence == diagnose.Sigkill && !policy.GetSigkill()) {
 		return nil
 	}
 	return []diagnose.Kill{{ID: id, Size: size, Evidence: evidence}}
 }
 
 // diagnoseUnsigned takes the set that is blamed, or else the one that runs the task's code if there is only one.
-func (w Workload) diagnoseUnsigned(known Context) (diagnosis diagnose.Diagnosis, note string) {
+func (w Workload) diagnoseUnsigned(policy *idl.Policy, errorFile *idlcore.ExecutionError) diagnose.Diagnosis {
 	blamed := ""
 	if w.Blame != nil {
-		blamed = w.Blame(known.ErrorFile.GetMessage())
+		blamed = w.Blame(errorFile.GetMessage())
 	}
 	author := diagnose.Attempt{Pod: &v1.Pod{}}
 	candidates := 0
@@ -119,13 +109,14 @@ func (w Workload) diagnoseUnsigned(known Context) (diagnosis diagnose.Diagnosis,
 			candidates++
 		}
 	}
-	author.Error = known.ErrorFile
-	diagnosis = diagnose.Diagnose(author, known.Policy)
+	author.Error = errorFile
+	diagnosis := diagnose.Diagnose(author, policy)
 	if candidates != 1 && len(diagnosis.Kills) > 0 {
-		return diagnose.Diagnosis{},
-			"the task raised an out-of-memory exception, but its error file does not say in which replica group"
+		return diagnose.Diagnosis{
+			Reason: "the task raised an out-of-memory exception, but its error file does not say in which replica group",
+		}
 	}
-	return diagnosis, ""
+	return diagnosis
 }
 
 // HasRestarts reports whether a container or a pod may have been killed and replaced.

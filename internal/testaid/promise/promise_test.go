@@ -163,7 +163,7 @@ func TestNoPolicyCostsARun(t *testing.T) {
 				strings.Contains(story(played.off), "Out of disk"),
 			"a request is lowered in place": played.learning.Lowered > 0,
 			"a size is refused":             strings.Contains(story(played.off), "the retry needs"),
-			"a size is taken back":          strings.Contains(story(played.learning), "has not started"),
+			"a size is taken back":          strings.Contains(story(played.learning), "Retrying as declared"),
 		} {
 			if happened {
 				tally[what]++

@@ -20,18 +20,18 @@ var (
 func floorInRejection(message string) (floor placement.Floor) {
 	for _, match := range minimumPattern.FindAllStringSubmatch(message, -1) {
 		if match[1] == "cpu" {
-			floor.CPU = max(floor.CPU, idl.Millicores(match[2]))
+			floor.CPU.Min = max(floor.CPU.Min, idl.Millicores(match[2]))
 		} else {
-			floor.Bytes = max(floor.Bytes, idl.MemoryBytes(match[2]))
+			floor.Memory.Min = max(floor.Memory.Min, idl.MemoryBytes(match[2]))
 		}
 	}
 	for _, match := range ratioPattern.FindAllStringSubmatch(message, -1) {
-		lowest := &floor.Ratio
+		bounds := &floor.Memory
 		if match[1] == "cpu" {
-			lowest = &floor.CPURatio
+			bounds = &floor.CPU
 		}
 		ratio := float64(idl.Millicores(match[2])) / 1000 // A ratio is a quantity too.
-		*lowest = min(cmp.Or(*lowest, ratio), ratio)
+		bounds.MaxRatio = min(cmp.Or(bounds.MaxRatio, ratio), ratio)
 	}
 	return floor
 }

@@ -95,7 +95,7 @@ func TestASlowStoreCostsAMapOneWait(t *testing.T) {
 		time.Sleep(time.Minute)
 		input, err := meter.Measure(t.Context(), "0", []string{"a"}, reader{a: file}, store)
 		require.NoError(t, err)
-		assert.Equal(t, "3 bytes of a", input.String(), "the run can still teach")
+		assert.Equal(t, "3 B of a", input.String(), "the run can still teach")
 		assert.EqualValues(t, 32, store.Calls.Load())
 	})
 }

@@ -108,7 +108,7 @@ func TestADeletedPodsKillOutlastsThousandsOfHealthyJobs(t *testing.T) {
 	for number := range 2 * mostJobs {
 		view(number + 1)
 	}
-	diagnosis, _ := view(0).Diagnose(workload.Context{})
+	diagnosis := view(0).Diagnose(nil, nil, nil)
 	require.Len(t, diagnosis.Kills, 1)
 	assert.Equal(t, sizing.ContainerID{Group: "workers"}, diagnosis.Kills[0].ID)
 }

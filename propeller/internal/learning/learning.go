@@ -80,9 +80,8 @@ type Run struct {
 // Remember keeps one lesson for each run. A second one can add a peak to it.
 func (t Task) Remember(run Run, lesson learn.Observation) {
 	id := sha256.Sum256([]byte(run.ID))
-	t.history.Add(t.key, history.Entry{
-		ID: hex.EncodeToString(id[:6]), AtMs: run.At.UnixMilli(), Retry: run.IsRetry,
-		Outcome: lesson.Outcome, Size: lesson.Size, Peak: lesson.Peak, Sampled: lesson.Sampled, Seconds: lesson.Seconds,
-		Input: run.Input.Amount, InputOf: run.Input.Of, WorkingSet: lesson.WorkingSet, CPU: lesson.CPU,
-	})
+	entry := history.EntryOf(lesson)
+	entry.ID, entry.AtMs, entry.Retry = hex.EncodeToString(id[:6]), run.At.UnixMilli(), run.IsRetry
+	entry.Input, entry.InputOf = run.Input.Amount, run.Input.Of
+	t.history.Add(t.key, entry)
 }

@@ -1,10 +1,13 @@
 package report
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	controllerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -21,19 +24,31 @@ const (
 	unknownLogBytes = 1024
 )
 
+// withElementReport adds as much of the report to the phase's custom info as an element has room for.
+func withElementReport(phase core.PhaseInfo, width int, report *idl.Report) *structpb.Struct {
+	theirs := &structpb.Struct{Fields: maps.Clone(phase.Info().CustomInfo.GetFields())}
+	delete(theirs.Fields, idl.ReportKey)
+	ours := within(roomFor(width, phase)-proto.Size(theirs), report)
+	if len(theirs.Fields) == 0 {
+		return ours
+	}
+	maps.Copy(theirs.Fields, ours.GetFields())
+	return theirs
+}
+
 // roomFor is how many bytes one element of a map may add, so that the event still fits if all do. It is not positive
 // where Flyte's own entries take that share.
 func roomFor(width int, phase core.PhaseInfo) int {
-	maps := controllerconfig.GetConfig().ArrayNode
+	config := controllerconfig.GetConfig().ArrayNode
 	logs := 0
 	for _, link := range phase.Info().Logs {
 		logs += proto.Size(link) + len("-4294967295") + 4 // Flyte adds the index to a link's name.
 	}
-	if !phase.Phase().IsTerminal() || maps.UseMapPluginLogs {
+	if !phase.Phase().IsTerminal() || config.UseMapPluginLogs {
 		logs = max(logs, unknownLogBytes)
 	}
 	switch {
-	case maps.EventVersion != 0: // Each element has events of its own.
+	case config.EventVersion != 0: // Each element has events of its own.
 		return mostEventBytes
 	case width == 0:
 		return 0
@@ -68,4 +83,18 @@ func within(room int, report *idl.Report) *structpb.Struct {
 		omissions[step](report)
 	}
 	return nil
+}
+
+var recentReports, _ = lru.New[string, *structpb.Struct](256) // It fails only for a size below one.
+
+// shared gives one struct for like reports. Flyte holds the events of all of a map's elements at once, and only reads
+// them.
+func shared(report *idl.Report) *structpb.Struct {
+	key, err := json.Marshal(report)
+	customInfo, found := recentReports.Get(string(key))
+	if !found || err != nil {
+		customInfo = withReport(nil, report)
+		recentReports.Add(string(key), customInfo)
+	}
+	return customInfo
 }

@@ -3,21 +3,19 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	lru "github.com/hashicorp/golang-lru/v2"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-oom/flyte-oom/idl"
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/settings"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
@@ -53,25 +51,17 @@ func (r Summary) Publish(phase core.PhaseInfo) {
 	if r.News != "" || r.Node.LastPhase == core.PhaseUndefined {
 		reasons = slices.Clone(r.Notes)
 	}
-	switch {
-	case !r.Node.IsElement:
-		info.CustomInfo = withReport(info.CustomInfo, r.report(phase.Phase()))
 	// Flyteadmin keeps an element's last report, so the rounds between its start and its end need none.
-	case !r.Round.Created || ended || r.News != "":
-		theirs := &structpb.Struct{Fields: maps.Clone(info.CustomInfo.GetFields())}
-		delete(theirs.Fields, idl.ReportKey)
-		ours := within(roomFor(r.Node.MapWidth(), phase)-proto.Size(theirs), r.report(phase.Phase()))
-		if info.CustomInfo = ours; len(theirs.Fields) > 0 {
-			maps.Copy(theirs.Fields, ours.GetFields())
-			info.CustomInfo = theirs
+	if !r.Node.IsElement || !r.Round.Created || ended || r.News != "" {
+		report := r.report(phase.Phase())
+		if ended {
+			reasons = append(reasons, strings.TrimSpace(r.used()+" "+r.toDeclare(report)))
 		}
-	}
-	if ended {
-		advice := ""
-		if len(r.Rescued) > 0 {
-			advice = r.toDeclare(r.report(phase.Phase()))
+		if r.Node.IsElement {
+			info.CustomInfo = withElementReport(phase, r.Node.MapWidth(), report)
+		} else {
+			info.CustomInfo = withReport(info.CustomInfo, report)
 		}
-		reasons = append(reasons, strings.TrimSpace(r.used()+" "+advice))
 	}
 	now := r.Round.Now
 	for _, reason := range append(reasons, r.News) {
@@ -89,20 +79,6 @@ func withReport(customInfo *structpb.Struct, report *idl.Report) *structpb.Struc
 	maps.Copy(fields, customInfo.GetFields())
 	fields[idl.ReportKey] = report.Value()
 	return &structpb.Struct{Fields: fields}
-}
-
-var recentReports, _ = lru.New[string, *structpb.Struct](256) // It fails only for a size below one.
-
-// shared gives one struct for like reports. Flyte holds the events of all of a map's elements at once, and only reads
-// them.
-func shared(report *idl.Report) *structpb.Struct {
-	key, err := json.Marshal(report)
-	customInfo, found := recentReports.Get(string(key))
-	if !found || err != nil {
-		customInfo = withReport(nil, report)
-		recentReports.Add(string(key), customInfo)
-	}
-	return customInfo
 }
 
 func (r Summary) report(phase core.Phase) *idl.Report {
@@ -210,7 +186,7 @@ func (r Summary) container(id sizing.ContainerID, size sizing.Size) idl.Containe
 	return entry
 }
 
-func (r Summary) secondsRun() float64 { return workload.SecondsRun(r.Workload.PrimaryPod()) }
+func (r Summary) secondsRun() float64 { return placement.ReadWait(r.Workload.PrimaryPod()).Seconds() }
 
 func (r Summary) instanceClass() string {
 	if r.Node.Task.TaskExecutionMetadata().IsInterruptible() {

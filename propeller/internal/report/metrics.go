@@ -154,8 +154,7 @@ func (m *Metrics) Count(r Summary) {
 		}
 	}
 	outcome := r.Outcome
-	outgrew := r.Success != nil && r.Launched.Origin == workload.Learnt && r.Launched.Declared.Limit > 0 &&
-		r.Success.Peak.Bytes > r.Launched.Declared.Limit
+	outgrew := r.neededLearntLimit()
 	counts := len(outcome.Kills) > 0 || outcome.StoppedBy != "" || len(outcome.Rescued) > 0 || r.LostToLearning || outgrew
 	switch {
 	case !counts || !first(r.AttemptID()):

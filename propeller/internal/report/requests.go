@@ -8,6 +8,7 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
+	"github.com/flyte-oom/flyte-oom/internal/engine/placement"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/propeller/internal/attempts"
 )
@@ -19,9 +20,12 @@ func RequestsOf(container *v1.Container) engine.Requests {
 
 // MeanRequests weighs each request of a pod that has ended by how long it ran with it. It is zero with no past ones.
 func MeanRequests(past []attempts.PastRequests, pod *v1.Pod, container *v1.Container) engine.Requests {
-	from, ended := workload.Ran(pod)
-	ran := ended.Sub(from).Seconds()
-	if len(past) == 0 || ran <= 0 {
+	if len(past) == 0 {
+		return engine.Requests{}
+	}
+	wait := placement.ReadWait(pod)
+	from, ended, ran := wait.Started, wait.Ended, wait.Seconds()
+	if ran == 0 {
 		return engine.Requests{}
 	}
 	var byteSeconds, cpuSeconds float64

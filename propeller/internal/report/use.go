@@ -28,6 +28,15 @@ func (r Summary) useOf(group string) sizing.Use {
 	return use
 }
 
+// neededLearntLimit reports whether a success at a learnt size used more than it declares, in any group.
+func (r Summary) neededLearntLimit() bool {
+	outgrew := func(set workload.PodSet) bool {
+		declared := r.Launched.Plain[sizing.ContainerID{Group: set.Name}].Limit
+		return declared > 0 && r.Uses[set.Name].Peak.Bytes > declared
+	}
+	return r.Success != nil && r.Launched.Origin == workload.Learnt && slices.ContainsFunc(r.Workload.Sets, outgrew)
+}
+
 // used gives a sentence such as "Used about 347Mi of 8Gi, and 0.4 of 4 cores.", or "". After an OOM, that says more.
 func (r Summary) used() string {
 	var groups []string
@@ -81,8 +90,8 @@ func (r Summary) toDeclare(last *idl.Report) string {
 			}
 		}
 	}
-	disks := r.Round.Record.Sizes().Of(sizing.Disk)
-	if disk := disks[sizing.Primary.Of(sizing.Disk)]; disk.Bytes() > 0 {
+	disk := r.Round.Record.Sizes()[sizing.Primary.Of(sizing.Disk)]
+	if slices.Contains(r.Rescued, sizing.Disk) && disk.Bytes() > 0 {
 		lines = append(lines, fmt.Sprintf("ephemeral_storage=%q", disk))
 	}
 	if len(lines) == 0 {

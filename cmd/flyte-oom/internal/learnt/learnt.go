@@ -179,11 +179,8 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 		task.Grounds = "the operator's mode is " + string(applied.Mode)
 	case !idl.Enabled(policy):
 		task.Grounds = "its policy is switched off"
-	case learn.Enabled(policy) && stored.Group != "":
-		start.Groups = map[string]learn.History{stored.Group: known}
-		task.Assumes = assumptions(resolved.Policy, own, known)
 	case learn.Enabled(policy):
-		start.History = &known
+		start.Histories = engine.Histories{id: known}
 		task.Assumes = assumptions(resolved.Policy, own, known)
 	}
 	for _, entry := range stored.Entries {
@@ -198,12 +195,12 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 	task.Runs = known.Runs
 	task.Policy = idl.FormatPolicy(policy)
 	task.NextStart = next.Sizes[id].String()
-	if engine.LearnsRequest(policy) && start.History != nil {
+	if engine.LearnsRequest(policy) && start.Histories != nil && id == sizing.Primary {
 		task.NextRequest = idl.FormatMemory(next.Sizes[sizing.Primary].Request)
 	}
 	highest := slices.MaxFunc(known.Observations, func(a, b learn.Observation) int {
-		return cmp.Compare(a.Measured().Bytes, b.Measured().Bytes)
-	}).Measured()
+		return cmp.Compare(a.Peak.Bytes, b.Peak.Bytes)
+	}).Peak
 	task.HighestPeak, task.PeakSource = highest.Figure(), highest.Source
 	if next.Grounds != nil {
 		task.Grounds = next.Grounds()
@@ -214,8 +211,7 @@ func describe(stored history.Stored, applied settings.Settings, own *idl.Policy)
 			input = learn.Input{Amount: entry.Input, Of: entry.InputOf}.String()
 		}
 		task.Observations = append(task.Observations, Observation{
-			At: time.UnixMilli(entry.AtMs).
-				UTC(),
+			At:          time.UnixMilli(entry.AtMs).UTC(),
 			Outcome:     string(entry.Outcome),
 			Retry:       entry.Retry,
 			Size:        idl.FormatMemory(entry.Size),

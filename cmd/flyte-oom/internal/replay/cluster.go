@@ -143,9 +143,9 @@ func (e *execution) startOf(run Run, round engine.Round) engine.Start {
 	start.DeclaredCPU = max(millicores(min(cmp.Or(run.CPUs, 1), e.scheduler.CPUs)), 1)
 	if e.policy != nil {
 		t := e.taskOf(run)
-		start.History = &learn.History{
+		start.Histories = engine.Histories{sizing.Primary: {
 			Observations: t.history, Input: learn.Input{Amount: float64(run.Input)}, Running: t.highestUse(e.now),
-		}
+		}}
 	}
 	return start
 }

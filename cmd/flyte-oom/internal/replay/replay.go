@@ -121,10 +121,10 @@ func learnFrom(runs []Run, options Options) []tally {
 			histories[task] = history[max(len(history)-learn.MaxObservations, 0):]
 			results[ended[0]] = nil
 		}
-		results[i] = tallies[i].play(run, run.declared(), policy,
-			&learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}})
+		known := learn.History{Observations: histories[run.Task], Input: learn.Input{Amount: float64(run.Input)}}
+		results[i] = tallies[i].play(run, run.declared(), policy, engine.Histories{sizing.Primary: known})
 		if success := &results[i][len(results[i])-1]; !options.WithoutPeaks {
-			*success = success.WithPeak(options.peakOf(run, success.Size, float64(run.RuntimeMs)))
+			success.Peak = options.peakOf(run, success.Size, float64(run.RuntimeMs))
 			success.Seconds = float64(run.RuntimeMs) / 1000
 		}
 	}
@@ -163,12 +163,12 @@ func (t *tally) add(other tally) {
 
 // play runs attempts until one is large enough, and returns them all. With no history, it does not learn.
 func (t *tally) play(run Run, declared sizing.Size, policy *idl.Policy,
-	history *learn.History) (attempts []learn.Observation) {
+	histories engine.Histories) (attempts []learn.Observation) {
 	start := engine.Start{
 		Round: engine.Round{
 			Policy: policy, Ceilings: sizing.Ceilings{Memory: sizing.LowestCeiling(0, 0, 0)}, Limits: engine.NoLimits,
 		},
-		Declared: sizing.Sizes{sizing.Primary: declared}, Past: engine.Past{History: history},
+		Declared: sizing.Sizes{sizing.Primary: declared}, Past: engine.Past{Histories: histories},
 	}
 	for t.runs++; ; start.Attempt++ {
 		launched := start.Plan().Launched
