@@ -44,7 +44,11 @@ func TestOnARealNodeAnEvictedFastRegisteredTaskGrows(t *testing.T) {
 				}}}, ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Status: pod.Status})
 				require.NoError(t, err)
 				t.Logf("the evicted pod:\n%s", recorded)
-				assert.Contains(t, exitCodes, pod.Status.ContainerStatuses[0].State.Terminated.ExitCode)
+				// The kubelet may remove the container before it has read its exit.
+				ended := pod.Status.ContainerStatuses[0].State.Terminated
+				if ended != nil && ended.Reason != "ContainerStatusUnknown" {
+					assert.Contains(t, exitCodes, ended.ExitCode)
+				}
 				break
 			}
 		}
