@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-oom/flyte-oom/internal/settings"
@@ -272,4 +273,38 @@ func TestObserveModeDoesNotPromiseMemoryToAnInjectedContainer(t *testing.T) {
 		v1.ContainerStatus{Name: "istio-proxy", State: exited(137, "OOMKilled")})
 	assert.Contains(t, reportIn(r.round(task)).Reason,
 		"container istio-proxy ran out of memory, but a webhook or an operator added it")
+}
+
+// A finalizer, or the pod cache, can show a deleted pod to one more round.
+func TestAGrownPodThatIsDeletedBeforeItStarts(t *testing.T) {
+	for name, c := range map[string]struct {
+		conditions []v1.PodCondition
+		keepsSize  bool
+	}{
+		"keeps its size": {keepsSize: true},
+		"goes back if no node could hold it": {conditions: []v1.PodCondition{
+			{Type: v1.PodScheduled, Status: v1.ConditionFalse, Message: "0/3 nodes are available: 3 Insufficient memory."},
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := oomRig(t)
+			task := r.task("retries=3", false)
+			limit := func() int64 { return plugin.SizeOf(r.container(task).Resources).Limit }
+			r.round(task)
+			declared := limit()
+			r.setPod(task, v1.PodFailed, exited(137, "OOMKilled"))
+			r.round(task)
+			r.retry(task)
+			r.round(task)
+			require.Equal(t, 2*declared, limit())
+
+			pod := r.kube.pods[task.name]
+			pod.DeletionTimestamp = ptr.To(metav1.Now())
+			pod.Status = v1.PodStatus{Phase: v1.PodPending, Conditions: c.conditions}
+			require.Equal(t, core.PhaseRetryableFailure, r.round(task).Phase())
+			r.retry(task)
+			r.round(task)
+			assert.Equal(t, c.keepsSize, limit() == 2*declared)
+		})
+	}
 }

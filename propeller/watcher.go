@@ -35,6 +35,11 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 	seen := engine.Status{Workload: w.workload, Launched: w.workload.Launched()}
 	if result.Object != nil {
 		seen.Wait = kind.WaitOf(w.attempt, result.Object.GetUID(), w.workload, !phase.Phase().IsTerminal(), w.now)
+		// A deletion says nothing about the size of what has not started, unless the scheduler has turned that down.
+		if result.Object.GetDeletionTimestamp() != nil && phase.Phase().IsFailure() && seen.Wait.Started.IsZero() &&
+			seen.Wait.Message == "" {
+			w.object, w.workload, seen = nil, workload.Workload{}, engine.Status{}
+		}
 	}
 	if phase.Phase().IsTerminal() && w.policy.GetResize() {
 		// Flyte passes on no event of a map element that keeps running, so the last event carries the obstacle.
