@@ -54,10 +54,18 @@ func Start(root string) (*Cluster, error) {
 		CRDs:                     []*apiextensionsv1.CustomResourceDefinition{flyteworkflow.CRD.DeepCopy()},
 		UseExistingCluster:       ptr.To(false),
 		ControlPlaneStartTimeout: 2 * time.Minute,
+		ControlPlaneStopTimeout:  2 * time.Minute,
 	}}
-	if _, err := os.Stat(installed); err == nil {
-		c.env.BinaryAssetsDirectory = installed // envtest prefers KUBEBUILDER_ASSETS to this.
-	} else if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+	// No controller deletes the services of finished jobs, and envtest's range has room for 254.
+	flags := c.env.ControlPlane.GetAPIServer().Configure().Set("service-cluster-ip-range", "10.0.0.0/16")
+	switch _, err := os.Stat(installed); {
+	case os.Getenv("KUBEBUILDER_ASSETS") != "":
+	case err == nil:
+		c.env.BinaryAssetsDirectory = installed
+		// conda-forge's etcd is too old for this feature. Each resource's estimate then waits 3 seconds in every minute,
+		// and the API server does not stop until all have timed out.
+		flags.Append("feature-gates", "SizeBasedListCostEstimate=false")
+	default:
 		c.env.DownloadBinaryAssets, c.env.DownloadBinaryAssetsVersion = true, "1.34.1"
 		c.env.BinaryAssetsDirectory = filepath.Join(root, ".tools", "envtest")
 	}
