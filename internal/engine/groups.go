@@ -25,7 +25,7 @@ func groupLessons(start Start, seen Status, result Result) map[string]learn.Obse
 		size := alone.Sizes[sizing.Primary].Limit
 		success := Success{Round: result.Round, Launched: alone}
 		// Growth that nothing in the history explains came from an eviction, or from a kill that the job outlived.
-		success.Record.Guessed = size > alone.Declared.Limit && !history.Has(learn.Killed) && !history.Has(learn.Suspect)
+		success.Record.Guessed = !history.Explains(size, alone.Declared.Limit)
 		if len(set.Parts) == 0 { // A JVM fills its heap, whatever it needs.
 			success.Peak = seen.Uses[set.Name].Peak
 		}

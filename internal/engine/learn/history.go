@@ -53,6 +53,20 @@ func (h History) Has(outcome Outcome) bool {
 	return slices.ContainsFunc(h.Observations, func(o Observation) bool { return o.Outcome == outcome })
 }
 
+// Explains reports whether a size is no more than has been enough, or else follows a failure at the most that was.
+func (h History) Explains(size, declared int64) bool {
+	enough, failed := declared, int64(0)
+	for _, o := range h.Observations {
+		switch o.Outcome {
+		case Succeeded:
+			enough = max(enough, o.Size)
+		case Killed, Suspect:
+			failed = max(failed, o.Size)
+		}
+	}
+	return size <= enough || failed >= enough
+}
+
 // MaxObservations is how many observations of a task are kept.
 const MaxObservations = 100
 
