@@ -31,13 +31,8 @@ func TestATrainingJobStartsAtTheSizeThatWorked(t *testing.T) {
 			workflow := kind.task(t, "learn=request", "NEVER").Workflow()
 			first := s.launch(t, cluster.Run{Workflow: workflow, Script: runsUntil(1)})
 			first.report(first.member(0, "worker"), kubelet.OOMKilled)
-			declared, grown := map[string]string{
-				kind.leader: "100Mi",
-				"worker":    "100Mi",
-			}, map[string]string{
-				kind.leader: "100Mi",
-				"worker":    "200Mi",
-			}
+			declared := map[string]string{kind.leader: "100Mi", "worker": "100Mi"}
+			grown := map[string]string{kind.leader: "100Mi", "worker": "200Mi"}
 			assert.Equal(t, []map[string]string{declared, grown}, first.succeeds().groupSizes())
 			assert.Contains(t, first.reasons(), `limits=Resources(mem="200Mi") for worker`)
 
@@ -144,7 +139,7 @@ func TestASparkJobStartsAtTheSizeThatWorked(t *testing.T) {
 func TestAJobSaysWhatEachGroupUsed(t *testing.T) {
 	t.Parallel()
 	s, kind := trainingSite(t, oomJobPlugins), jobKinds[0]
-	task := kind.task(t, "learn=raise", "NEVER")
+	task := kind.task(t, "learn=raise,scales-with=reads", "NEVER")
 	task.Memory = "1Gi"
 	e := s.launch(t, cluster.Run{Workflow: task.Workflow(), Script: runsUntil(1)})
 	e.member(0, "worker")
@@ -155,6 +150,7 @@ func TestAJobSaysWhatEachGroupUsed(t *testing.T) {
 	}
 	assert.Contains(t, e.succeeds().reasons(),
 		"In each group's pod that used most, master used 50Mi of 1Gi; worker used 300Mi of 1Gi.")
+	assert.Contains(t, e.reasons(), "the size of reads is unknown")
 	attempts := s.cli(t, "attempts", e.name)
 	assert.Contains(t, attempts, "master 50Mi, worker 300Mi")
 	assert.Contains(t, attempts, `task worker: requests=Resources(mem="384Mi"), limits=Resources(mem="384Mi")`)

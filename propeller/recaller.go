@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/flyte-oom/flyte-oom/idl"
@@ -38,14 +39,17 @@ func (r recaller) Recall(ctx context.Context, declared sizing.Sizes) engine.Past
 		}
 		return past
 	}
-	tasks := r.histories(declared)
-	if len(tasks) == 0 {
+	primaries := slices.DeleteFunc(declared.Of(sizing.Memory).IDs(), func(id sizing.ContainerID) bool {
+		return id.Name != "" || declared[id].Limit == 0
+	})
+	if len(primaries) == 0 {
 		past.Notes = append(past.Notes, "learn needs a memory limit on the primary container, so the task starts as declared")
 		return past
 	}
 	input, unknown := r.input(ctx)
 	past.Histories, past.Notes = engine.Histories{}, append(past.Notes, unknown)
-	for id, task := range tasks {
+	for _, id := range primaries {
+		task := r.history(id.Group, declared[id].Limit)
 		var known learn.History
 		if r.node.Launching() || r.workload.Gone() || r.isJob() {
 			known = task.Recall(ctx, input)
@@ -82,17 +86,15 @@ func (r recaller) asBuilt() workload.Workload {
 	return r.drafted
 }
 
-// histories has that of each set of pods whose primary container declares a limit.
-func (r recaller) histories(declared sizing.Sizes) map[sizing.ContainerID]learning.Task {
-	histories := map[sizing.ContainerID]learning.Task{}
+// history is that of a group whose primary container declares the limit. A task that is one pod has the group "".
+func (r recaller) history(group string, declared int64) learning.Task {
+	key := r.key(declared)
 	for _, set := range r.asBuilt().Sets {
-		id := sizing.ContainerID{Group: set.Name}
-		if key := r.key(declared[id].Limit); key.Declared > 0 {
-			key.Group, key.Replicas = set.Name, set.Replicas
-			histories[id] = r.plugin.histories.Of(r.node.Task.DataStore(), key)
+		if set.Name == group {
+			key.Group, key.Replicas = group, set.Replicas
 		}
 	}
-	return histories
+	return r.plugin.histories.Of(r.node.Task.DataStore(), key)
 }
 
 func (r recaller) run(ctx context.Context, summary report.Summary) learning.Run {
@@ -102,11 +104,8 @@ func (r recaller) run(ctx context.Context, summary report.Summary) learning.Run 
 
 // teach adds the round's lesson to the history, and a sampled peak once Prometheus has given one.
 func (r recaller) teach(ctx context.Context, summary report.Summary) {
-	if len(summary.GroupLessons) > 0 {
-		histories, run := r.histories(r.drafted.Sizes()), r.run(ctx, summary)
-		for group, lesson := range summary.GroupLessons {
-			histories[sizing.ContainerID{Group: group}].Remember(run, lesson)
-		}
+	for group, lesson := range summary.GroupLessons {
+		r.history(group, r.drafted.Sizes()[sizing.ContainerID{Group: group}].Limit).Remember(r.run(ctx, summary), lesson)
 	}
 	declared := summary.Launched.Declared.Limit
 	unmeasured := summary.Success != nil && r.plugin.sampler != nil &&
@@ -114,7 +113,7 @@ func (r recaller) teach(ctx context.Context, summary report.Summary) {
 	if (summary.Lesson == nil && !unmeasured) || !r.learns() || declared <= 0 {
 		return
 	}
-	known, run := r.plugin.histories.Of(r.node.Task.DataStore(), r.key(declared)), r.run(ctx, summary)
+	known, run := r.history("", declared), r.run(ctx, summary)
 	if summary.Success != nil {
 		if earlier := summary.Success.EarlierLesson(); earlier != nil {
 			known.Remember(learning.Run{ID: run.ID + "/suspect", At: run.At, Input: run.Input}, *earlier)

@@ -54,7 +54,9 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 			seen.Uses = w.uses
 		}
 	}
-	if w.learns() && (w.isJob() || w.workload.Gone()) {
+	if state := w.attempt.Get(); w.workload.Gone() && state.Resized != nil {
+		seen.Launched, seen.Wait.Started = *state.Resized, state.RunsSince // Its stamp has gone with it.
+	} else if w.learns() && (w.isJob() || w.workload.Gone()) {
 		seen.Declared = func() sizing.Sizes { return w.declared(ctx) }
 	}
 	switch {
@@ -75,7 +77,7 @@ func (w watcher) Observe(ctx context.Context) (engine.Status, error) {
 
 func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.Status {
 	if seen.Workload.Gone() {
-		return w.afterDeletion(seen)
+		return seen
 	}
 	seen.EvidenceWait = w.plugin.kind.EvidenceWait(w.object, w.now)
 	// Where a kind has to say whom the file blames, the task's exit may not be any pod's.
@@ -92,15 +94,6 @@ func (w watcher) afterFailure(ctx context.Context, seen engine.Status) engine.St
 		if ours := w.declared(ctx); ours != nil {
 			seen.Launched.Sizes = ours
 		}
-	}
-	return seen
-}
-
-// afterDeletion reconstructs how a deleted pod was launched.
-func (w watcher) afterDeletion(seen engine.Status) engine.Status {
-	if state := w.attempt.Get(); state.Resized != nil {
-		seen.Launched, seen.Wait.Started = *state.Resized, state.RunsSince
-		seen.Declared = nil
 	}
 	return seen
 }
