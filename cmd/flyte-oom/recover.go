@@ -78,6 +78,9 @@ func printRecovery(out *printer, recovery admin.Recovery) {
 		headline += " with the policy " + recovery.Policy
 	}
 	out.line("%s.", headline)
+	if len(recovery.KilledAt) == 0 {
+		out.line("  No task starts above a size that was killed.")
+	}
 	for _, task := range slices.Sorted(maps.Keys(recovery.KilledAt)) {
 		for _, node := range slices.Sorted(maps.Keys(recovery.KilledAt[task])) {
 			sizes := recovery.KilledAt[task][node]

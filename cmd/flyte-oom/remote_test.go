@@ -97,6 +97,21 @@ func TestRecover(t *testing.T) {
 	assert.Equal(t, "limit=64Gi", server.Request("again").GetSpec().GetAnnotations().GetValues()[idl.PolicyKey])
 }
 
+func TestRecoverSaysIfNothingRanOut(t *testing.T) {
+	server, config := serve(t)
+	recovery := []string{"recover", "run", "-p", "p", "-d", "d", "-c", file(t, config), "--dry-run"}
+	const nothing = "No task starts above a size that was killed."
+	assert.NotContains(t, cli(t, "", recovery...).stdout, nothing)
+
+	_, err := server.CreateExecution(t.Context(),
+		&idladmin.ExecutionCreateRequest{Name: "crashed", Spec: &idladmin.ExecutionSpec{LaunchPlan: &core.Identifier{}}})
+	require.NoError(t, err)
+	server.Seed("crashed", core.WorkflowExecution_FAILED,
+		fakeadmin.Node{ID: "n0", Task: "align", Stock: []fakeadmin.StockAttempt{{Code: "USER:ValueError"}}})
+	recovery[1] = "crashed"
+	assert.Contains(t, cli(t, "", recovery...).stdout, nothing)
+}
+
 func TestAConsoleURLNamesTheExecution(t *testing.T) {
 	_, text := serve(t)
 	config := file(t, text)

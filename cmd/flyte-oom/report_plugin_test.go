@@ -97,6 +97,13 @@ func TestReportSaysWhatLearningCouldSave(t *testing.T) {
 	)
 }
 
+func TestReportSaysWhyLearningMayHoldMore(t *testing.T) {
+	killed, worked := fakeadmin.Killed("1Gi"), fakeadmin.Worked("2Gi")
+	killed.Seconds, worked.Origin, worked.Peak = 1, "grown", "1500Mi"
+	_, text := newProject(t).totalOf(t, []idl.Report{killed, worked})
+	assert.Regexp(t, `learn=request would have held a further .* has each killed attempt last half of its run\.`, text)
+}
+
 func TestARunThatDiesAtTheCeilingIsNoRescueAndNeedNotLeak(t *testing.T) {
 	var attempts []idl.Report
 	for _, size := range []string{"1Gi", "2Gi", "4Gi"} {

@@ -79,6 +79,9 @@ func (r Report) Conclusions() []string {
 		lines = append(lines, fmt.Sprintf("On the %s with a peak and no learning, learn=request would have %s. learn=fit "+
 			"would have %s, with %s.",
 			count(could.Runs, "run"), r.saving(*could.RequestSaves), r.saving(*could.FitSaves), count(could.FitKills, "kill")))
+		if min(*could.RequestSaves, *could.FitSaves) < 0 {
+			lines[len(lines)-1] += " This estimate starts with nothing learnt, and has each killed attempt last half of its run."
+		}
 	}
 	if r.Cost != nil {
 		lines = append(lines, fmt.Sprintf("At the price given, the memory cost %s, of which %s was wasted.",
