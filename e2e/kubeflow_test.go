@@ -60,15 +60,19 @@ var installTrainingOperator = sync.OnceValue(func() error {
 func trainingSite(t *testing.T, plugins string) site {
 	require.NoError(t, installTrainingOperator())
 	s := newSite(t, plugins)
-	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig",
-		s.Kubeconfig, "-namespace", s.Namespace)
-	require.NoError(t, err)
-	t.Cleanup(operator.Kill)
+	t.Cleanup(s.startTrainingOperator(t).Kill)
 	return s
 }
 
+func (s site) startTrainingOperator(t testing.TB) *cluster.Process {
+	operator, err := s.StartProcess(filepath.Join(t.TempDir(), "log"), s.Binary("trainingoperator"), "-kubeconfig",
+		s.Kubeconfig, "-namespace", s.Namespace)
+	require.NoError(t, err)
+	return operator
+}
+
 // task has a leader and two workers, each with a GPU. restart is the workers' restart policy.
-func (k jobKind) task(t *testing.T, policy, restart string) flow.Task {
+func (k jobKind) task(t testing.TB, policy, restart string) flow.Task {
 	custom, err := structpb.NewStruct(map[string]any{
 		k.leader + "Replicas": map[string]any{"common": map[string]any{"replicas": 1}},
 		"workerReplicas": map[string]any{

@@ -39,7 +39,9 @@ func run(namespace string) error {
 	if err := kubeflowv1.AddToScheme(scheme.Scheme); err != nil {
 		return err
 	}
-	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+	cluster := ctrl.GetConfigOrDie()
+	cluster.QPS = -1 // The default of 20 would take a quarter of an hour to start 3,000 jobs.
+	manager, err := ctrl.NewManager(cluster, ctrl.Options{
 		Metrics: metrics.Options{BindAddress: "0"},
 		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 	})
