@@ -53,7 +53,7 @@ func (h History) Has(outcome Outcome) bool {
 	return slices.ContainsFunc(h.Observations, func(o Observation) bool { return o.Outcome == outcome })
 }
 
-// Explains reports whether a size is no more than has been enough, or else follows a failure at the most that was.
+// Explains reports whether the task declares or has succeeded with that much, or has failed at the largest such size.
 func (h History) Explains(size, declared int64) bool {
 	enough, failed := declared, int64(0)
 	for _, o := range h.Observations {
