@@ -31,7 +31,7 @@ func (t trace) duckDBCap() (bytes int64, follows bool) {
 			bytes = bytesIn(match[1:])
 		}
 	}
-	limit := sizeOf(t.pod, t.container).Limit
+	limit := sizing.Actual(t.pod, t.container).Limit
 	// DuckDB has read the limit before any resize.
 	if launched := sizing.LaunchLimit(t.container); launched > 0 {
 		limit = min(limit, launched)

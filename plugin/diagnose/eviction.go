@@ -51,7 +51,7 @@ func evictionKills(attempt Attempt, resource sizing.Resource) (kills []Kill) {
 	for id, container := range sizing.Containers(attempt.Group, attempt.Primary, &attempt.Pod.Spec) {
 		size := resource.SizeIn(container.Resources)
 		if resource == sizing.Memory {
-			size = sizeOf(attempt.Pod, container)
+			size = sizing.Actual(attempt.Pod, container)
 		}
 		request := size.Request
 		if _, set := container.Resources.Requests[resource.Name()]; !set {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // PeakPrefix starts the line of a termination message that gives peak resident memory in bytes.
@@ -21,7 +23,7 @@ func MeanCPU(pod *v1.Pod, container string) int64 { return reported(pod, contain
 
 // reported takes the last valid line.
 func reported(pod *v1.Pod, container, prefix string) (number int64) {
-	ended := statusOf(pod, container).State.Terminated
+	ended := sizing.StatusOf(pod, container).State.Terminated
 	if ended == nil {
 		return 0
 	}

@@ -83,32 +83,6 @@ func disruption(pod *v1.Pod) string {
 	return ""
 }
 
-func statusOf(pod *v1.Pod, name string) *v1.ContainerStatus {
-	for _, statuses := range [][]v1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
-		for i := range statuses {
-			if statuses[i].Name == name {
-				return &statuses[i]
-			}
-		}
-	}
-	return &v1.ContainerStatus{}
-}
-
-// sizeOf returns the memory that a container really had. After a resize, the spec holds only what was asked for.
-func sizeOf(pod *v1.Pod, container *v1.Container) sizing.Size {
-	size := sizing.SizeOf(container.Resources)
-	if resources := statusOf(pod, container.Name).Resources; resources != nil {
-		actual := sizing.SizeOf(*resources)
-		if size.Request > 0 && actual.Request > 0 {
-			size.Request = actual.Request
-		}
-		if size.Limit > 0 && actual.Limit > 0 {
-			size.Limit = actual.Limit
-		}
-	}
-	return size
-}
-
 // lastFailure is the container's latest exit, if that was not clean.
 func lastFailure(status *v1.ContainerStatus) *v1.ContainerStateTerminated {
 	ended := status.State.Terminated
@@ -182,7 +156,7 @@ func ownFailure(attempt Attempt) bool {
 	if attempt.Error != nil {
 		return attempt.Error.GetKind() != core.ExecutionError_SYSTEM
 	}
-	ended := lastFailure(statusOf(attempt.Pod, attempt.Primary))
+	ended := lastFailure(sizing.StatusOf(attempt.Pod, attempt.Primary))
 	return ended != nil && attempt.Pod.DeletionTimestamp == nil &&
 		!bySigkill(ended) && !bySigterm(ended) && !failedToStart(ended) && ended.Reason != "Unknown"
 }

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-oom/flyte-oom/idl"
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 )
 
 // trace is what one container has left behind.
@@ -28,7 +29,7 @@ type trace struct {
 }
 
 func traceOf(attempt Attempt, container *v1.Container) trace {
-	t := trace{pod: attempt.Pod, container: container, status: statusOf(attempt.Pod, container.Name)}
+	t := trace{pod: attempt.Pod, container: container, status: sizing.StatusOf(attempt.Pod, container.Name)}
 	if ended := lastFailure(t.status); ended != nil && ended.Reason != "ContainerStatusUnknown" {
 		t.texts = []string{ended.Message}
 		t.causes = causesInLog(ended.Message)

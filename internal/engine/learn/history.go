@@ -55,16 +55,11 @@ func (h History) Has(outcome Outcome) bool {
 
 // Explains reports whether the task declares or has succeeded with that much, or has failed at the largest such size.
 func (h History) Explains(size, declared int64) bool {
-	enough, failed := declared, int64(0)
+	most := map[Outcome]int64{Succeeded: declared}
 	for _, o := range h.Observations {
-		switch o.Outcome {
-		case Succeeded:
-			enough = max(enough, o.Size)
-		case Killed, Suspect:
-			failed = max(failed, o.Size)
-		}
+		most[o.Outcome] = max(most[o.Outcome], o.Size)
 	}
-	return size <= enough || failed >= enough
+	return size <= most[Succeeded] || max(most[Killed], most[Suspect]) >= most[Succeeded]
 }
 
 // MaxObservations is how many observations of a task are kept.

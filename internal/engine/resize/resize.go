@@ -75,7 +75,7 @@ type Step struct {
 type container struct {
 	*v1.Container
 	id     sizing.ContainerID
-	status v1.ContainerStatus
+	status *v1.ContainerStatus
 	// asked is from the pod's spec, and has from its status.
 	asked, has sizing.Size
 }
@@ -84,16 +84,12 @@ func (p Target) running() (all []container) {
 	pod := p.PrimaryPod()
 	ours := p.Launched().Sizes
 	for id, spec := range sizing.Containers("", p.Primary().Name, &pod.Spec) {
-		status := workload.StatusOf(pod, spec.Name)
+		status := sizing.StatusOf(pod, spec.Name)
 		if status.State.Running == nil || ours[id].Limit == 0 {
 			continue
 		}
-		asked := sizing.SizeOf(spec.Resources)
-		c := container{Container: spec, id: id, status: status, asked: asked, has: asked}
-		if c.status.Resources != nil && sizing.SizeOf(*c.status.Resources).Limit > 0 {
-			c.has = sizing.SizeOf(*c.status.Resources)
-		}
-		all = append(all, c)
+		asked, has := sizing.SizeOf(spec.Resources), sizing.Actual(pod, spec)
+		all = append(all, container{Container: spec, id: id, status: status, asked: asked, has: has})
 	}
 	return all
 }
@@ -221,7 +217,7 @@ func (s Step) Applied(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
 	for _, c := range sizing.Containers("", "", &pod.Spec) {
 		if size, changes := s.Sizes[c.Name]; changes {
-			workload.SetExisting(&c.Resources, size)
+			sizing.Set(&c.Resources, size)
 			workload.SetCPURequest(c, s.CPU)
 		}
 	}

@@ -20,36 +20,12 @@ func inPlace(pod *v1.Pod, primary string) (actual *v1.PodSpec, began sizing.Size
 	}
 	actual = pod.Spec.DeepCopy()
 	for id, container := range sizing.Containers("", primary, actual) {
-		if status := StatusOf(pod, container.Name); status.Resources != nil {
-			SetExisting(&container.Resources, sizing.SizeOf(*status.Resources))
-		}
-		size := sizing.SizeOf(container.Resources)
+		size := sizing.Actual(pod, container)
+		sizing.Set(&container.Resources, size)
 		if limit := sizing.LaunchLimit(container); limit > 0 && size.Limit > limit {
 			request := sizing.ScaleBytes(size.Request, big.NewRat(limit, size.Limit))
 			began = began.With(id, sizing.Size{Request: min(request, limit), Limit: limit})
 		}
 	}
 	return actual, began
-}
-
-// SetExisting changes the request and the limit only where the container has one. A resize cannot add either.
-func SetExisting(resources *v1.ResourceRequirements, size sizing.Size) {
-	has := sizing.SizeOf(*resources)
-	if has.Request == 0 {
-		size.Request = 0
-	}
-	if has.Limit == 0 {
-		size.Limit = 0
-	}
-	sizing.Set(resources, size)
-}
-
-// StatusOf returns a container's status, or an empty one.
-func StatusOf(pod *v1.Pod, name string) v1.ContainerStatus {
-	for _, statuses := range [][]v1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
-		if i := slices.IndexFunc(statuses, func(status v1.ContainerStatus) bool { return status.Name == name }); i >= 0 {
-			return statuses[i]
-		}
-	}
-	return v1.ContainerStatus{}
 }

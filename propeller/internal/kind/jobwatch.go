@@ -16,7 +16,6 @@ import (
 
 	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine"
-	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 	"github.com/flyte-oom/flyte-oom/internal/safely"
 	"github.com/flyte-oom/flyte-oom/plugin/diagnose"
 )
@@ -124,7 +123,7 @@ func sameEnds(before, now *v1.Pod) bool {
 	}
 	return !slices.ContainsFunc(slices.Concat(now.Status.ContainerStatuses, now.Status.InitContainerStatuses),
 		func(status v1.ContainerStatus) bool {
-			kill, earlier := latestKill(status), latestKill(workload.StatusOf(before, status.Name))
+			kill, earlier := latestKill(status), latestKill(*sizing.StatusOf(before, status.Name))
 			return kill != nil && (earlier == nil || kill.ContainerID != earlier.ContainerID ||
 				!kill.FinishedAt.Equal(&earlier.FinishedAt))
 		})

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-oom/flyte-oom/internal/base/sizing"
 	"github.com/flyte-oom/flyte-oom/internal/engine/workload"
 )
 
@@ -15,7 +16,7 @@ const envFailOnError = "FLYTE_FAIL_ON_ERROR"
 // MayHaveLeftErrorFile reports whether flytekit may have written an error file and then exited 1.
 // Other failures are spared the read.
 func MayHaveLeftErrorFile(pod workload.Member) bool {
-	ended := workload.StatusOf(pod.Pod, pod.Primary).State.Terminated
+	ended := sizing.StatusOf(pod.Pod, pod.Primary).State.Terminated
 	if ended == nil || ended.ExitCode != 1 {
 		return false
 	}
