@@ -166,8 +166,10 @@ func TestOnARealNodeOtherEndsDoNotGrow(t *testing.T) {
 		urgent := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Spec: only(shell("urgent", "1500Mi", "true"))}
 		urgent.Spec.PriorityClassName, urgent.Spec.RestartPolicy = "urgent", v1.RestartPolicyNever
 		s.Node.SetScript("", kubelet.Pending)
-		_, err = s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), urgent, metav1.CreateOptions{})
-		require.NoError(t, err)
+		s.await(t, "admission to know the class", func() bool {
+			_, err := s.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), urgent, metav1.CreateOptions{})
+			return err == nil
+		})
 		assert.Equal(t, []string{"400Mi", "400Mi"}, e.succeeds().sizes())
 		assert.Contains(t, e.reasons(), "PreemptionByScheduler")
 	})

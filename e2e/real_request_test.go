@@ -112,6 +112,10 @@ func TestOnARealNodeTheMetricsAPITeaches(t *testing.T) {
 	t.Run("a map runs wider after its first success", func(t *testing.T) {
 		// As declared, the node's memory and its CPU each hold two.
 		e := s.launch(t, cluster.Run{Workflow: flow.Sequence(flow.Map(task("wide", "450m"), 6)), Script: kubelet.Pending})
+		// On a slow guest, the first success and the next starts together outlast one wait.
+		s.await(t, "the first success", func() bool {
+			return slices.ContainsFunc(e.podsNow(), func(pod v1.Pod) bool { return pod.Status.Phase == v1.PodSucceeded })
+		})
 		s.await(t, "four elements to run at once", func() bool { return e.runsAtOnce() >= 4 })
 		assert.Len(t, e.succeeds().pods(), 6)
 	})
